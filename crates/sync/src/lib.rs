@@ -1,0 +1,9 @@
+#![doc = include_str!("../README.md")]
+
+mod deadline;
+#[cfg_attr(loom, path = "modelled.rs")]
+#[cfg_attr(not(loom), path = "real.rs")]
+mod primitives;
+
+pub use deadline::Deadline;
+pub use primitives::{AccessCheck, Mutex, Parking, RwLock, Spin, atomic, seq_cst_pair};

@@ -1,0 +1,114 @@
+//! The same primitives under loom. `real.rs` documents them.
+#![allow(missing_docs)]
+
+use std::ops::{Deref, DerefMut};
+use std::sync::PoisonError;
+
+use self::atomic::{AtomicU64, Ordering};
+use crate::Deadline;
+
+pub mod atomic {
+    pub use loom::sync::atomic::{
+        AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+    };
+}
+
+pub fn seq_cst_pair() {
+    atomic::fence(Ordering::SeqCst);
+}
+
+#[derive(Debug, Default)]
+pub struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn try_lock(&self) -> Option<impl DerefMut<Target = T> + '_> {
+        self.0.try_lock().ok()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct RwLock<T>(loom::sync::RwLock<T>);
+
+impl<T> RwLock<T> {
+    pub fn new(value: T) -> Self {
+        Self(loom::sync::RwLock::new(value))
+    }
+
+    pub fn read(&self) -> impl Deref<Target = T> + '_ {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn write(&self) -> impl DerefMut<Target = T> + '_ {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Spin(());
+
+impl Spin {
+    pub fn new() -> Self {
+        Self(())
+    }
+
+    pub fn pause(&mut self) {
+        loom::thread::yield_now();
+    }
+
+    /// Always: parking is the part worth checking.
+    pub fn is_spent(&self) -> bool {
+        true
+    }
+}
+
+/// One queue for each word, so that waking one word cannot hide a lost wake-up on another.
+#[derive(Debug, Default)]
+pub struct Parking {
+    sleepers: loom::sync::Mutex<Vec<(usize, std::sync::Arc<loom::sync::Condvar>)>>,
+}
+
+impl Parking {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn wait(&self, word: &AtomicU64, expected: u64, deadline: Deadline) {
+        let mut sleepers = self.sleepers.lock().unwrap();
+        if word.load(Ordering::Relaxed) == expected && !deadline.has_passed() {
+            let bell = std::sync::Arc::new(loom::sync::Condvar::new());
+            sleepers.push((std::ptr::from_ref(word).addr(), bell.clone()));
+            drop(bell.wait(sleepers));
+        }
+    }
+
+    pub fn wake_all(&self, word: &AtomicU64) {
+        let key = std::ptr::from_ref(word).addr();
+        for (_, bell) in self.sleepers.lock().unwrap().extract_if(.., |sleeper| sleeper.0 == key) {
+            bell.notify_one();
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct AccessCheck(loom::cell::UnsafeCell<()>);
+
+// SAFETY: the cell holds no data; it only tells loom who touched it.
+unsafe impl Sync for AccessCheck {}
+
+impl AccessCheck {
+    pub fn read(&self) {
+        self.0.with(|_| ());
+    }
+
+    pub fn write(&self) {
+        self.0.with_mut(|_| ());
+    }
+}
