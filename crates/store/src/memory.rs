@@ -1,0 +1,75 @@
+//! A store in memory.
+
+use std::io::{self, IoSliceMut};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::Store;
+use crate::fully::end_of;
+use crate::sparse::SparseBytes;
+
+/// A store in memory. Only what was written takes room, so any size is free. Clones share their contents.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryStore(Arc<RwLock<SparseBytes>>);
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A store of `bytes` zeros.
+    pub fn with_size(bytes: u64) -> Self {
+        let store = Self::new();
+        store.bytes_mut().set_size(bytes);
+        store
+    }
+
+    fn bytes(&self) -> RwLockReadGuard<'_, SparseBytes> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn bytes_mut(&self) -> RwLockWriteGuard<'_, SparseBytes> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store for MemoryStore {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.bytes().size())
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.bytes_mut().set_size(bytes);
+        Ok(())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        Ok(self.bytes().read(buffer, offset))
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        end_of(offset, buffer.len())?;
+        self.bytes_mut().write(buffer, offset);
+        Ok(buffer.len())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn read_vectored_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
+        Ok(self.bytes().scatter(buffers, offset, usize::MAX))
+    }
+
+    fn try_read_vectored_at(
+        &self,
+        buffers: &mut [IoSliceMut<'_>],
+        offset: u64,
+    ) -> io::Result<usize> {
+        self.read_vectored_at(buffers, offset)
+    }
+
+    fn is_buffered(&self) -> bool {
+        true
+    }
+}
