@@ -1,0 +1,213 @@
+//! One frame: its hot descriptor, and the few ways in which that is read and changed.
+
+use std::fmt;
+use std::ptr::NonNull;
+
+use numapool_ids::{FrameId, PageId, PartitionId, Slot};
+use numapool_sync::AccessCheck;
+use numapool_sync::atomic::{AtomicU64, Ordering};
+
+use crate::frames::Frames;
+use crate::state::*;
+
+pub(crate) const NO_PAGE: u64 = u64::MAX;
+
+/// All that a hit reads. At 64 bytes in place of 16, hits would be a quarter slower.
+#[repr(C, align(16))]
+pub(crate) struct Hot {
+    pub(crate) state: AtomicU64,
+    pub(crate) tag: AtomicU64,
+    pub(crate) access: AccessCheck,
+}
+
+#[cfg(not(loom))]
+static_assertions::assert_eq_size!(Hot, [u64; 2]);
+
+impl Hot {
+    pub(crate) fn empty() -> Self {
+        let (state, tag) = (AtomicU64::new(VACANT), AtomicU64::new(NO_PAGE));
+        Self { state, tag, access: AccessCheck::default() }
+    }
+}
+
+/// A reference to a frame. It holds nothing: the frame may change pages at any time.
+#[derive(Clone, Copy)]
+pub struct Frame<'f> {
+    pub(crate) frames: &'f Frames,
+    pub(crate) hot: &'f Hot,
+    pub(crate) bytes: NonNull<u8>,
+    pub(crate) id: FrameId,
+}
+
+// SAFETY: `bytes` is dereferenced only under rules 1 and 2, which hold across threads.
+unsafe impl Send for Frame<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Frame<'_> {}
+
+impl Frame<'_> {
+    /// The frame's id.
+    #[inline]
+    pub fn id(self) -> FrameId {
+        self.id
+    }
+
+    /// Its partition, and its slot there.
+    #[inline]
+    pub fn place(self) -> (PartitionId, Slot) {
+        self.frames.locate(self.id)
+    }
+
+    /// The page that it held a moment ago.
+    #[inline]
+    pub fn page(self) -> Option<PageId> {
+        PageId::from_bits(self.hot.tag.load(Ordering::Acquire))
+    }
+
+    /// Whether it held `page` a moment ago.
+    #[inline]
+    pub fn has(self, page: PageId) -> bool {
+        self.hot.tag.load(Ordering::Acquire) == page.to_bits()
+    }
+
+    /// What it was doing a moment ago.
+    #[inline]
+    pub fn status(self) -> Status {
+        let state = self.state();
+        Status { state, usage: state.usage(self.frames.scale) }
+    }
+
+    /// Asks the CPU to fetch the descriptor and the start of the page.
+    #[inline]
+    pub fn prefetch(self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch accesses nothing, and every x86-64 has SSE.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self.hot).cast());
+            _mm_prefetch::<_MM_HINT_T0>(self.bytes.as_ptr().cast());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn state(self) -> State {
+        State(self.hot.state.load(Ordering::Acquire))
+    }
+
+    /// Replaces the state if it is still `old`; otherwise gives what it is.
+    #[inline]
+    pub(crate) fn replace(self, old: State, new: State) -> Result<(), State> {
+        let word = &self.hot.state;
+        word.compare_exchange(old.0, new.0, Ordering::SeqCst, Ordering::Acquire).map_err(State)?;
+        if old.any(PARKED) && !new.any(PARKED) {
+            self.frames.parking.wake_all(word);
+        }
+        Ok(())
+    }
+
+    /// Applies `change` unless it declines. Either way, gives the state that it last saw.
+    #[inline]
+    pub(crate) fn try_update(
+        self,
+        change: impl Fn(State) -> Option<State>,
+    ) -> Result<State, State> {
+        let mut state = self.state();
+        loop {
+            match self.replace(state, change(state).ok_or(state)?) {
+                Ok(()) => return Ok(state),
+                Err(current) => state = current,
+            }
+        }
+    }
+
+    /// Applies `change` and wakes every sleeper. Gives the state before.
+    #[inline]
+    pub(crate) fn update_and_wake(self, change: impl Fn(State) -> State) -> State {
+        let (Ok(old) | Err(old)) = self.try_update(|state| Some(change(state).without(PARKED)));
+        old
+    }
+
+    /// Gives up a counted read latch. The last one wakes the sleepers.
+    #[inline]
+    pub(crate) fn release_reader(self) {
+        let old = State(self.hot.state.fetch_sub(READERS.one(), Ordering::Release));
+        if old.any(PARKED) && old.count(READERS) == 1 {
+            wake(self.frames, self.hot);
+        }
+    }
+
+    /// # Safety
+    /// The caller may read the bytes by rule 2 for all of `'a`.
+    #[inline]
+    pub(crate) unsafe fn page_bytes<'a>(self) -> &'a [u8] {
+        self.hot.access.read();
+        // SAFETY: the page is initialised and alive (rule 6), and nobody writes it (rule 1).
+        unsafe { std::slice::from_raw_parts(self.bytes.as_ptr(), self.frames.page_size) }
+    }
+
+    /// # Safety
+    /// The caller owns `EXCLUSIVE` for all of `'a`, and has no other reference to the bytes.
+    #[inline]
+    pub(crate) unsafe fn page_bytes_mut<'a>(self) -> &'a mut [u8] {
+        self.hot.access.write();
+        // SAFETY: the page is initialised and alive (rule 6), and nobody reads it (rule 2).
+        unsafe { std::slice::from_raw_parts_mut(self.bytes.as_ptr(), self.frames.page_size) }
+    }
+}
+
+// Takes two pointers and not a `Frame`, so that a guard can stay in registers.
+#[cold]
+fn wake(frames: &Frames, hot: &Hot) {
+    if State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED) {
+        frames.parking.wake_all(&hot.state);
+    }
+}
+
+impl fmt::Debug for Frame<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Frame({}, {:?}, {:#x})", self.id, self.page(), self.state().0)
+    }
+}
+
+/// A frame's state at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    state: State,
+    usage: u8,
+}
+
+impl Status {
+    /// How much the page was used lately.
+    pub fn usage(self) -> u8 {
+        self.usage
+    }
+
+    /// Whether the frame holds a page's bytes.
+    pub fn is_loaded(self) -> bool {
+        self.state.any(VALID)
+    }
+
+    /// Whether the store may lack a change to the page.
+    pub fn is_dirty(self) -> bool {
+        self.state.any(DIRTY)
+    }
+
+    /// Whether a thread panicked under the page's write latch.
+    pub fn is_poisoned(self) -> bool {
+        self.state.any(POISONED)
+    }
+
+    /// Whether readers currently latch the frame without writing to its descriptor.
+    pub fn is_biased(self) -> bool {
+        self.state.is_biased()
+    }
+
+    /// Whether the page has a pin or a counted latch. Biased readers do not show.
+    pub fn is_pinned(self) -> bool {
+        self.is_loaded() && self.state.any(EXCLUSIVE | READERS.mask() | PINS.mask())
+    }
+
+    /// Whether the frame is being filled or written out.
+    pub fn is_in_transfer(self) -> bool {
+        self.state.any(WRITING) || (!self.is_loaded() && self.state.any(EXCLUSIVE))
+    }
+}

@@ -1,0 +1,183 @@
+//! All the frames of a pool, and finding one by its id.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use numapool_arena::{Arena, OutOfRoom, RawBytes, Shared};
+use numapool_ids::{FrameId, PartitionId, Slot};
+use numapool_sync::Parking;
+
+use crate::frame::{Frame, Hot};
+use crate::reader::{Reader, Registry};
+use crate::state::HeatScale;
+
+/// A reader's slot and a table entry both keep a frame id and one more bit in 32.
+const FRAME_IDS: u64 = (1 << 31) - 1;
+
+/// What direct I/O may ask of a buffer.
+const MAX_ALIGNMENT: usize = 4096;
+
+/// How frames behave.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    page_size: usize,
+    usage_cap: u8,
+    bias_after: Option<u8>,
+}
+
+impl Settings {
+    /// Frames of `page_size` bytes, with usage up to 5 and reader bias.
+    pub fn new(page_size: usize) -> Self {
+        Self { page_size, usage_cap: 5, bias_after: Some(240) }
+    }
+
+    /// The highest usage, from 1 to 7.
+    #[must_use]
+    pub fn usage_cap(self, cap: u8) -> Self {
+        Self { usage_cap: cap.clamp(1, 7), ..self }
+    }
+
+    /// How many reads in a row, at full usage, make a frame reader-biased: at most 240, or `None`
+    /// for never. The next writer pays for the bias with a look at every reader's slots.
+    #[must_use]
+    pub fn bias_after(self, reads: Option<u8>) -> Self {
+        Self { bias_after: reads.map(|reads| reads.min(240)), ..self }
+    }
+}
+
+/// Why frames could not be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FramesError {
+    /// The page size is not a power of two.
+    #[error("the page size {0} is not a power of two")]
+    PageSize(usize),
+    /// The frames cannot all be given an id.
+    #[error("too many frames, or partitions too unequal, for 31-bit frame ids")]
+    TooMany,
+    /// An arena was too small.
+    #[error(transparent)]
+    Memory(#[from] OutOfRoom),
+}
+
+/// One partition's frames.
+pub(crate) struct Partition {
+    hot: Shared<[Hot]>,
+    /// The start of `memory`, one load nearer.
+    bytes: NonNull<u8>,
+    pub(crate) memory: Arc<RawBytes>,
+}
+
+// SAFETY: `bytes` is dereferenced only under rules 1 and 2, which hold across threads.
+unsafe impl Send for Partition {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Partition {}
+
+/// The frames of a pool, in partitions that may each live in different memory.
+pub struct Frames {
+    pub(crate) partitions: Box<[Partition]>,
+    /// A frame's id is its partition, shifted by this, and its slot.
+    slot_bits: u32,
+    slot_mask: u32,
+    pub(crate) page_size: usize,
+    pub(crate) scale: HeatScale,
+    pub(crate) readers: Arc<Registry>,
+    pub(crate) parking: Parking,
+}
+
+impl Frames {
+    /// What a frame takes from its arena beyond its page.
+    pub const BYTES_PER_FRAME: usize = size_of::<Hot>();
+
+    /// Empty frames: for each partition, so many from that arena.
+    ///
+    /// All pages are taken before any descriptor, so that they pack without gaps. They are
+    /// aligned to their size, up to 4 KiB.
+    pub fn new(settings: Settings, partitions: &[(Arena, u32)]) -> Result<Self, FramesError> {
+        let Settings { page_size, usage_cap, bias_after } = settings;
+        if !page_size.is_power_of_two() {
+            return Err(FramesError::PageSize(page_size));
+        }
+        let largest = partitions.iter().map(|(_, frames)| u64::from(*frames)).max().unwrap_or(0);
+        let slot_bits = largest.next_power_of_two().trailing_zeros();
+        if (partitions.len() as u64).saturating_mul(1 << slot_bits) > FRAME_IDS {
+            return Err(FramesError::TooMany);
+        }
+
+        let take_pages = |(arena, frames): &(Arena, u32)| {
+            arena.bytes(page_size.saturating_mul(*frames as usize), page_size.min(MAX_ALIGNMENT))
+        };
+        let pages = partitions.iter().map(take_pages).collect::<Result<Vec<_>, _>>()?;
+        let describe = |((arena, frames), memory): (&(Arena, u32), RawBytes)| {
+            let hot = arena.slice(*frames as usize, |_| Hot::empty())?.share();
+            Ok(Partition { hot, bytes: memory.start(), memory: Arc::new(memory) })
+        };
+        Ok(Self {
+            partitions: partitions
+                .iter()
+                .zip(pages)
+                .map(describe)
+                .collect::<Result<_, OutOfRoom>>()?,
+            slot_bits,
+            slot_mask: (1 << slot_bits) - 1,
+            page_size,
+            scale: HeatScale { usage_cap, bias_at: bias_after.map(|reads| usage_cap + reads) },
+            readers: Arc::default(),
+            parking: Parking::new(),
+        })
+    }
+
+    /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at
+    /// every reader ever registered, so reuse them.
+    pub fn reader(&self, arena: &Arena) -> Result<Reader, OutOfRoom> {
+        Reader::register(&self.readers, arena)
+    }
+
+    /// The frame with this id, if there is one. Any id is safe to ask for.
+    #[inline]
+    pub fn get(&self, id: FrameId) -> Option<Frame<'_>> {
+        let (partition, slot) = self.locate(id);
+        let partition = self.partitions.get(partition.index())?;
+        let hot = partition.hot.get(slot.index())?;
+        // SAFETY: the partition has a page for each descriptor.
+        let bytes = unsafe { partition.bytes.add(slot.index() * self.page_size) };
+        Some(Frame { frames: self, hot, bytes, id })
+    }
+
+    /// The frame at `slot` of `partition`.
+    ///
+    /// # Panics
+    /// If there is none.
+    #[inline]
+    pub fn at(&self, partition: PartitionId, slot: Slot) -> Frame<'_> {
+        assert!(partition.index() < self.partitions.len() && slot.get() <= self.slot_mask);
+        let id = FrameId::new(partition.get() << self.slot_bits | slot.get());
+        self.get(id).expect("the slot is within the partition")
+    }
+
+    /// The partition and the slot that `id` stands for.
+    #[inline]
+    pub fn locate(&self, id: FrameId) -> (PartitionId, Slot) {
+        (PartitionId::new(id.get() >> self.slot_bits), Slot::new(id.get() & self.slot_mask))
+    }
+
+    /// The frames of `partition`, in order.
+    pub fn of(&self, partition: PartitionId) -> impl ExactSizeIterator<Item = Frame<'_>> {
+        let slots = 0..self.partitions[partition.index()].hot.len();
+        slots.map(move |slot| self.at(partition, Slot::from_index(slot)))
+    }
+
+    /// The size of a page in bytes.
+    #[inline]
+    pub fn page_size(&self) -> usize {
+        self.page_size
+    }
+}
+
+impl fmt::Debug for Frames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes: Vec<_> = self.partitions.iter().map(|partition| partition.hot.len()).collect();
+        f.debug_struct("Frames").field("page_size", &self.page_size).field("sizes", &sizes).finish()
+    }
+}

@@ -1,0 +1,242 @@
+//! Read and write latches, and taking them without waiting.
+
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+
+use numapool_ids::PageId;
+use numapool_sync::atomic::Ordering;
+
+use crate::frame::Frame;
+use crate::reader::{Reader, ReaderSlot};
+use crate::state::*;
+
+/// A latch is noted in the slots of the thread that took it, so it stays on that thread.
+type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
+
+impl<'f> Frame<'f> {
+    /// A read latch, if the frame holds `page` and nothing stands in the way.
+    #[inline(always)]
+    pub fn try_read(self, reader: &Reader, page: PageId, touch: Touch) -> Option<ReadLatch<'f>> {
+        let mut state = self.state();
+        let slot = reader.free_slot(self);
+        if state.is_biased()
+            && let Some(slot) = slot
+        {
+            slot.publish(self.id);
+            let latch =
+                ReadLatch { frame: self, slot: Some(slot), counted: false, _thread: PhantomData };
+            let still_biased = State(self.hot.state.load(Ordering::SeqCst)).is_biased();
+            return (still_biased && self.has(page)).then_some(latch);
+        }
+        loop {
+            if !state.admits_reader() || !self.has(page) {
+                return None;
+            }
+            let latched = state.read_latched(touch, self.frames.scale);
+            match self.hot.state.compare_exchange(
+                state.0,
+                latched.0,
+                Ordering::Acquire,
+                Ordering::Acquire,
+            ) {
+                Ok(_) => break,
+                Err(current) => state = State(current),
+            }
+        }
+        // The frame may have changed pages and come back to the same state.
+        Some(ReadLatch::counted(self, slot)).filter(|_| self.has(page))
+    }
+
+    /// A write latch, if the frame holds `page` and nothing stands in the way.
+    #[inline]
+    pub fn try_write(self, reader: &Reader, page: PageId) -> Option<WriteLatch<'f>> {
+        let latch = |state: State| {
+            let open = state.admits_writer() && self.has(page);
+            open.then(|| state.write_latched(Touch::Use, self.frames.scale))
+        };
+        let before = self.try_update(latch).ok()?;
+        let mut latch = WriteLatch::new(self, reader.free_slot(self), before);
+        if self.has(page) {
+            return Some(latch);
+        }
+        latch.leave_unchanged();
+        None
+    }
+}
+
+/// Shared access to a page.
+#[derive(Debug)]
+#[must_use]
+pub struct ReadLatch<'f> {
+    frame: Frame<'f>,
+    slot: Option<&'f ReaderSlot>,
+    /// If not, only the slot stands for this latch, until a writer counts it.
+    counted: bool,
+    _thread: NotSend,
+}
+
+impl<'f> ReadLatch<'f> {
+    /// Takes over one count of `READERS`.
+    #[inline]
+    pub(crate) fn counted(frame: Frame<'f>, slot: Option<&'f ReaderSlot>) -> Self {
+        if let Some(slot) = slot {
+            slot.note(frame.id);
+        }
+        Self { frame, slot, counted: true, _thread: PhantomData }
+    }
+
+    /// The latched frame.
+    #[inline]
+    pub fn frame(&self) -> Frame<'f> {
+        self.frame
+    }
+
+    /// The page.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: this is a read latch (rule 2), and the result borrows it.
+        unsafe { self.frame.page_bytes() }
+    }
+
+    /// Becomes the write latch if this is the only latch. No writer comes in between.
+    pub fn try_upgrade(self) -> Result<WriteLatch<'f>, Self> {
+        let frame = self.frame;
+        frame.revoke();
+        if !self.counted && !self.slot.is_some_and(ReaderSlot::is_counted) {
+            return Err(self);
+        }
+        let upgrade = |state: State| {
+            let others = state.minus(READERS);
+            others.is_unlatched().then(|| others.write_latched(Touch::None, frame.frames.scale))
+        };
+        match frame.try_update(upgrade) {
+            Ok(before) => Ok(WriteLatch::new(frame, ManuallyDrop::new(self).slot, before)),
+            Err(_) => Err(self),
+        }
+    }
+}
+
+impl Drop for ReadLatch<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        match self.slot {
+            Some(slot) if self.counted => slot.clear(),
+            Some(slot) if !slot.withdraw() => return,
+            _ => {}
+        }
+        self.frame.release_reader();
+    }
+}
+
+/// Exclusive access to a page, which is dirty from the moment that this is taken.
+///
+/// If the thread panics while it holds this, the page is poisoned.
+#[derive(Debug)]
+#[must_use]
+pub struct WriteLatch<'f> {
+    frame: Frame<'f>,
+    slot: Option<&'f ReaderSlot>,
+    found_clean: bool,
+    /// Flags that go with the latch.
+    clear_on_release: u64,
+    /// A latch taken by a destructor during a panic did not see that panic.
+    already_panicking: bool,
+    _thread: NotSend,
+}
+
+impl<'f> WriteLatch<'f> {
+    /// Takes over `EXCLUSIVE`, which was set on the state `before`.
+    #[inline]
+    pub(crate) fn new(frame: Frame<'f>, slot: Option<&'f ReaderSlot>, before: State) -> Self {
+        if let Some(slot) = slot {
+            slot.note(frame.id);
+        }
+        Self {
+            frame,
+            slot,
+            found_clean: !before.any(DIRTY),
+            clear_on_release: EXCLUSIVE,
+            already_panicking: std::thread::panicking(),
+            _thread: PhantomData,
+        }
+    }
+
+    /// The latched frame.
+    #[inline]
+    pub fn frame(&self) -> Frame<'f> {
+        self.frame
+    }
+
+    /// The page.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: this owns `EXCLUSIVE` (rule 2), and the result borrows it.
+        unsafe { self.frame.page_bytes() }
+    }
+
+    /// The page, to change.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: this owns `EXCLUSIVE` (rule 1), and the result borrows it mutably.
+        unsafe { self.frame.page_bytes_mut() }
+    }
+
+    /// Whether it was this latch that made the page dirty.
+    #[inline]
+    pub fn found_clean(&self) -> bool {
+        self.found_clean
+    }
+
+    /// Says that nothing was changed: a page that was clean is clean again on release.
+    #[inline]
+    pub fn leave_unchanged(&mut self) {
+        if self.found_clean {
+            self.clear_on_release |= DIRTY;
+        }
+    }
+
+    /// Says that the whole page was replaced: it is no longer poisoned on release.
+    pub fn cure(&mut self) {
+        self.clear_on_release |= POISONED;
+    }
+
+    /// Whether releasing the latch now would poison the page.
+    #[inline]
+    pub fn is_unwinding(&self) -> bool {
+        !self.already_panicking && std::thread::panicking()
+    }
+
+    /// Becomes a read latch. No writer comes in between.
+    pub fn downgrade(self) -> ReadLatch<'f> {
+        let this = ManuallyDrop::new(self);
+        // No reader is counted beside a writer, so there is room.
+        this.frame
+            .update_and_wake(|state| State(state.without(this.clear_on_release).0 + READERS.one()));
+        ReadLatch::counted(this.frame, this.slot)
+    }
+
+    /// Gives up the slot and hands over `EXCLUSIVE`.
+    pub(crate) fn into_frame(self) -> Frame<'f> {
+        let this = ManuallyDrop::new(self);
+        if let Some(slot) = this.slot {
+            slot.clear();
+        }
+        this.frame
+    }
+}
+
+impl Drop for WriteLatch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(slot) = self.slot {
+            slot.clear();
+        }
+        let (clear, set) =
+            if self.is_unwinding() { (EXCLUSIVE, POISONED) } else { (self.clear_on_release, 0) };
+        self.frame.update_and_wake(|state| state.without(clear).with(set));
+    }
+}
+
+static_assertions::assert_not_impl_any!(ReadLatch<'static>: Send);
+static_assertions::assert_not_impl_any!(WriteLatch<'static>: Send);
+static_assertions::assert_not_impl_any!(Reader: Sync);

@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+
+mod frame;
+mod frames;
+mod latch;
+mod pin;
+mod reader;
+mod state;
+mod tenancy;
+mod wait;
+mod writing;
+
+pub use frame::{Frame, Status};
+pub use frames::{Frames, FramesError, Settings};
+pub use latch::{ReadLatch, WriteLatch};
+pub use pin::Pin;
+pub use reader::Reader;
+pub use state::Touch;
+pub use tenancy::{Detached, Loading, Swept, Vacant};
+pub use wait::{Company, Refusal};
+pub use writing::Writing;

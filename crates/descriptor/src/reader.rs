@@ -1,0 +1,168 @@
+//! Readers' slots: latching a hot frame without writing to it, and taking that back.
+//!
+//! Nobody ever waits for a slot. A writer turns the slots that name its frame into ordinary
+//! counts, and from then on the state word tells the whole truth.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use numapool_arena::{Arena, OutOfRoom, Shared};
+use numapool_ids::FrameId;
+use numapool_sync::atomic::{AtomicU32, Ordering};
+use numapool_sync::{RwLock, seq_cst_pair};
+
+use crate::frame::Frame;
+use crate::state::{READERS, REVOKING, SLOTTED, State};
+
+/// One cache line of them. Loom pays for each load, and two cover every case.
+const SLOTS: usize = if cfg!(loom) { 2 } else { 16 };
+
+const FREE: u32 = 0;
+/// Set in a slot whose latch the state word knows of.
+const COUNTED: u32 = 1;
+
+#[inline]
+const fn uncounted(frame: FrameId) -> u32 {
+    (frame.get() + 1) << 1
+}
+
+/// Where a thread notes one latch that it holds.
+#[derive(Debug)]
+pub(crate) struct ReaderSlot(AtomicU32);
+
+impl ReaderSlot {
+    /// Notes a latch that the state word does not know of. Rule 3 says when it is valid.
+    #[inline]
+    pub(crate) fn publish(&self, frame: FrameId) {
+        self.0.swap(uncounted(frame), Ordering::SeqCst);
+        seq_cst_pair();
+    }
+
+    /// Takes back what was published. True if it has become a count, which the caller now owns.
+    #[inline]
+    #[must_use]
+    pub(crate) fn withdraw(&self) -> bool {
+        self.0.swap(FREE, Ordering::AcqRel) & COUNTED != 0
+    }
+
+    pub(crate) fn is_counted(&self) -> bool {
+        self.0.load(Ordering::Acquire) & COUNTED != 0
+    }
+
+    /// Notes a counted latch, only so that its thread can tell when it would wait for itself.
+    #[inline]
+    pub(crate) fn note(&self, frame: FrameId) {
+        self.0.store(uncounted(frame) | COUNTED, Ordering::Release);
+    }
+
+    /// Frees a slot whose latch is counted.
+    #[inline]
+    pub(crate) fn clear(&self) {
+        self.0.store(FREE, Ordering::Release);
+    }
+}
+
+#[derive(Debug)]
+#[repr(C)]
+struct Record {
+    slots: [ReaderSlot; SLOTS],
+}
+
+/// The slots of every reader of one set of frames. It only grows.
+#[derive(Debug, Default)]
+pub(crate) struct Registry(RwLock<Vec<Shared<CachePadded<Record>>>>);
+
+/// One thread's slots. The first 16 latches that it holds at once are noted there.
+#[derive(Debug)]
+pub struct Reader {
+    record: Shared<CachePadded<Record>>,
+    registry: Arc<Registry>,
+    /// Only one thread at a time may pick a free slot.
+    _not_sync: PhantomData<Cell<()>>,
+}
+
+impl Reader {
+    /// What a reader takes from its arena.
+    pub const BYTES: usize = Arena::room_for::<CachePadded<Record>>(1);
+
+    pub(crate) fn register(registry: &Arc<Registry>, arena: &Arena) -> Result<Self, OutOfRoom> {
+        let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
+        let record = arena.value(CachePadded::new(Record { slots }))?.share();
+        registry.0.write().push(record.clone());
+        Ok(Self { record, registry: registry.clone(), _not_sync: PhantomData })
+    }
+
+    /// Whether no latch is noted here.
+    pub fn is_idle(&self) -> bool {
+        self.record.slots.iter().all(|slot| slot.0.load(Ordering::Acquire) == FREE)
+    }
+
+    /// Whether a latch on `frame` is noted here.
+    pub(crate) fn holds(&self, frame: FrameId) -> bool {
+        let names =
+            |slot: &ReaderSlot| slot.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame);
+        self.record.slots.iter().any(names)
+    }
+
+    /// A free slot that writers of `frame` will look at, if there is one.
+    #[inline]
+    pub(crate) fn free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
+        if !Arc::ptr_eq(&self.registry, &frame.frames.readers) {
+            return None;
+        }
+        let slot = self.record.slots.iter().find(|slot| slot.0.load(Ordering::Relaxed) == FREE)?;
+        // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
+        Some(unsafe { &*std::ptr::from_ref(slot) })
+    }
+}
+
+impl Frame<'_> {
+    /// Ends the bias and counts the latches that are noted in slots. Does nothing unless the
+    /// frame is `SLOTTED`.
+    #[cold]
+    pub(crate) fn revoke(self) {
+        let scale = self.frames.scale;
+        let begin = |state: State| {
+            let unbiased = state.with_usage(state.usage(scale), scale);
+            state.any(SLOTTED).then(|| unbiased.without(SLOTTED).with(REVOKING))
+        };
+        if self.try_update(begin).is_err() {
+            return;
+        }
+        seq_cst_pair();
+        for record in self.frames.readers.0.read().iter() {
+            for slot in &record.slots {
+                if slot.0.load(Ordering::SeqCst) == uncounted(self.id) {
+                    self.count_for(slot);
+                }
+            }
+        }
+        self.update_and_wake(|state| state.without(REVOKING));
+    }
+
+    fn count_for(self, slot: &ReaderSlot) {
+        // The count comes first, as the reader may give it up the moment that its slot says so.
+        self.try_update(|state| state.plus(READERS)).expect("under 131,072 slots name one frame");
+        let noted = uncounted(self.id);
+        if slot
+            .0
+            .compare_exchange(noted, noted | COUNTED, Ordering::AcqRel, Ordering::Acquire)
+            .is_err()
+        {
+            self.release_reader();
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_reads_one_cache_line_of_each_reader() {
+        assert_eq!(memoffset::span_of!(Record, slots), 0..64);
+        assert!(align_of::<CachePadded<Record>>() >= 64);
+    }
+}

@@ -1,0 +1,197 @@
+//! Waiting for a page: spin briefly, then park, and let nobody starve.
+//!
+//! A running thread may overtake a sleeping one, which keeps a latch busy when threads outnumber
+//! cores. Two announcements limit that. A waiting writer holds back new readers. A thread that
+//! has been woken a few times in vain holds back everybody who has not.
+
+use numapool_ids::PageId;
+use numapool_sync::{Deadline, Spin};
+
+use crate::frame::Frame;
+use crate::latch::{ReadLatch, WriteLatch};
+use crate::reader::Reader;
+use crate::state::*;
+
+/// Sleeps after which a thread counts as starving.
+const PATIENCE: u32 = if cfg!(loom) { 1 } else { 3 };
+
+/// Why a page could not be had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The frame does not hold the page. Look it up again.
+    Gone,
+    /// Others held it until the deadline.
+    Busy,
+    /// The calling thread holds a latch on it, and would wait for itself.
+    HeldByCaller,
+    /// A thread panicked under its write latch.
+    Poisoned,
+    /// It has as many latches or pins as can be counted.
+    Crowded,
+}
+
+/// Whom a writer puts up with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Company {
+    /// Pins, and a copy on its way to the store.
+    Any,
+    /// No pin but the caller's one.
+    OwnPin,
+    /// No pin.
+    NoPins,
+    /// No pin and no write in flight, as removing the page needs.
+    Nobody,
+}
+
+impl Company {
+    fn objects_to(self, state: State) -> bool {
+        match self {
+            Self::Any => false,
+            Self::OwnPin => state.count(PINS) > 1,
+            Self::NoPins => state.any(PINS.mask()),
+            Self::Nobody => state.any(PINS.mask() | WRITING),
+        }
+    }
+}
+
+/// What a waiter makes of the state that it sees.
+pub(crate) enum Step {
+    Take(State),
+    Wait { announce: u64 },
+    Revoke,
+    Refuse(Refusal),
+}
+
+impl<'f> Frame<'f> {
+    /// A read latch on `page`. A thread that has one already gets another at once.
+    pub fn read(
+        self,
+        reader: &Reader,
+        page: PageId,
+        touch: Touch,
+        deadline: Deadline,
+    ) -> Result<ReadLatch<'f>, Refusal> {
+        let held = reader.holds(self.id);
+        self.wait_for(page, deadline, |state, starving| {
+            let queued = state.any(WRITER_WAITING | STARVING) && !held && !starving;
+            if state.any(EXCLUSIVE) && held {
+                Step::Refuse(Refusal::HeldByCaller)
+            } else if state.any(EXCLUSIVE) || queued {
+                Step::Wait { announce: if starving { STARVING } else { 0 } }
+            } else if state.any(POISONED) {
+                Step::Refuse(Refusal::Poisoned)
+            } else if !state.has_room_for_reader() {
+                Step::Refuse(Refusal::Crowded)
+            } else {
+                Step::Take(state.read_latched(touch, self.frames.scale))
+            }
+        })?;
+        Ok(ReadLatch::counted(self, reader.free_slot(self)))
+    }
+
+    /// The write latch on `page`, at a moment when the frame has no other company than that.
+    ///
+    /// A poisoned page is latched too: the caller looks at its [`status`](Self::status).
+    pub fn write(
+        self,
+        reader: &Reader,
+        page: PageId,
+        company: Company,
+        deadline: Deadline,
+    ) -> Result<WriteLatch<'f>, Refusal> {
+        let held = reader.holds(self.id);
+        let before = self.wait_for(page, deadline, |state, starving| {
+            if held {
+                Step::Refuse(Refusal::HeldByCaller)
+            } else if company.objects_to(state) {
+                // A pinner may need a latch before it can let go, so hold nobody back.
+                Step::Wait { announce: 0 }
+            } else if state.any(SLOTTED) {
+                Step::Revoke
+            } else if !state.is_unlatched() || (state.any(STARVING) && !starving) {
+                let against_readers = if state.any(READERS.mask()) { WRITER_WAITING } else { 0 };
+                Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
+            } else {
+                Step::Take(state.write_latched(Touch::Use, self.frames.scale))
+            }
+        })?;
+        Ok(WriteLatch::new(self, reader.free_slot(self), before))
+    }
+
+    /// Waits until no copy of `page` is on its way to the store.
+    pub fn await_write(self, page: PageId, deadline: Deadline) -> Result<(), Refusal> {
+        let step = |state: State, _| {
+            if state.any(WRITING) { Step::Wait { announce: 0 } } else { Step::Take(state) }
+        };
+        self.wait_for(page, deadline, step).map(drop)
+    }
+
+    /// Follows `decide` until it takes or refuses, and gives the state that it took from.
+    /// `decide` also learns whether this thread is starving.
+    #[cold]
+    pub(crate) fn wait_for(
+        self,
+        page: PageId,
+        deadline: Deadline,
+        decide: impl Fn(State, bool) -> Step,
+    ) -> Result<State, Refusal> {
+        self.join_waiters(page, deadline)?;
+        let (mut spin, mut sleeps, mut announced) = (Spin::new(), 0, 0);
+        // Leaving takes our announcements down. Others who made the same wake and repeat them.
+        let leave = |state: State, announced: u64| {
+            let wake = if announced == 0 { 0 } else { PARKED };
+            state.minus(WAITERS).without(announced | wake)
+        };
+        let refusal = loop {
+            let state = self.state();
+            // Our count keeps other pages out, so this cannot be another page's latch (rule 4).
+            if !state.any(VALID | EXCLUSIVE) || !self.has(page) {
+                break Refusal::Gone;
+            }
+            match decide(state, sleeps >= PATIENCE) {
+                Step::Refuse(refusal) => break refusal,
+                Step::Revoke => self.revoke(),
+                Step::Take(next) => {
+                    if self.replace(state, leave(next, announced)).is_ok() {
+                        return Ok(state);
+                    }
+                }
+                Step::Wait { .. } if deadline.has_passed() => break Refusal::Busy,
+                Step::Wait { announce } => {
+                    let stale = announced & !announce;
+                    let park = spin.is_spent() && stale == 0;
+                    let next = state
+                        .with(announce | if park { PARKED } else { 0 })
+                        .without(if stale == 0 { 0 } else { stale | PARKED });
+                    if next != state && self.replace(state, next).is_err() {
+                        continue;
+                    }
+                    announced = announce;
+                    if park {
+                        self.frames.parking.wait(&self.hot.state, next.0, deadline);
+                        sleeps += 1;
+                    } else {
+                        spin.pause();
+                    }
+                }
+            }
+        };
+        let _ = self.try_update(|state| Some(leave(state, announced)));
+        Err(refusal)
+    }
+
+    fn join_waiters(self, page: PageId, deadline: Deadline) -> Result<(), Refusal> {
+        let mut spin = Spin::new();
+        loop {
+            let there = |state: State| !state.any(VACANT) && self.has(page);
+            match self.try_update(|state| state.plus(WAITERS).filter(|_| there(state))) {
+                Ok(_) => return Ok(()),
+                Err(state) if !there(state) => return Err(Refusal::Gone),
+                Err(_) if deadline.has_passed() => return Err(Refusal::Busy),
+                Err(_) => spin.pause(),
+            }
+        }
+    }
+}
