@@ -1,0 +1,153 @@
+//! The array of buckets, and reading it without a lock.
+
+use std::fmt;
+
+use numapool_arena::{Arena, OutOfRoom, Placed};
+use numapool_ids::{FrameId, PageId};
+
+use crate::bucket::{Bucket, Entries, Link};
+
+const BUCKETS_PER_FRAME: usize = 4;
+
+/// Links that change under a reader can lead it in a circle, so it gives up after this many.
+const LONGEST_WALK: usize = 16;
+
+/// A map from pages to frames whose ids are below 2³¹ − 1.
+pub struct Table {
+    heads: Placed<[Link]>,
+    /// The array's length is two to this.
+    index_bits: u32,
+}
+
+impl Table {
+    /// What a table for so many frames takes from its arena.
+    pub const fn bytes_for(frames: usize) -> usize {
+        Arena::room_for::<Link>(Self::buckets_for(frames))
+    }
+
+    const fn buckets_for(frames: usize) -> usize {
+        match frames.saturating_mul(BUCKETS_PER_FRAME).checked_next_power_of_two() {
+            Some(buckets) => buckets,
+            None => usize::MAX,
+        }
+    }
+
+    /// An empty table for so many frames.
+    pub fn new(frames: usize, arena: &Arena) -> Result<Self, OutOfRoom> {
+        let heads = arena.slice(Self::buckets_for(frames), |_| Link::new())?;
+        Ok(Self { index_bits: heads.len().trailing_zeros(), heads })
+    }
+
+    /// The first frame in the bucket of `page`: nearly always the right one, if the page is
+    /// there. An empty bucket gives an id that no frame has.
+    #[inline]
+    pub fn guess(&self, page: PageId) -> FrameId {
+        self.head(page).raw()
+    }
+
+    /// The frame that held `page` a moment ago. While the bucket changes this can overlook the
+    /// page: only [`Bucket::find`] proves that it is absent.
+    #[inline]
+    pub fn find(&self, page: PageId, entries: &impl Entries) -> Option<FrameId> {
+        let mut frame = self.head(page).get()?;
+        for _ in 0..LONGEST_WALK {
+            if entries.has(frame, page) {
+                return Some(frame);
+            }
+            frame = entries.link(frame).get()?;
+        }
+        None
+    }
+
+    /// Locks the bucket of `page`. Others spin for it, so do nothing slow meanwhile.
+    #[inline]
+    pub fn lock<'t, E: Entries>(&'t self, page: PageId, entries: &'t E) -> Bucket<'t, E> {
+        Bucket::lock(self.head(page), page, entries)
+    }
+
+    #[inline]
+    fn head(&self, page: PageId) -> &Link {
+        &self.heads[self.index(page)]
+    }
+
+    /// The page's low bits, plus an offset mixed from its file and its high bits.
+    #[inline]
+    fn index(&self, page: PageId) -> usize {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        let bits = page.to_bits();
+        let mixed = (bits >> self.index_bits).wrapping_mul(GOLDEN_RATIO);
+        // The top bits of a product are its best mixed.
+        bits.wrapping_add(mixed.rotate_left(self.index_bits)) as usize & self.heads.len().wrapping_sub(1)
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Table({} buckets)", self.heads.len())
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::cell::Cell;
+    use std::collections::HashMap;
+
+    use numapool_ids::FileId;
+
+    use super::*;
+
+    fn page(file: u64, number: u64) -> PageId {
+        PageId::new(FileId::new(file as u32), number).unwrap()
+    }
+
+    #[test]
+    fn no_regular_pattern_makes_long_chains() {
+        for frames in [64, 4096, 1 << 17] {
+            let table = Table::new(frames, &Arena::heap()).unwrap();
+            let longest_chain = |nth: &dyn Fn(u64) -> PageId| {
+                let mut chains = vec![0; table.heads.len()];
+                (0..frames as u64).for_each(|n| chains[table.index(nth(n))] += 1);
+                chains.into_iter().max().unwrap()
+            };
+            assert_eq!(longest_chain(&|n| page(3, n)), 1);
+            assert!(longest_chain(&|n| page(n, 0)) <= 8, "{frames} files");
+            for stride in 1..=22 {
+                let longest = longest_chain(&|n| page(0, n << stride));
+                assert!(longest <= 8, "{frames} frames, stride 2^{stride}: {longest}");
+            }
+        }
+    }
+
+    struct Pool(Vec<(Cell<Option<PageId>>, Link)>);
+
+    impl Entries for Pool {
+        fn has(&self, frame: FrameId, page: PageId) -> bool {
+            self.0[frame.index()].0.get() == Some(page)
+        }
+
+        fn link(&self, frame: FrameId) -> &Link {
+            &self.0[frame.index()].1
+        }
+    }
+
+    #[test]
+    fn a_crowded_table_agrees_with_a_map() {
+        let pool = Pool((0..32).map(|_| (Cell::new(None), Link::new())).collect());
+        let table = Table::new(2, &Arena::heap()).unwrap();
+        let (mut model, mut random) = (HashMap::new(), fastrand::Rng::with_seed(1));
+        for _ in 0..20_000 {
+            let wanted = page(random.u64(..3), random.u64(..40));
+            assert_eq!(table.find(wanted, &pool), model.get(&wanted).copied());
+            assert_eq!(table.lock(wanted, &pool).find(), model.get(&wanted).copied());
+            if !model.contains_key(&wanted) {
+                let frame = FrameId::new(random.u32(..32));
+                if let Some(old) = pool.0[frame.index()].0.replace(Some(wanted)) {
+                    table.lock(old, &pool).remove(frame);
+                    model.remove(&old);
+                }
+                table.lock(wanted, &pool).insert(frame);
+                model.insert(wanted, frame);
+            }
+        }
+    }
+}
