@@ -1,0 +1,48 @@
+//! Why a pool cannot be laid out.
+
+use numapool_ids::NodeId;
+
+use crate::limits::{MAX_FRAMES, MAX_NODES, MAX_PARTITIONS, MIN_FRAMES};
+
+/// Why a pool cannot be laid out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its variant")]
+pub enum Error {
+    #[error("the page size must be a power of two from 512 bytes to 2 MiB, not {0} bytes")]
+    PageSize(usize),
+    #[error(
+        "the pool size gives {frames} frames of {page_size} bytes, and at least {MIN_FRAMES} are \
+         needed: make it {} bytes or more", MIN_FRAMES * *page_size as u64
+    )]
+    TooFewFrames { frames: u64, page_size: usize },
+    #[error(
+        "the pool size gives {frames} frames of {page_size} bytes, and the limit is {MAX_FRAMES}: \
+         use a smaller pool or larger pages"
+    )]
+    TooManyFrames { frames: u64, page_size: usize },
+    #[error("a pool takes from 1 to {MAX_NODES} nodes, not {0}")]
+    NodeCount(usize),
+    #[error("node {0} is named twice")]
+    RepeatedNode(NodeId),
+    #[error("node {node} is given {bytes} bytes, less than one page of {page_size} bytes")]
+    NodeWithoutFrames { node: NodeId, bytes: u64, page_size: usize },
+    #[error(
+        "{frames} frames cannot be spread over {nodes} nodes: use a larger pool or fewer nodes"
+    )]
+    FewerFramesThanNodes { frames: u64, nodes: usize },
+    #[error("a pool takes from 1 to {MAX_PARTITIONS} partitions, not {0}")]
+    PartitionCount(usize),
+    #[error(
+        "each of {nodes} nodes needs a partition, and there are only {partitions}: \
+         use more partitions or fewer nodes"
+    )]
+    FewerPartitionsThanNodes { partitions: usize, nodes: usize },
+    #[error(
+        "each of {partitions} partitions needs a frame, and there are only {frames}: \
+         use a larger pool or fewer partitions"
+    )]
+    FewerFramesThanPartitions { frames: u64, partitions: usize },
+    #[error("the frames and their metadata exceed any address space")]
+    TooMuchMetadata,
+}

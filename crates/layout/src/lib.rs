@@ -1,0 +1,11 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod error;
+mod layout;
+pub mod limits;
+mod spec;
+
+pub use error::Error;
+pub use layout::{Layout, NodeShare, Partition};
+pub use spec::Spec;

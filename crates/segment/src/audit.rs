@@ -1,0 +1,146 @@
+//! Asking the kernel where memory is.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::ptr;
+use std::sync::Arc;
+
+use numapool_ids::NodeId;
+
+use crate::error::{Error, check};
+use crate::mapping::Mapping;
+use crate::{Pages, procfs};
+
+/// How much of some memory is resident on each node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Residency {
+    nodes: BTreeMap<NodeId, u64>,
+    huge_bytes: u64,
+}
+
+impl Residency {
+    /// The resident memory of a process, with the files and memory that it shares.
+    pub fn of_process(pid: u32) -> Result<Self, Error> {
+        Ok(Accounts::read(&pid.to_string())?.within(0..usize::MAX))
+    }
+
+    /// Each node that holds any of the memory, with its bytes, by rising id.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, u64)> {
+        self.nodes.iter().map(|(&node, &bytes)| (node, bytes))
+    }
+
+    /// The bytes on one node.
+    pub fn bytes_on(&self, node: NodeId) -> u64 {
+        self.nodes.get(&node).copied().unwrap_or(0)
+    }
+
+    /// The bytes on all nodes.
+    pub fn bytes(&self) -> u64 {
+        self.nodes.values().sum()
+    }
+
+    /// The bytes that are mapped as huge pages, explicit or transparent.
+    pub fn huge_bytes(&self) -> u64 {
+        self.huge_bytes
+    }
+
+    /// Adds other memory to this.
+    pub fn add(&mut self, other: &Self) {
+        other.nodes().for_each(|(node, bytes)| self.count(node, bytes));
+        self.huge_bytes += other.huge_bytes;
+    }
+
+    fn count(&mut self, node: NodeId, bytes: u64) {
+        if bytes > 0 {
+            *self.nodes.entry(node).or_default() += bytes;
+        }
+    }
+}
+
+/// The kernel's accounts of every mapping in a process.
+pub(crate) struct Accounts {
+    usage: BTreeMap<usize, procfs::Usage>,
+    /// `None` on a kernel without NUMA, where everything is on node 0.
+    nodes: Option<BTreeMap<usize, Vec<(NodeId, u64)>>>,
+}
+
+impl Accounts {
+    pub(crate) fn read(process: &str) -> Result<Self, Error> {
+        let nodes = match procfs::read(format!("/proc/{process}/numa_maps")) {
+            Err(Error::Read { cause, .. }) if cause.kind() == ErrorKind::NotFound => None,
+            text => Some(procfs::numa_maps(&text?)),
+        };
+        Ok(Self { nodes, usage: procfs::smaps(&procfs::read(format!("/proc/{process}/smaps"))?) })
+    }
+
+    /// The sum over the mappings that start in `addresses`.
+    pub(crate) fn within(&self, addresses: Range<usize>) -> Residency {
+        let usage = || self.usage.range(addresses.clone()).map(|(_, usage)| usage);
+        let mut total = Residency { huge_bytes: usage().map(|u| u.huge).sum(), ..<_>::default() };
+        match &self.nodes {
+            Some(nodes) => (nodes.range(addresses.clone()).flat_map(|(_, nodes)| nodes))
+                .for_each(|&(node, bytes)| total.count(node, bytes)),
+            None => total.count(NodeId::new(0), usage().map(|u| u.resident).sum()),
+        }
+        total
+    }
+}
+
+/// A segment's addresses, without access to its bytes. It keeps them mapped.
+#[derive(Clone, Debug)]
+pub struct Region {
+    mapping: Arc<Mapping>,
+    pages: Pages,
+}
+
+impl Region {
+    pub(crate) fn new(mapping: Arc<Mapping>, pages: Pages) -> Self {
+        Self { mapping, pages }
+    }
+
+    /// The addresses that the segment occupies.
+    pub fn addresses(&self) -> Range<usize> {
+        self.mapping.addresses()
+    }
+
+    /// The kind of pages that was asked for.
+    pub fn pages(&self) -> Pages {
+        self.pages
+    }
+
+    /// Where the segment is now, from `numa_maps` and `smaps`, which containers leave readable.
+    pub fn audit(&self) -> Result<Residency, Error> {
+        Ok(Accounts::read("self")?.within(self.addresses()))
+    }
+
+    /// Audits several regions for the price of one, which is a walk of the process's page tables.
+    pub fn audit_all<'a>(
+        regions: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<Vec<Residency>, Error> {
+        let accounts = Accounts::read("self")?;
+        Ok(regions.into_iter().map(|region| accounts.within(region.addresses())).collect())
+    }
+
+    /// The node of each explicit or base page in turn, from `move_pages`, which containers
+    /// often forbid. An absent page gives `None`; so may one that NUMA balancing is sampling.
+    pub fn page_nodes(&self) -> Result<Vec<Option<NodeId>>, Error> {
+        const BATCH: usize = 1024;
+        let (len, page_size) = (self.mapping.len(), self.mapping.page_size());
+        let mut nodes = Vec::with_capacity(len / page_size);
+        while nodes.len() < len / page_size {
+            let offsets = (nodes.len() * page_size..len).step_by(page_size).take(BATCH);
+            let pages: Vec<_> = offsets.map(|offset| self.mapping.at(offset)).collect();
+            let mut status: Vec<c_int> = vec![-1; pages.len()];
+            let (count, targets, out) = (pages.len(), ptr::null::<c_int>(), status.as_mut_ptr());
+            // SAFETY: both lists have `count` items, and without targets nothing is moved.
+            let result = unsafe {
+                libc::syscall(libc::SYS_move_pages, 0, count, pages.as_ptr(), targets, out, 0)
+            };
+            check("move_pages", len, result)?;
+            nodes.extend(status.into_iter().map(|node| node.try_into().ok().map(NodeId::new)));
+        }
+        Ok(nodes)
+    }
+}

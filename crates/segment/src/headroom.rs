@@ -1,0 +1,101 @@
+//! How much more memory can be had before the kernel kills for it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use numapool_ids::NodeId;
+
+use crate::{cgroup, procfs};
+
+/// What bounds a [`Headroom`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The machine's memory.
+    Machine,
+    /// One node's memory.
+    Node(NodeId),
+    /// A setting of this process's cgroup, or of one above it.
+    Cgroup {
+        /// The file that holds the setting.
+        file: PathBuf,
+        /// Its value.
+        bytes: u64,
+    },
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Machine => f.write_str("the machine"),
+            Self::Node(node) => write!(f, "node {node}"),
+            Self::Cgroup { file, .. } => write!(f, "the cgroup limit {file:?}"),
+        }
+    }
+}
+
+/// The bytes left under a limit at this moment. Page cache that the kernel can drop counts as room;
+/// swap does not. Each way to get one gives `None` where the kernel shows no limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Headroom {
+    pub(crate) bytes: u64,
+    pub(crate) limit: Limit,
+}
+
+impl Headroom {
+    /// The tighter of [`machine`](Self::machine) and [`cgroup`](Self::cgroup).
+    pub fn memory() -> Option<Self> {
+        Self::machine().into_iter().chain(Self::cgroup()).min_by_key(Self::bytes)
+    }
+
+    /// The room for ordinary and transparent pages in the whole machine.
+    pub fn machine() -> Option<Self> {
+        let bytes = procfs::field(&procfs::read("/proc/meminfo").ok()?, "MemAvailable:")?;
+        Some(Self { bytes, limit: Limit::Machine })
+    }
+
+    /// The room for ordinary and transparent pages on one node.
+    pub fn node(node: NodeId) -> Option<Self> {
+        let meminfo = procfs::read(format!("/sys/devices/system/node/node{node}/meminfo")).ok()?;
+        Some(Self { bytes: node_room(&meminfo)?, limit: Limit::Node(node) })
+    }
+
+    /// The room under the tightest memory limit of this process's cgroups, version 1 or 2.
+    /// `memory.high` counts, since a process that stays above it all but stops.
+    pub fn cgroup() -> Option<Self> {
+        cgroup::memory(Path::new("/"))
+    }
+
+    /// The room under the tightest cgroup limit on explicit huge pages of `size` bytes.
+    pub fn hugetlb_cgroup(size: usize) -> Option<Self> {
+        cgroup::hugetlb(Path::new("/"), size)
+    }
+
+    /// The bytes left.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// What bounds them.
+    pub fn limit(&self) -> &Limit {
+        &self.limit
+    }
+}
+
+/// Nodes have no `MemAvailable`, so this estimates it, leaving some for the kernel's reserves.
+fn node_room(meminfo: &str) -> Option<u64> {
+    let reserve = (procfs::field(meminfo, "MemTotal:")? / 64).min(256 << 20);
+    let droppable = procfs::sum(meminfo, &["MemFree:", "Active(file):", "Inactive(file):"]);
+    Some((droppable + procfs::sum(meminfo, &["SReclaimable:"]) / 2).saturating_sub(reserve))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_node_full_of_page_cache_has_room() {
+        let meminfo = "Node 8 MemTotal: 6400 kB\nNode 8 MemFree: 150 kB\nNode 8 Active: 6000 kB\n\
+                       Node 8 Active(file): 1000 kB\nNode 8 Inactive(file): 2000 kB\n\
+                       Node 8 Shmem: 900 kB\nNode 8 SReclaimable: 40 kB\n";
+        assert_eq!(super::node_room(meminfo), Some((150 + 3000 + 20 - 100) << 10));
+    }
+}

@@ -1,0 +1,190 @@
+//! Owning a range of addresses.
+//!
+//! Rule 1: a `Mapping` owns its range from `mmap` until it is dropped.
+//! Rule 2: nothing here changes a byte of the range, so all of it is safe beside the bytes' users.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::ptr::{self, NonNull};
+
+use crate::error::{Error, check};
+
+/// Populating holds a lock that `mmap` and `mbind` wait for, so it is done in steps.
+const POPULATE_STEP: usize = 16 << 20;
+
+const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+
+/// The size of an ordinary page on this machine.
+pub fn base_page_size() -> usize {
+    // SAFETY: it takes no pointer. Linux always knows this value.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// How pages are to be faulted in.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// Usable pages, which the kernel never merges with a neighbouring mapping. Its accounts in `/proc`
+/// are per mapping, so they are about these pages alone.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+    page_size: usize,
+    /// What to unmap: the usable pages and any guards around them.
+    whole: (*mut c_void, usize),
+}
+
+// SAFETY: rule 2.
+unsafe impl Send for Mapping {}
+// SAFETY: rule 2.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// Zeroed ordinary pages, kept apart from their neighbours by inaccessible guards.
+    pub(crate) fn anonymous(len: usize, align: usize) -> Result<Self, Error> {
+        let page_size = base_page_size();
+        let usable = whole_pages(len, page_size)?;
+        let guarded = usable.checked_add(align + page_size).ok_or(Error::Length(len))?;
+        let mut mapping = Self::map(guarded, page_size, libc::PROT_NONE, ANONYMOUS, -1, 0)?;
+        let base = mapping.start.addr().get();
+        // SAFETY: the offset is at most `align`, which leaves `usable` bytes and a guard page.
+        mapping.start = unsafe { mapping.start.add((base + 1).next_multiple_of(align) - base) };
+        mapping.len = usable;
+        // SAFETY: rule 1.
+        check("mprotect", usable, unsafe { libc::mprotect(mapping.at(0), usable, READ_WRITE) })?;
+        Ok(mapping)
+    }
+
+    /// Zeroed explicit huge pages. The kernel aligns these, and never merges them.
+    pub(crate) fn huge(len: usize, size: usize) -> Result<Self, Error> {
+        if !size.is_power_of_two() || size <= base_page_size() {
+            return Err(Error::HugePageSize(size));
+        }
+        let len = whole_pages(len, size)?;
+        let flags = ANONYMOUS | libc::MAP_HUGETLB | (size.ilog2() << libc::MAP_HUGE_SHIFT) as c_int;
+        Self::map(len, size, READ_WRITE, flags, -1, 0).map_err(|error| match error.errno() {
+            Some(libc::EINVAL | libc::ENOSYS) => Error::HugePageSize(size),
+            Some(libc::ENOMEM) => Error::HugePagesShort { size, pages: len / size },
+            _ => error,
+        })
+    }
+
+    /// A read-only view of a file. It could merge only with another view of the same `File`.
+    pub(crate) fn file(file: &File, offset: u64, len: usize) -> Result<Self, Error> {
+        let page_size = base_page_size();
+        let offset = offset.try_into().map_err(|_| Error::Length(len))?;
+        let len = whole_pages(len, page_size)?;
+        Self::map(len, page_size, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), offset)
+    }
+
+    fn map(
+        len: usize,
+        page_size: usize,
+        protection: c_int,
+        flags: c_int,
+        fd: c_int,
+        offset: libc::off_t,
+    ) -> Result<Self, Error> {
+        // SAFETY: the kernel picks unused addresses.
+        let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, offset) };
+        check("mmap", len, if start == libc::MAP_FAILED { -1 } else { 0 })?;
+        let whole = (start, len);
+        let start = NonNull::new(start.cast()).expect("the kernel never picks address 0");
+        Ok(Self { start, len, page_size, whole })
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn page_size(&self) -> usize {
+        self.page_size
+    }
+
+    pub(crate) fn addresses(&self) -> Range<usize> {
+        self.start.addr().get()..self.start.addr().get() + self.len
+    }
+
+    pub(crate) fn at(&self, offset: usize) -> *mut c_void {
+        assert!(offset < self.len, "offset {offset} is outside the mapping");
+        self.start.as_ptr().wrapping_add(offset).cast()
+    }
+
+    /// Gives `advice`, which must leave the bytes as they are, about the whole mapping.
+    pub(crate) fn advise(&self, name: &'static str, advice: c_int) -> Result<(), Error> {
+        // SAFETY: rules 1 and 2.
+        check(name, self.len, unsafe { libc::madvise(self.at(0), self.len, advice) })
+    }
+
+    /// Faults in the pages that hold `range`. What would be a SIGBUS on a touch is an EFAULT.
+    pub(crate) fn populate(&self, range: Range<usize>, access: Access) -> Result<(), Error> {
+        let advice = match access {
+            Access::Read => libc::MADV_POPULATE_READ,
+            Access::Write => libc::MADV_POPULATE_WRITE,
+        };
+        let end = range.end.min(self.len).next_multiple_of(self.page_size);
+        let mut offset = range.start - range.start % self.page_size;
+        while offset < end {
+            let len = POPULATE_STEP.max(self.page_size).min(end - offset);
+            // SAFETY: rules 1 and 2.
+            let result = unsafe { libc::madvise(self.at(offset), len, advice) };
+            match check("madvise(MADV_POPULATE)", len, result) {
+                Ok(()) => offset += len,
+                Err(error) if error.errno() == Some(libc::EINTR) => {}
+                // Linux has this advice since 5.14.
+                Err(error) if error.errno() == Some(libc::EINVAL) || error.is_refusal() => {
+                    return (offset..end)
+                        .step_by(self.page_size)
+                        .try_for_each(|page| self.touch(page, access));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the kernel touch a page, where a fault is an error and not a signal. These futex
+    /// operations wake nobody; one compares a word, the other atomically adds 0 to it.
+    fn touch(&self, offset: usize, access: Access) -> Result<(), Error> {
+        let other = 0u32;
+        let (word, other) = (self.at(offset).cast_const(), ptr::from_ref(&other).cast::<c_void>());
+        let (first, operation, second, argument) = match access {
+            Access::Read => (word, libc::FUTEX_CMP_REQUEUE, other, 0),
+            Access::Write => (other, libc::FUTEX_WAKE_OP, word, libc::FUTEX_OP_ADD << 28),
+        };
+        let operation = operation | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: rules 1 and 2; `other` outlives the call.
+        let result = unsafe {
+            libc::syscall(libc::SYS_futex, first, operation, 0, 0usize, second, argument)
+        };
+        match check("futex", self.page_size, result) {
+            // The word was read, and is not 0.
+            Err(error) if error.errno() == Some(libc::EAGAIN) => Ok(()),
+            result => result,
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: rule 1. It fails only at the limit on mappings, and then the range just leaks.
+        unsafe { libc::munmap(self.whole.0, self.whole.1) };
+    }
+}
+
+fn whole_pages(len: usize, page_size: usize) -> Result<usize, Error> {
+    len.checked_next_multiple_of(page_size)
+        .filter(|rounded| (1..=isize::MAX as usize).contains(rounded))
+        .ok_or(Error::Length(len))
+}
