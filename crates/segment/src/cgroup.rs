@@ -104,7 +104,7 @@ impl Hierarchy {
             let charges_hugetlb_to_memory = lists(options, "memory_hugetlb_accounting");
             Some(Self { own_group: mount.join(below), mount, unified, charges_hugetlb_to_memory })
         });
-        // A later mount may hide an earlier one.
+        // The mount that shows the most groups shows the most limits.
         candidates
             .filter(|found| found.own_group.is_dir())
             .max_by_key(|found| found.groups().count())
@@ -120,3 +120,6 @@ impl Hierarchy {
 fn unescape(path: &str) -> String {
     path.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
 }
+
+#[cfg(test)]
+mod tests;

@@ -188,3 +188,33 @@ fn whole_pages(len: usize, page_size: usize) -> Result<usize, Error> {
         .filter(|rounded| (1..=isize::MAX as usize).contains(rounded))
         .ok_or(Error::Length(len))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audit::Accounts;
+
+    #[test]
+    fn the_touch_for_old_kernels_allocates_and_changes_nothing() {
+        let page = base_page_size();
+        let mapping = Mapping::anonymous(3 * page, page).unwrap();
+        let word = mapping.at(0).cast::<u32>();
+        // SAFETY: the mapping is this test's alone.
+        unsafe { word.write(7) };
+        for access in [Access::Read, Access::Write] {
+            [0, page].into_iter().try_for_each(|offset| mapping.touch(offset, access)).unwrap();
+        }
+        // SAFETY: as above.
+        assert_eq!(unsafe { word.read() }, 7);
+        let resident = Accounts::read("self").unwrap().within(mapping.addresses());
+        assert_eq!(resident.bytes(), 2 * page as u64);
+    }
+
+    #[test]
+    fn what_would_be_a_signal_is_an_error() {
+        let past_the_end = Mapping::file(&tempfile::tempfile().unwrap(), 0, 1).unwrap();
+        let errno = |result: Result<(), Error>| result.unwrap_err().errno();
+        assert_eq!(errno(past_the_end.touch(0, Access::Read)), Some(libc::EFAULT));
+        assert_eq!(errno(past_the_end.populate(0..1, Access::Read)), Some(libc::EFAULT));
+    }
+}
