@@ -203,7 +203,8 @@ impl Status {
 
     /// Whether the page has a pin or a counted latch. Biased readers do not show.
     pub fn is_pinned(self) -> bool {
-        self.is_loaded() && self.state.any(EXCLUSIVE | READERS.mask() | PINS.mask())
+        self.state.any(READERS.mask() | PINS.mask())
+            || (self.is_loaded() && self.state.any(EXCLUSIVE))
     }
 
     /// Whether the frame is being filled or written out.

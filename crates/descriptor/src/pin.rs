@@ -10,7 +10,7 @@ use crate::wait::{Refusal, Step};
 /// Keeps a page from being evicted. It gives no access to the bytes.
 #[derive(Debug)]
 #[must_use]
-pub struct Pin<'f>(Frame<'f>);
+pub struct Pin<'f>(pub(crate) Frame<'f>);
 
 impl<'f> Frame<'f> {
     /// Pins `page`, waiting only if it is still being loaded.

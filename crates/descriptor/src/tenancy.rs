@@ -11,6 +11,7 @@ use numapool_sync::atomic::Ordering;
 use crate::frame::{Frame, NO_PAGE};
 use crate::frames::Frames;
 use crate::latch::{ReadLatch, WriteLatch};
+use crate::pin::Pin;
 use crate::reader::Reader;
 use crate::state::*;
 
@@ -146,6 +147,14 @@ impl<'f> Loading<'f> {
         let frame = ManuallyDrop::new(self).0;
         let before = frame.update_and_wake(|state| state.with(VALID | DIRTY | CHANGED));
         WriteLatch::new(frame, reader.free_slot(frame), before)
+    }
+
+    /// The page is there, and the caller has a pin on it.
+    pub fn into_pin(self) -> Pin<'f> {
+        let frame = ManuallyDrop::new(self).0;
+        // Pins wait for a load, so this is the first.
+        frame.update_and_wake(|state| State(state.with(VALID).without(EXCLUSIVE).0 + PINS.one()));
+        Pin(frame)
     }
 
     /// The page did not come. Gives the frame back unless others were waiting in it.

@@ -98,6 +98,7 @@ impl<'f> Frame<'f> {
         self,
         reader: &Reader,
         page: PageId,
+        touch: Touch,
         company: Company,
         deadline: Deadline,
     ) -> Result<WriteLatch<'f>, Refusal> {
@@ -114,7 +115,7 @@ impl<'f> Frame<'f> {
                 let against_readers = if state.any(READERS.mask()) { WRITER_WAITING } else { 0 };
                 Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
             } else {
-                Step::Take(state.write_latched(Touch::Use, self.frames.scale))
+                Step::Take(state.write_latched(touch, self.frames.scale))
             }
         })?;
         Ok(WriteLatch::new(self, reader.free_slot(self), before))

@@ -63,6 +63,10 @@ impl Spin {
         loom::thread::yield_now();
     }
 
+    pub fn rest(&mut self) {
+        self.pause();
+    }
+
     /// Always: parking is the part worth checking.
     pub fn is_spent(&self) -> bool {
         true

@@ -82,6 +82,16 @@ impl Spin {
         self.0.snooze();
     }
 
+    /// As [`pause`](Self::pause), but in the end sleeps for a moment: for a wait that may be long
+    /// and that nobody will end with a wake-up.
+    pub fn rest(&mut self) {
+        if self.is_spent() {
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        } else {
+            self.pause();
+        }
+    }
+
     /// Whether it is time to park instead.
     #[inline]
     pub fn is_spent(&self) -> bool {
