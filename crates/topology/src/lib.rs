@@ -1,0 +1,26 @@
+#![doc = include_str!("../README.md")]
+#![deny(unsafe_code)]
+
+mod allowed;
+mod error;
+mod home;
+mod ids;
+#[allow(unsafe_code)]
+mod kernel;
+mod machine;
+mod node;
+mod numactl;
+#[cfg(feature = "serde")]
+mod serialize;
+mod synthetic;
+mod sysfs;
+mod text;
+mod thread;
+
+pub use error::{Error, ErrorKind};
+pub use ids::{MAX_CPUS, MAX_NODES};
+pub use machine::{ThpMode, Topology};
+pub use node::{HugePages, Node};
+pub use numapool_ids::{CpuId, NodeId};
+pub use synthetic::Synthetic;
+pub use thread::{affinity, current_cpu, pin_to_cpu, pin_to_cpus};

@@ -1,0 +1,105 @@
+//! One node.
+
+use numapool_ids::{CpuId, NodeId};
+
+/// A NUMA node. It may lack CPUs, memory or both.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub(crate) id: NodeId,
+    pub(crate) cpus: Vec<CpuId>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) free: Option<u64>,
+    pub(crate) reclaimable: Option<u64>,
+    pub(crate) distances: Vec<(NodeId, u32)>,
+    pub(crate) huge_pages: Vec<HugePages>,
+}
+
+impl Node {
+    pub(crate) fn new(id: NodeId) -> Self {
+        Self {
+            id,
+            cpus: Vec::new(),
+            memory: None,
+            free: None,
+            reclaimable: None,
+            distances: Vec::new(),
+            huge_pages: Vec::new(),
+        }
+    }
+
+    /// The kernel's number for it.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Its online CPUs, ascending, before any cpuset.
+    pub fn cpus(&self) -> &[CpuId] {
+        &self.cpus
+    }
+
+    /// Its memory, huge pages included. `None` is unknown; a node without memory has `Some(0)`.
+    pub fn memory_bytes(&self) -> Option<u64> {
+        self.memory
+    }
+
+    /// False only if it is known to have no memory.
+    pub fn has_memory(&self) -> bool {
+        self.memory != Some(0)
+    }
+
+    /// The memory that was unused when the node was read, explicit huge pages aside.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.free
+    }
+
+    /// The page cache and kernel caches that could be given up, beyond the free memory.
+    pub fn reclaimable_bytes(&self) -> Option<u64> {
+        self.reclaimable
+    }
+
+    /// The firmware's distance to each node, by ascending id; 10 means local. Empty if unknown.
+    pub fn distances(&self) -> &[(NodeId, u32)] {
+        &self.distances
+    }
+
+    /// The firmware's distance to `other`.
+    pub fn distance_to(&self, other: NodeId) -> Option<u32> {
+        let found = self.distances.binary_search_by_key(&other, |&(id, _)| id);
+        found.ok().map(|index| self.distances[index].1)
+    }
+
+    /// Its explicit huge pages, by ascending size. Empty if there is no such size, or if unknown.
+    pub fn huge_pages(&self) -> &[HugePages] {
+        &self.huge_pages
+    }
+
+    /// Its explicit huge pages of `page_size` bytes.
+    pub fn huge_pages_of(&self, page_size: u64) -> Option<HugePages> {
+        self.huge_pages.iter().copied().find(|pages| pages.page_size == page_size)
+    }
+}
+
+/// A node's explicit huge pages of one size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HugePages {
+    pub(crate) page_size: u64,
+    pub(crate) total: u64,
+    pub(crate) free: Option<u64>,
+}
+
+impl HugePages {
+    /// The bytes in one page.
+    pub fn page_size(self) -> u64 {
+        self.page_size
+    }
+
+    /// How many the node has: `nr_hugepages`.
+    pub fn total(self) -> u64 {
+        self.total
+    }
+
+    /// How many were untouched. Other processes may have reserved them, so this is advice only.
+    pub fn free(self) -> Option<u64> {
+        self.free
+    }
+}
