@@ -1,0 +1,121 @@
+//! The first step of planning and of acquiring: which nodes, and what goes on each.
+
+use numapool_ids::NodeId;
+use numapool_layout::Error::{FewerFramesThanNodes, FewerPartitionsThanNodes};
+use numapool_layout::Layout;
+use numapool_topology::Topology;
+
+use crate::options::is_huge_page_size;
+use crate::request::Nodes;
+use crate::{Error, ErrorKind, HugePages, Notice, Placement, Request, Size, text};
+
+/// A request on its way to being met.
+pub(crate) struct Draft<'a> {
+    pub(crate) request: &'a Request,
+    pub(crate) machine: &'a Topology,
+    /// The nodes whose memory is used, ascending. The layout may have one logical node for all.
+    pub(crate) nodes: Vec<NodeId>,
+    pub(crate) layout: Layout,
+    pub(crate) placement: Placement,
+    pub(crate) notices: Vec<Notice>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(request: &'a Request, machine: &'a Topology) -> Result<Self, Error> {
+        let size = size(request)?;
+        if let HugePages::Explicit(bytes) = request.huge_pages
+            && !is_huge_page_size(bytes)
+        {
+            return Err(invalid(format!("no machine has huge pages of {bytes} bytes")));
+        }
+        let nodes = nodes(request, machine)?;
+        let (spec, placement) = (request.spec(), request.placement);
+        let layout = match &request.nodes {
+            Nodes::Sized(sizes) => spec.sized(sizes),
+            Nodes::Usable | Nodes::Named(_) => spec.even(size, &nodes),
+        };
+        let (layout, undivided) = match layout {
+            Err(cause @ (FewerFramesThanNodes { .. } | FewerPartitionsThanNodes { .. })) => {
+                (spec.even(size, &nodes[..1])?, placement.binds().then_some(cause))
+            }
+            layout => (layout?, None),
+        };
+        let mut draft = Self { request, machine, nodes, layout, placement, notices: Vec::new() };
+        if let Some(cause) = undivided {
+            let instead = format!("the pool is interleaved over {}", text::nodes(&draft.nodes));
+            draft.fall_back(cause.into(), &instead)?;
+            draft.placement = Placement::Interleave;
+        }
+        Ok(draft)
+    }
+
+    /// Notes that `obstacle` is got round, or fails with it if the request is strict.
+    pub(crate) fn fall_back(&mut self, obstacle: Error, instead: &str) -> Result<(), Error> {
+        if self.placement == Placement::Strict {
+            return Err(obstacle);
+        }
+        self.note(&obstacle, instead);
+        Ok(())
+    }
+
+    pub(crate) fn note(&mut self, obstacle: &Error, instead: &str) {
+        let message = format!("{instead}, because {obstacle}");
+        self.notices.push(Notice { kind: obstacle.kind(), message });
+    }
+
+    pub(crate) fn shared_bytes(&self) -> u64 {
+        self.request.shared_bytes_of(&self.layout)
+    }
+
+    /// The nodes that hold the share of rank `index`.
+    pub(crate) fn nodes_of(&self, index: usize) -> &[NodeId] {
+        if self.placement.binds() { &self.nodes[index..=index] } else { &self.nodes }
+    }
+}
+
+/// Whether `bytes` fill a huge page, and enough of them to interleave evenly over `nodes`.
+pub(crate) fn suits_huge_pages(bytes: u64, nodes: &[NodeId], page_size: u64) -> bool {
+    const PAGES_PER_NODE: u64 = 8;
+    bytes / page_size >= if nodes.len() == 1 { 1 } else { nodes.len() as u64 * PAGES_PER_NODE }
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::Request, message)
+}
+
+fn size(request: &Request) -> Result<u64, Error> {
+    let Nodes::Sized(sizes) = &request.nodes else {
+        return request.size.ok_or_else(|| invalid("the pool has no size".to_owned()));
+    };
+    let sum = sizes.iter().fold(0, |sum: u64, &(_, bytes)| sum.saturating_add(bytes));
+    match request.size {
+        Some(size) if size != sum => Err(invalid(format!(
+            "the pool size is {:#}, but its nodes' sizes add up to {:#}: leave one out",
+            Size(size),
+            Size(sum)
+        ))),
+        _ => Ok(sum),
+    }
+}
+
+fn nodes(request: &Request, machine: &Topology) -> Result<Vec<NodeId>, Error> {
+    let allowed = machine.allowed_nodes();
+    if allowed.is_empty() {
+        return Err(Error::new(ErrorKind::Node, "this process may use no node that has memory"));
+    }
+    let nodes = match &request.nodes {
+        Nodes::Usable => machine.usable_nodes(),
+        Nodes::Named(nodes) => nodes.clone(),
+        Nodes::Sized(sizes) => sizes.iter().map(|&(node, _)| node).collect(),
+    };
+    let Some(&node) = nodes.iter().find(|node| allowed.binary_search(node).is_err()) else {
+        return Ok(nodes);
+    };
+    let fault = match machine.node(node) {
+        None => "does not exist",
+        Some(node) if !node.has_memory() => "has no memory",
+        Some(_) => "is outside this process's cpuset or inherited memory binding",
+    };
+    let message = format!("node {node} {fault}: the pool can use {}", text::nodes(allowed));
+    Err(Error::new(ErrorKind::Node, message))
+}

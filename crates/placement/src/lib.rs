@@ -1,0 +1,31 @@
+#![doc = include_str!("../README.md")]
+
+mod acquire;
+mod audit;
+mod draft;
+mod error;
+mod explicit;
+mod local;
+mod memory;
+mod options;
+mod plan;
+mod populate;
+mod ranks;
+mod report;
+mod request;
+mod room;
+#[cfg(feature = "serde")]
+mod serialize;
+mod size;
+mod text;
+
+pub use audit::{Audit, NodeBytes, RegionAudit};
+pub use error::{Error, ErrorKind, ParseError};
+pub use memory::Memory;
+pub use numapool_layout::{Layout, NodeShare, Partition};
+pub use options::{HugePages, Placement};
+pub use plan::{NodePlan, Plan};
+pub use ranks::Ranks;
+pub use report::{Binding, Notice, RegionReport, Report};
+pub use request::Request;
+pub use size::Size;

@@ -1,0 +1,137 @@
+//! What a pool asks for.
+
+use std::fmt;
+use std::sync::Arc;
+
+use numapool_ids::NodeId;
+use numapool_layout::{Layout, Spec};
+use numapool_topology::Topology;
+
+use crate::{Error, HugePages, Memory, Placement, Plan, acquire};
+
+/// The memory that a pool wants. Nothing is checked until it is planned or acquired.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Request {
+    pub(crate) size: Option<u64>,
+    pub(crate) page_size: usize,
+    pub(crate) nodes: Nodes,
+    pub(crate) huge_pages: HugePages,
+    pub(crate) placement: Placement,
+    pub(crate) per_frame: usize,
+    pub(crate) per_partition: usize,
+    pub(crate) partitions: Option<usize>,
+    shared: SharedBytes,
+}
+
+/// Named nodes are in ascending order.
+#[derive(Clone, Debug)]
+pub(crate) enum Nodes {
+    Usable,
+    Named(Vec<NodeId>),
+    Sized(Vec<(NodeId, u64)>),
+}
+
+#[derive(Clone)]
+struct SharedBytes(Arc<dyn Fn(&Layout) -> usize + Send + Sync>);
+
+impl fmt::Debug for SharedBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("fn(&Layout) -> usize")
+    }
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Request {
+    /// Pages of 8 KiB on the machine's usable nodes, with no metadata and no size yet.
+    pub fn new() -> Self {
+        Self {
+            size: None,
+            page_size: 8192,
+            nodes: Nodes::Usable,
+            huge_pages: HugePages::Auto,
+            placement: Placement::Auto,
+            per_frame: 0,
+            per_partition: 0,
+            partitions: None,
+            shared: SharedBytes(Arc::new(|_| 0)),
+        }
+    }
+
+    /// Sets the bytes of frames. With [`node_sizes`](Self::node_sizes) it may be left out, and
+    /// must otherwise be their sum.
+    pub fn size(self, bytes: u64) -> Self {
+        Self { size: Some(bytes), ..self }
+    }
+
+    /// Sets the bytes in one frame.
+    pub fn page_size(self, bytes: usize) -> Self {
+        Self { page_size: bytes, ..self }
+    }
+
+    /// Sets the partitions in the whole pool, instead of ⌈4/N⌉ for each of N nodes.
+    pub fn partitions(self, total: usize) -> Self {
+        Self { partitions: Some(total), ..self }
+    }
+
+    /// Spreads the pool evenly over these nodes, which need no CPUs. It replaces any named before.
+    pub fn nodes(self, nodes: impl IntoIterator<Item = NodeId>) -> Self {
+        let mut nodes: Vec<_> = nodes.into_iter().collect();
+        nodes.sort_unstable();
+        Self { nodes: Nodes::Named(nodes), ..self }
+    }
+
+    /// Names the nodes and the bytes of frames on each. It replaces any named before.
+    pub fn node_sizes(self, sizes: impl IntoIterator<Item = (NodeId, u64)>) -> Self {
+        let mut sizes: Vec<_> = sizes.into_iter().collect();
+        sizes.sort_unstable();
+        Self { nodes: Nodes::Sized(sizes), ..self }
+    }
+
+    /// Sets the kind of operating-system pages.
+    pub fn huge_pages(self, huge_pages: HugePages) -> Self {
+        Self { huge_pages, ..self }
+    }
+
+    /// Sets how memory is put on nodes, and whether falling back is allowed.
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { placement, ..self }
+    }
+
+    /// Sets the bytes that follow a node's frames, for each of its frames and partitions.
+    /// They must cover any padding for alignment.
+    pub fn metadata(self, per_frame: usize, per_partition: usize) -> Self {
+        Self { per_frame, per_partition, ..self }
+    }
+
+    /// Sets the bytes of the [shared arena](Memory::shared_arena), given the final layout.
+    pub fn shared_bytes(self, bytes: impl Fn(&Layout) -> usize + Send + Sync + 'static) -> Self {
+        Self { shared: SharedBytes(Arc::new(bytes)), ..self }
+    }
+
+    /// Works out what the pool would get on `machine` with nothing else running there.
+    /// It makes no system call, so any described machine will do.
+    pub fn plan(&self, machine: &Topology) -> Result<Plan, Error> {
+        Plan::new(self, machine)
+    }
+
+    /// Maps, binds and populates the memory. `machine` should be freshly detected, since its
+    /// counts of free huge pages are believed.
+    pub fn acquire(&self, machine: &Topology) -> Result<Memory, Error> {
+        acquire::acquire(self, machine)
+    }
+
+    pub(crate) fn spec(&self) -> Spec {
+        let spec = Spec::new(self.page_size).metadata(self.per_frame, self.per_partition);
+        self.partitions.map_or(spec, |total| spec.partitions(total))
+    }
+
+    pub(crate) fn shared_bytes_of(&self, layout: &Layout) -> u64 {
+        (self.shared.0)(layout) as u64
+    }
+}
