@@ -128,7 +128,8 @@ impl Draft<'_> {
             let bytes = self.layout.nodes()[rank].bytes();
             (rank, pages(bytes, self.nodes_of(rank), asked == HugePages::Transparent))
         };
-        let ranks: Vec<_> = (0..shares.len()).filter(|&r| shares[r].is_none()).map(choose).collect();
+        let ranks: Vec<_> =
+            (0..shares.len()).filter(|&r| shares[r].is_none()).map(choose).collect();
         for (&(rank, _), result) in ranks.iter().zip(self.populate_shares(&ranks)) {
             shares[rank] = Some(result.map_err(|error| self.explain(error))?);
         }

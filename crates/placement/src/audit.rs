@@ -79,7 +79,12 @@ impl fmt::Display for RegionAudit {
         // Rounded down, so that 100% means every byte.
         let percent = |part: u64| part * 100 / self.bytes.max(1);
         let (placed, huge) = (percent(self.placed_bytes()), percent(self.huge_bytes));
-        write!(f, "{}: {placed}% of {} in place, ", label(self.rank, &self.nodes), Size(self.bytes))?;
+        write!(
+            f,
+            "{}: {placed}% of {} in place, ",
+            label(self.rank, &self.nodes),
+            Size(self.bytes)
+        )?;
         write!(f, "{huge}% in huge pages")?;
         if self.resident.iter().any(|on| self.nodes != [on.id]) {
             let parts = self.resident.iter().map(|on| format!("{} on {}", Size(on.bytes), on.id));

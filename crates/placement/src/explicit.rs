@@ -81,7 +81,11 @@ impl Draft<'_> {
     pub(crate) fn pages(&self, share: &NodeShare, size: u64) -> u64 {
         let nodes = self.nodes_of(share.rank().index());
         let named = self.request.huge_pages == HugePages::Explicit(size);
-        if named || suits_huge_pages(share.bytes(), nodes, size) { share.huge_pages(size) } else { 0 }
+        if named || suits_huge_pages(share.bytes(), nodes, size) {
+            share.huge_pages(size)
+        } else {
+            0
+        }
     }
 
     /// What each of the pool's nodes needs for the shares that are not yet `held`.
@@ -106,7 +110,8 @@ impl Draft<'_> {
         let offered = self.machine.huge_page_sizes();
         let names: Vec<_> = offered.iter().map(|&size| Size(size).to_string()).collect();
         let others = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-        let message = format!("the kernel has no huge pages of {} (it offers {others})", Size(size));
+        let message =
+            format!("the kernel has no huge pages of {} (it offers {others})", Size(size));
         (!offered.contains(&size)).then(|| Error::new(ErrorKind::HugePages, message))
     }
 }

@@ -22,7 +22,10 @@ pub(crate) struct Populated {
 
 impl Draft<'_> {
     /// Maps and populates the shares of the `ranks`, each in its own kind of pages, side by side.
-    pub(crate) fn populate_shares(&self, ranks: &[(usize, Pages)]) -> Vec<Result<Populated, Error>> {
+    pub(crate) fn populate_shares(
+        &self,
+        ranks: &[(usize, Pages)],
+    ) -> Vec<Result<Populated, Error>> {
         let bytes = |rank: usize| self.layout.nodes()[rank].bytes();
         let populate = |index: usize| {
             let (rank, pages) = ranks[index];

@@ -66,7 +66,8 @@ impl Draft<'_> {
             let (room, own) = (rooms[share.rank().index()], share.frames() as u64);
             let partitions = self.layout.partitions_of(share.rank()).len() as u64;
             // A node that is filled to the brim leaves nothing for the kernel or for threads.
-            let spare = (room - room / 16).saturating_sub(partitions * request.per_partition as u64);
+            let spare =
+                (room - room / 16).saturating_sub(partitions * request.per_partition as u64);
             let frames = spare / (request.page_size + request.per_frame) as u64;
             match share {
                 _ if held[share.rank().index()] => own,

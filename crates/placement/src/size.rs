@@ -50,7 +50,11 @@ impl fmt::Display for Size {
         } else if exact == largest {
             format!("{count} {unit}")
         } else {
-            format!("{:.1} {}", self.0 as f64 / (1u64 << (10 * largest)) as f64, UNITS[largest as usize])
+            format!(
+                "{:.1} {}",
+                self.0 as f64 / (1u64 << (10 * largest)) as f64,
+                UNITS[largest as usize]
+            )
         })
     }
 }

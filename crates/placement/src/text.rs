@@ -4,10 +4,11 @@ use numapool_ids::NodeId;
 
 /// `node 3`, or `nodes 0-2,8`, from ascending ids.
 pub(crate) fn nodes(nodes: &[NodeId]) -> String {
-    let runs = nodes.chunk_by(|a, b| a.get().checked_add(1) == Some(b.get())).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
+    let runs =
+        nodes.chunk_by(|a, b| a.get().checked_add(1) == Some(b.get())).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
     match nodes {
         [] => "no node".to_owned(),
         [node] => format!("node {node}"),
