@@ -4,6 +4,7 @@
 //! only once they are known to fit, since the kernel answers a shortage of those by killing.
 
 use std::cell::LazyCell;
+use std::io;
 
 use numapool_ids::NodeId;
 use numapool_segment::{Headroom, Limit, Pages, transparent_page_size};
@@ -14,8 +15,10 @@ use crate::explicit::shortage;
 use crate::populate::{Populated, SMALL};
 use crate::{Binding, Error, ErrorKind, HugePages, Memory, Placement, Request, Size, text};
 
+const MIB: u64 = 1 << 20;
+
 /// No machine has smaller transparent huge pages.
-const MIN_TRANSPARENT: u64 = 1 << 20;
+const MIN_TRANSPARENT: u64 = MIB;
 
 /// The segment of each rank, once it has one.
 type Shares = [Option<Populated>];
@@ -98,8 +101,9 @@ impl Draft<'_> {
         if bytes < SMALL {
             return Ok(());
         }
-        // Page tables take 8 bytes for each 4 KiB, and the process must live on for a moment.
-        within(Headroom::memory(), bytes.saturating_add(bytes / 512 + (1 << 20)))?;
+        // Page tables take 8 bytes for each 4 KiB, and the threads that populate need stacks.
+        let overhead = bytes / 512 + MIB + self.nodes.len() as u64 * (64 << 10);
+        within(Headroom::memory(), bytes.saturating_add(overhead))?;
         // The machine's figure is the better one, where it is about the same memory.
         if self.machine.nodes().len() == 1 {
             return Ok(());
@@ -168,7 +172,9 @@ impl Draft<'_> {
 
     fn unbindable(&self, cause: &numapool_segment::Error) -> Error {
         let mut message = format!("{} cannot be bound to: {cause}", text::nodes(&self.nodes));
-        if let numapool_segment::Error::Forbidden { .. } = cause {
+        if let numapool_segment::Error::Forbidden { cause, .. } = cause
+            && cause.kind() == io::ErrorKind::PermissionDenied
+        {
             message += "; in Docker, allow it with `--cap-add SYS_NICE`";
         }
         Error::new(ErrorKind::Binding, message)
@@ -182,11 +188,12 @@ fn within(room: Option<Headroom>, needs: u64) -> Result<(), Error> {
     let mut message = format!("the pool needs {}, and {limit} has room for {has}: ", Size(needs));
     message += "use a smaller pool";
     if let Limit::Cgroup { file, bytes } = limit {
-        let enough = bytes.saturating_add(needs).saturating_sub(room.bytes());
+        // With a little over, since the group's use differs from run to run.
+        let enough = bytes.saturating_add(needs - room.bytes()).div_ceil(MIB) + 1;
         let quoted = file.to_string_lossy().replace('\'', r"'\''");
         message += &match file.ends_with("memory.stat") {
-            true => format!(", or raise the limit of a group above to {enough} bytes"),
-            false => format!(", or run `echo {enough} | sudo tee '{quoted}'`"),
+            true => format!(", or raise the limit of a group above to {enough} MiB"),
+            false => format!(", or run `echo {enough}M | sudo tee '{quoted}'`"),
         };
     }
     Err(Error::new(ErrorKind::Room, message))
