@@ -81,11 +81,9 @@ impl Draft<'_> {
     pub(crate) fn pages(&self, share: &NodeShare, size: u64) -> u64 {
         let nodes = self.nodes_of(share.rank().index());
         let named = self.request.huge_pages == HugePages::Explicit(size);
-        if named || suits_huge_pages(share.bytes(), nodes, size) {
-            share.huge_pages(size)
-        } else {
-            0
-        }
+        // A share that nearly fills a page is worth one.
+        let nearly = share.bytes() + share.bytes() / 8;
+        if named || suits_huge_pages(nearly, nodes, size) { share.huge_pages(size) } else { 0 }
     }
 
     /// What each of the pool's nodes needs for the shares that are not yet `held`.

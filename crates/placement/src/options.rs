@@ -10,7 +10,7 @@ use crate::{ParseError, Size};
 #[non_exhaustive]
 pub enum HugePages {
     /// The best that each node has: explicit, then transparent, then ordinary pages.
-    /// A share smaller than a huge page gets none.
+    /// A share well under one huge page gets none.
     #[default]
     Auto,
     /// Ordinary pages.

@@ -83,6 +83,7 @@ fn auto_takes_the_largest_pages_that_waste_little() {
     assert_eq!(chosen(MIB, &both), None);
     let only_large = machine(1).huge_pages(2 * MIB, 0).huge_pages(GIB, 2).build().unwrap();
     assert_eq!(chosen(GIB, &only_large), Some(GIB));
+    assert_eq!(chosen(950 * MIB, &both), Some(GIB));
 }
 
 #[test]
