@@ -1,0 +1,153 @@
+//! The path of a miss.
+
+use std::iter;
+
+use numapool_balancer::Policy;
+use numapool_ids::{NodeRank, PageId, PartitionId, Slot};
+use numapool_sweep::{Effort, Source};
+use numapool_sync::atomic::Ordering::Relaxed;
+
+use crate::{Allocator, Cursor, Frames, Grant, Wish};
+
+impl Allocator {
+    /// Finds a frame for `page`. `None` means that every frame was busy when it was tried: every
+    /// frame of the pool, or of the chosen partition if the search of others is off.
+    #[inline]
+    pub fn allocate<F: Frames>(
+        &self,
+        cursor: &mut Cursor,
+        page: PageId,
+        wish: Wish,
+        frames: &mut F,
+    ) -> Option<Grant<F::Frame>> {
+        let is_return = self.returns.recognise(page, &self.partitions);
+        let chosen = self.choose(cursor, wish, is_return);
+        let mut miss = Miss { allocator: self, cursor, frames, is_return };
+        if !self.search() || self.partitions.len() == 1 {
+            return miss.search(iter::once(chosen));
+        }
+
+        let node = self.partitions[chosen.index()].node;
+        let (near, keeps_to_node) = match wish {
+            Wish::Balanced if self.policy() == Policy::Local => (node, true),
+            Wish::Balanced => (miss.cursor.node, false),
+            Wish::Node(_) => (node, true),
+            Wish::Spread => (node, false),
+        };
+        let nearest = self.geometry.nearest(near);
+        let (first, last) = nearest.split_at(if keeps_to_node { 1 } else { nearest.len() });
+        let others = self.partitions_on(first).filter(move |&id| id != chosen);
+        miss.search(iter::once(chosen).chain(others))
+            .or_else(|| miss.search(self.partitions_on(last)))
+    }
+
+    /// Takes back a frame that became empty.
+    pub fn release(&self, partition: PartitionId, slot: Slot) {
+        self.partitions[partition.index()].free.push(slot, |len| {
+            if len == 1 {
+                self.stocked.fetch_add(1, Relaxed);
+            }
+        });
+    }
+
+    /// Spends the weights that apply, and counts the request.
+    #[inline]
+    fn choose(&self, cursor: &mut Cursor, wish: Wish, is_return: bool) -> PartitionId {
+        let home = &self.partitions[cursor.home.index()];
+        let edition = self.steering.edition();
+        if cursor.edition != edition {
+            cursor.edition = edition;
+            cursor.new_pages.refresh();
+            cursor.returns.refresh();
+        }
+        let chosen = match wish {
+            _ if self.partitions.len() == 1 => cursor.home,
+            Wish::Balanced if is_return => cursor.returns.spend(&home.returns),
+            Wish::Balanced => cursor.new_pages.spend(&home.new_pages),
+            Wish::Spread => cursor.spread.spend(&self.spread),
+            Wish::Node(node) => {
+                let node = if node.index() < self.local.len() { node } else { cursor.node };
+                cursor.wished[node.index()].spend(&self.local[node.index()])
+            }
+        };
+        // A wish is demand on the memory that it names, whoever makes it.
+        let asker = if wish == Wish::Balanced { home } else { &self.partitions[chosen.index()] };
+        asker.count_request(is_return);
+        chosen
+    }
+
+    fn partitions_on(&self, nodes: &[NodeRank]) -> impl Iterator<Item = PartitionId> + Clone {
+        nodes.iter().flat_map(|&node| self.geometry.partitions_on(node)).copied()
+    }
+}
+
+/// One allocation under way.
+struct Miss<'a, F> {
+    allocator: &'a Allocator,
+    cursor: &'a mut Cursor,
+    frames: &'a mut F,
+    is_return: bool,
+}
+
+impl<F: Frames> Miss<'_, F> {
+    /// Tries `order` for an empty frame, then for an easy victim, then for any victim, and last
+    /// for a frame that was emptied meanwhile, which the sweeps saw as busy.
+    #[inline]
+    fn search(
+        &mut self,
+        order: impl Iterator<Item = PartitionId> + Clone,
+    ) -> Option<Grant<F::Frame>> {
+        self.take_empty(order.clone())
+            .or_else(|| order.clone().find_map(|id| self.evict(id, Effort::Quick)))
+            .or_else(|| order.clone().find_map(|id| self.evict(id, Effort::Thorough)))
+            .or_else(|| self.take_empty(order))
+    }
+
+    #[inline]
+    fn take_empty(
+        &mut self,
+        mut order: impl Iterator<Item = PartitionId>,
+    ) -> Option<Grant<F::Frame>> {
+        let Allocator { stocked, partitions, .. } = self.allocator;
+        if stocked.load(Relaxed) == 0 {
+            return None;
+        }
+        let note_if_last = |len| {
+            if len == 0 {
+                stocked.fetch_sub(1, Relaxed);
+            }
+        };
+        let (id, slot) =
+            order.find_map(|id| Some((id, partitions[id.index()].free.pop(note_if_last)?)))?;
+        let frame = self.frames.take_empty(id, slot);
+        let place = &mut self.cursor.places[id.index()];
+        partitions[id.index()].sweep.admit(place, slot, self.is_return);
+        Some(self.grant(id, frame, None, None))
+    }
+
+    #[inline]
+    fn evict(&mut self, id: PartitionId, effort: Effort) -> Option<Grant<F::Frame>> {
+        let sweep = &self.allocator.partitions[id.index()].sweep;
+        let place = &mut self.cursor.places[id.index()];
+        let visit = |slot, demand| self.frames.visit(id, slot, demand);
+        let victim = sweep.evict(place, self.is_return, effort, visit)?;
+        Some(self.grant(id, victim.frame, Some(victim.source), victim.evicted))
+    }
+
+    #[inline]
+    fn grant(
+        &self,
+        id: PartitionId,
+        frame: F::Frame,
+        source: Option<Source>,
+        evicted: Option<PageId>,
+    ) -> Grant<F::Frame> {
+        let partition = &self.allocator.partitions[id.index()];
+        let served = partition.count_served(source);
+        if let Some(page) = evicted {
+            self.allocator.returns.evicted(page, id, partition.frames, served);
+        }
+        let usage = self.allocator.replacement.first_usage();
+        Grant { frame, partition: id, usage, wake_writer: partition.rings_at(served) }
+    }
+}

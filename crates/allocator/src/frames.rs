@@ -1,0 +1,44 @@
+//! What passes between a cache and its allocator.
+
+use numapool_ids::{NodeRank, PartitionId, Slot};
+use numapool_sweep::{Demand, Verdict};
+
+/// A cache's frames, as the allocator sees them. It holds no lock during a call.
+pub trait Frames {
+    /// The proof that a frame belongs to the thread that allocates.
+    type Frame;
+
+    /// Claims a frame that was on a free list, and is now the caller's alone.
+    fn take_empty(&mut self, partition: PartitionId, slot: Slot) -> Self::Frame;
+
+    /// Applies `demand` to a frame, which may be empty or in use. It may block, and it may panic.
+    fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand)
+    -> Verdict<Self::Frame>;
+}
+
+/// Where a page should go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Wish {
+    /// Wherever the policy says.
+    #[default]
+    Balanced,
+    /// To this node even if others have empty frames, and to others only if all of it is busy.
+    /// A rank that the allocator does not know stands for the cursor's own.
+    Node(NodeRank),
+    /// Evenly over all nodes.
+    Spread,
+}
+
+/// A frame for a page.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Grant<T> {
+    /// What [`Frames`] gave for it.
+    pub frame: T,
+    /// Its partition.
+    pub partition: PartitionId,
+    /// The usage that the page starts at.
+    pub usage: u8,
+    /// Whether this allocation set off the partition's [alarm](crate::Allocator::set_alarm).
+    pub wake_writer: bool,
+}

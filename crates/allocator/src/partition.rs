@@ -1,0 +1,152 @@
+//! What the allocator keeps for one partition, on that partition's node.
+
+// Plain std atomics: these are statistics, and no protocol rests on them.
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+use numapool_arena::{Arena, OutOfRoom, Placed};
+use numapool_balancer::{Load, Row, Weights};
+use numapool_ids::NodeRank;
+use numapool_sweep::{FreeList, Source, Sweep};
+
+use crate::Settings;
+
+const NO_ALARM: u64 = u64::MAX;
+
+#[derive(Debug)]
+pub(crate) struct Partition {
+    pub(crate) node: NodeRank,
+    pub(crate) frames: u32,
+    pub(crate) sweep: Sweep,
+    pub(crate) new_pages: Row,
+    pub(crate) returns: Row,
+    pub(crate) free: CachePadded<FreeList>,
+    asked: CachePadded<Asked>,
+    given: CachePadded<Given>,
+}
+
+/// Written by the threads that are at home here.
+#[derive(Debug, Default)]
+struct Asked {
+    new_pages: AtomicU64,
+    returns: AtomicU64,
+}
+
+/// Written by the threads that take frames from here.
+#[derive(Debug, Default)]
+struct Given {
+    served: AtomicU64,
+    from_free_list: AtomicU64,
+    from_hand: AtomicU64,
+    regretted: AtomicU64,
+    alarm: AtomicU64,
+}
+
+/// A partition's counters. They only grow, except `empty` and `queue_len`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Tickets claimed from its hand, which points at slot `hand % frames`.
+    pub hand: u64,
+    /// Complete laps of the hand.
+    pub passes: u64,
+    /// Frames that the threads at home here asked for.
+    pub requested: u64,
+    /// Those of them that were for a page evicted not long ago.
+    pub returned: u64,
+    /// Frames that it gave, empty ones included.
+    pub served: u64,
+    /// Victims from the probation queue. While others allocate it may be a few too high.
+    pub from_queue: u64,
+    /// Victims of the hand.
+    pub from_hand: u64,
+    /// Its empty frames.
+    pub empty: u32,
+    /// The length of its probation queue.
+    pub queue_len: u32,
+}
+
+impl Partition {
+    pub(crate) fn place(
+        (node, frames): (NodeRank, u32),
+        settings: &Settings,
+        weights: &Weights,
+        arena: &Arena,
+    ) -> Result<Placed<Self>, OutOfRoom> {
+        arena.value(Self {
+            node,
+            frames,
+            new_pages: Row::new(weights, arena)?,
+            returns: Row::new(weights, arena)?,
+            free: FreeList::new(frames, arena)?.into(),
+            sweep: Sweep::new(frames, settings.replacement, settings.tick_batch, arena)?,
+            asked: CachePadded::default(),
+            given: Given { alarm: NO_ALARM.into(), ..Given::default() }.into(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn count_request(&self, is_return: bool) {
+        let counter = if is_return { &self.asked.returns } else { &self.asked.new_pages };
+        counter.fetch_add(1, Relaxed);
+    }
+
+    /// Counts a frame from `source`, or from the free list, and tells how many it has served.
+    #[inline]
+    pub(crate) fn count_served(&self, source: Option<Source>) -> u64 {
+        let served = self.given.served.fetch_add(1, Relaxed) + 1;
+        // The commonest source is what remains, which saves it an atomic addition.
+        match source {
+            Some(Source::Queue) => 0,
+            Some(Source::Hand) => self.given.from_hand.fetch_add(1, Relaxed),
+            None => self.given.from_free_list.fetch_add(1, Relaxed),
+        };
+        served
+    }
+
+    pub(crate) fn count_regret(&self) {
+        self.given.regretted.fetch_add(1, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn served(&self) -> u64 {
+        self.given.served.load(Relaxed)
+    }
+
+    pub(crate) fn set_alarm(&self, served: u64) {
+        self.given.alarm.store(served, Relaxed);
+    }
+
+    /// Whether `served` sets off the alarm. One caller hears it.
+    #[inline]
+    pub(crate) fn rings_at(&self, served: u64) -> bool {
+        let alarm = self.given.alarm.load(Relaxed);
+        served >= alarm
+            && self.given.alarm.compare_exchange(alarm, NO_ALARM, Relaxed, Relaxed).is_ok()
+    }
+
+    /// The load since the start.
+    pub(crate) fn load(&self) -> Load {
+        let returned = self.asked.returns.load(Relaxed);
+        Load::new(self.asked.new_pages.load(Relaxed) + returned)
+            .with_returns(returned, self.given.regretted.load(Relaxed))
+    }
+
+    pub(crate) fn counters(&self) -> Counters {
+        let (hand, load) = (self.sweep.hand().tickets(), self.load());
+        let from_hand = self.given.from_hand.load(Relaxed);
+        let from_free_list = self.given.from_free_list.load(Relaxed);
+        let served = self.served();
+        Counters {
+            hand,
+            passes: self.sweep.hand().passes_at(hand),
+            requested: load.requested,
+            returned: load.returned,
+            served,
+            from_queue: served.saturating_sub(from_hand + from_free_list),
+            from_hand,
+            empty: self.free.len(),
+            queue_len: self.sweep.queue_len(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! From round to round.
+
+use numapool_ids::NodeRank;
+
+use crate::adaptive::Prices;
+use crate::by_requests::Routes;
+use crate::shares::Shares;
+use crate::{Geometry, Load, Policy, Weights};
+
+/// Turns each round's [`Load`]s into weights. It balances between nodes; the partitions of one
+/// node always share its part by their sizes.
+#[derive(Clone, Debug)]
+pub struct Balancer {
+    geometry: Geometry,
+    policy: Policy,
+    routes: Routes,
+    prices: Prices,
+    shares: Shares,
+}
+
+impl Balancer {
+    /// A balancer whose weights all start at home.
+    pub fn new(geometry: Geometry, policy: Policy) -> Self {
+        let (routes, prices) = (Routes::new(&geometry), Prices::new(&geometry));
+        Self { shares: Shares::local(&geometry), geometry, policy, routes, prices }
+    }
+
+    /// Changes the policy. A new policy starts with all weights at home.
+    pub fn set_policy(&mut self, policy: Policy) {
+        if policy != self.policy {
+            self.policy = policy;
+            self.prices = Prices::new(&self.geometry);
+            self.shares = Shares::local(&self.geometry);
+        }
+    }
+
+    /// Moves the weights towards what `loads`, one for each node, call for.
+    ///
+    /// # Panics
+    /// If there is not one load for each node.
+    pub fn round(&mut self, loads: &[Load]) {
+        assert_eq!(loads.len(), self.geometry.nodes().len(), "one load for each node");
+        let target = match self.policy {
+            Policy::Local => None,
+            Policy::Adaptive => Some(self.prices.target(&self.geometry, loads)),
+            Policy::Proportional | Policy::Threshold => {
+                self.routes.target(&self.geometry, self.policy, loads)
+            }
+        };
+        if let Some(target) = target {
+            self.shares.approach(&target);
+        }
+    }
+
+    /// Where `node`'s threads put a page that is seen for the first time.
+    pub fn for_new_pages(&self, node: NodeRank) -> Weights {
+        match self.policy {
+            Policy::Adaptive => self.geometry.local(node),
+            _ => self.for_returns(node),
+        }
+    }
+
+    /// Where they put a page that was evicted not long ago.
+    pub fn for_returns(&self, node: NodeRank) -> Weights {
+        let row = self.shares.row(node);
+        self.geometry.weights(|to| row[to.index()].into())
+    }
+}

@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod adaptive;
+mod balancer;
+mod by_requests;
+mod geometry;
+mod load;
+mod policy;
+mod shares;
+mod spending;
+mod weights;
+
+pub use balancer::Balancer;
+pub use geometry::{Geometry, GeometryError};
+pub use load::Load;
+pub use policy::{Policy, UnknownPolicy};
+pub use spending::{Budget, Row};
+pub use weights::Weights;

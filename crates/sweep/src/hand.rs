@@ -1,0 +1,63 @@
+//! A clock hand that many threads advance.
+
+use crossbeam_utils::CachePadded;
+use numapool_ids::Slot;
+use numapool_sync::atomic::{AtomicU64, Ordering};
+
+/// A counter of tickets, on a cache line of its own. Ticket `t` looks at slot `t % frames`.
+///
+/// The counter has 64 bits and is never folded back, so passes need no second word and no lock.
+/// At a ticket a nanosecond it overflows after five centuries, and then starts again at slot 0.
+#[derive(Debug)]
+pub struct Hand {
+    tickets: CachePadded<AtomicU64>,
+    frames: u32,
+    batch: u32,
+}
+
+/// The tickets of one hand that a thread has claimed and not yet spent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ticks {
+    slot: u32,
+    left: u32,
+}
+
+impl Hand {
+    /// A hand over `frames` slots whose tickets are claimed `batch` at a time, from `first` on.
+    ///
+    /// # Panics
+    /// If `frames` or `batch` is zero.
+    pub fn new(frames: u32, batch: u32, first: u64) -> Self {
+        assert!(frames > 0 && batch > 0, "a hand needs a frame and a ticket");
+        Self { tickets: CachePadded::new(AtomicU64::new(first)), frames, batch }
+    }
+
+    /// Spends one ticket, and claims a batch first if `ticks` has none.
+    #[inline]
+    pub fn next(&self, ticks: &mut Ticks) -> Slot {
+        if ticks.left == 0 {
+            let first = self.tickets.fetch_add(self.batch.into(), Ordering::Relaxed);
+            *ticks = Ticks { slot: self.slot_of(first).get(), left: self.batch };
+        }
+        let slot = ticks.slot;
+        ticks.left -= 1;
+        ticks.slot = if slot + 1 < self.frames { slot + 1 } else { 0 };
+        Slot::new(slot)
+    }
+
+    /// The first ticket that nobody has claimed.
+    pub fn tickets(&self) -> u64 {
+        self.tickets.load(Ordering::Relaxed)
+    }
+
+    /// The complete laps that `tickets` tickets make.
+    pub fn passes_at(&self, tickets: u64) -> u64 {
+        tickets / u64::from(self.frames)
+    }
+
+    /// The slot that `ticket` looks at.
+    #[inline]
+    pub fn slot_of(&self, ticket: u64) -> Slot {
+        Slot::new((ticket % u64::from(self.frames)) as u32)
+    }
+}

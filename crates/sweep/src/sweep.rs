@@ -1,0 +1,187 @@
+//! The search for a victim within one partition.
+
+use numapool_arena::{Arena, OutOfRoom};
+use numapool_ids::Slot;
+
+use crate::hand::{Hand, Ticks};
+use crate::queue::Queue;
+use crate::{Demand, Replacement, Source, Verdict, Victim};
+
+/// Frames that a quick search passes over, busy or queued, before it gives up.
+const PATIENCE: u32 = 128;
+/// Pages that one search spares under `probation`. It takes the next whatever its usage.
+const MERCY: u64 = 64;
+/// The hand ages one frame for every so many victims that the queue supplies.
+const AGING_PERIOD: u8 = 16;
+/// The highest usage at which a page fails its probation.
+const UNPROVEN: u8 = 0;
+
+/// How hard to search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// Give up on a long run of busy frames, since another partition may have none.
+    Quick,
+    /// Give up only after every frame was found busy, wherever other threads moved the hand.
+    Thorough,
+}
+
+/// One thread's place in one [`Sweep`]: the ticks that it has claimed there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    hand: Ticks,
+    queue: Ticks,
+    since_aging: u8,
+}
+
+/// The replacement state of one partition. It takes no lock, and a visit may block or panic.
+#[derive(Debug)]
+pub struct Sweep {
+    hand: Hand,
+    queue: Option<Queue>,
+    frames: u32,
+    /// Pages that one search spares.
+    mercy: u64,
+}
+
+impl Sweep {
+    /// What each frame takes from the arena, at most.
+    pub const BYTES_PER_FRAME: usize = Queue::BYTES_PER_FRAME;
+
+    /// A sweep over `frames` slots. Threads claim up to `batch` ticks at a time: fewer in a small
+    /// partition, where unspent ticks would hide a large part of it.
+    ///
+    /// # Panics
+    /// If `frames` is zero.
+    pub fn new(
+        frames: u32,
+        replacement: Replacement,
+        batch: u32,
+        arena: &Arena,
+    ) -> Result<Self, OutOfRoom> {
+        let hand = Hand::new(frames, batch.min(frames / 16).max(1), 0);
+        // Alone, a thread has brought every usage to 0 by then.
+        let laps = u64::from(frames) * u64::from(replacement.usage_cap());
+        let (queue, mercy) = match replacement {
+            Replacement::Clock => (None, laps),
+            Replacement::Probation => (Some(Queue::new(frames, batch, arena)?), laps.min(MERCY)),
+        };
+        Ok(Self { hand, queue, frames, mercy })
+    }
+
+    /// The clock hand.
+    pub fn hand(&self) -> &Hand {
+        &self.hand
+    }
+
+    /// The length of the probation queue; 0 under `clock`.
+    pub fn queue_len(&self) -> u32 {
+        self.queue.as_ref().map_or(0, Queue::len)
+    }
+
+    /// The queued slots from the oldest on, each with the highest usage at which it would be taken.
+    pub fn upcoming(&self) -> impl Iterator<Item = (Slot, u8)> {
+        self.queue.iter().flat_map(Queue::iter).map(|slot| (slot, UNPROVEN))
+    }
+
+    /// Notes that an empty frame is getting a page. A `proven` page skips probation.
+    pub fn admit(&self, place: &mut Place, slot: Slot, proven: bool) {
+        if let Some(queue) = &self.queue
+            && !proven
+        {
+            queue.replace(queue.oldest(&mut place.queue), slot);
+        }
+    }
+
+    /// Finds a frame for a page by showing slots to `visit`. A `proven` page skips probation.
+    #[inline]
+    pub fn evict<T>(
+        &self,
+        place: &mut Place,
+        proven: bool,
+        effort: Effort,
+        mut visit: impl FnMut(Slot, Demand) -> Verdict<T>,
+    ) -> Option<Victim<T>> {
+        let Some(queue) = self.queue.as_ref().filter(|_| !proven) else {
+            return self.search(place, effort, &mut visit).map(|(_, victim)| victim);
+        };
+        if place.since_aging >= AGING_PERIOD {
+            self.age(queue, place, &mut visit);
+        }
+        let cell = queue.oldest(&mut place.queue);
+        if let Some(slot) = queue.occupant(cell)
+            && let Verdict::Taken { frame, evicted } = visit(slot, Demand::UsedAtMost(UNPROVEN))
+        {
+            place.since_aging += 1;
+            return Some(Victim { frame, evicted, source: Source::Queue });
+        }
+        // The oldest page was used again or is in use now: it stays, and gives up its cell.
+        let (slot, victim) = self.search(place, effort, &mut visit)?;
+        queue.replace(cell, slot);
+        Some(victim)
+    }
+
+    /// Keeps usage counts recent while the queue supplies every victim.
+    fn age<T>(
+        &self,
+        queue: &Queue,
+        place: &mut Place,
+        visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
+    ) {
+        place.since_aging = 0;
+        let slot = self.hand.next(&mut place.hand);
+        if !queue.holds(slot) {
+            let _never_taken = visit(slot, Demand::AgeOnly);
+        }
+    }
+
+    fn search<T>(
+        &self,
+        place: &mut Place,
+        effort: Effort,
+        visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
+    ) -> Option<(Slot, Victim<T>)> {
+        match effort {
+            Effort::Quick => self.turn(place, self.frames.min(PATIENCE), visit),
+            Effort::Thorough => self.turn(place, self.frames, visit).or_else(|| self.comb(visit)),
+        }
+    }
+
+    /// Moves the hand until it takes a frame, or passes over `patience` of them in a row.
+    fn turn<T>(
+        &self,
+        place: &mut Place,
+        patience: u32,
+        visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
+    ) -> Option<(Slot, Victim<T>)> {
+        let (mut spared, mut passed) = (0, 0);
+        while passed < patience {
+            let slot = self.hand.next(&mut place.hand);
+            if self.queue.as_ref().is_some_and(|queue| queue.holds(slot)) {
+                passed += 1;
+                continue;
+            }
+            match visit(slot, if spared < self.mercy { Demand::Age } else { Demand::Any }) {
+                Verdict::Busy => passed += 1,
+                Verdict::Spared => (spared, passed) = (spared + 1, 0),
+                Verdict::Taken { frame, evicted } => {
+                    return Some((slot, Victim { frame, evicted, source: Source::Hand }));
+                }
+            }
+        }
+        None
+    }
+
+    /// Tries every slot once, without the shared hand.
+    #[cold]
+    fn comb<T>(
+        &self,
+        visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
+    ) -> Option<(Slot, Victim<T>)> {
+        (0..self.frames).map(Slot::new).find_map(|slot| match visit(slot, Demand::Any) {
+            Verdict::Taken { frame, evicted } => {
+                Some((slot, Victim { frame, evicted, source: Source::Hand }))
+            }
+            Verdict::Busy | Verdict::Spared => None,
+        })
+    }
+}
