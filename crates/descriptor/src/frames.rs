@@ -22,20 +22,13 @@ const MAX_ALIGNMENT: usize = 4096;
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     page_size: usize,
-    usage_cap: u8,
     bias_after: Option<u8>,
 }
 
 impl Settings {
-    /// Frames of `page_size` bytes, with usage up to 5 and reader bias.
+    /// Frames of `page_size` bytes, with reader bias.
     pub fn new(page_size: usize) -> Self {
-        Self { page_size, usage_cap: 5, bias_after: Some(240) }
-    }
-
-    /// The highest usage, from 1 to 7.
-    #[must_use]
-    pub fn usage_cap(self, cap: u8) -> Self {
-        Self { usage_cap: cap.clamp(1, 7), ..self }
+        Self { page_size, bias_after: Some(240) }
     }
 
     /// How many reads in a row, at full usage, make a frame reader-biased: at most 240, or `None`
@@ -95,7 +88,7 @@ impl Frames {
     /// All pages are taken before any descriptor, so that they pack without gaps. They are
     /// aligned to their size, up to 4 KiB.
     pub fn new(settings: Settings, partitions: &[(Arena, u32)]) -> Result<Self, FramesError> {
-        let Settings { page_size, usage_cap, bias_after } = settings;
+        let Settings { page_size, bias_after } = settings;
         if !page_size.is_power_of_two() {
             return Err(FramesError::PageSize(page_size));
         }
@@ -122,10 +115,17 @@ impl Frames {
             slot_bits,
             slot_mask: (1 << slot_bits) - 1,
             page_size,
-            scale: HeatScale { usage_cap, bias_at: bias_after.map(|reads| usage_cap + reads) },
+            scale: HeatScale::new(5, bias_after),
             readers: Arc::default(),
             parking: Parking::new(),
         })
+    }
+
+    /// Sets the highest usage, from 1 to 7, in place of 5.
+    #[must_use]
+    pub fn with_usage_cap(self, cap: u8) -> Self {
+        let bias_after = self.scale.bias_at.map(|heat| heat - self.scale.usage_cap);
+        Self { scale: HeatScale::new(cap.clamp(1, 7), bias_after), ..self }
     }
 
     /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at

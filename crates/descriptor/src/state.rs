@@ -87,6 +87,12 @@ pub(crate) struct HeatScale {
     pub(crate) bias_at: Option<u8>,
 }
 
+impl HeatScale {
+    pub(crate) fn new(usage_cap: u8, bias_after: Option<u8>) -> Self {
+        Self { usage_cap, bias_at: bias_after.map(|reads| usage_cap + reads) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct State(pub(crate) u64);
 
