@@ -1,0 +1,88 @@
+//! Counting what workers do.
+
+use std::ops::{Add, Index, Sub};
+// Plain std atomics: these are statistics, and no protocol rests on them.
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Something that workers count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Counter {
+    /// Pages that were found in the pool.
+    Hits,
+    /// Pages that had to be given a frame.
+    Misses,
+    /// Those of them that a stream or a prefetch asked for.
+    ReadAhead,
+    /// Frames allocated on the worker's own node.
+    LocalAllocations,
+    /// Frames allocated on another node.
+    RemoteAllocations,
+    /// Frames that a ring used again.
+    RingReuses,
+    /// Pages written by a thread that needed their frame.
+    ForegroundWrites,
+    /// Pages written by a background writer.
+    WriterWrites,
+    /// Pages written by a checkpoint or a close.
+    CheckpointWrites,
+    /// Writes to a store, each of one or more adjacent pages.
+    WriteCalls,
+    /// Syncs of a store.
+    Syncs,
+    /// Waits for a latch.
+    LatchWaits,
+    /// Waits for the log.
+    LogWaits,
+}
+
+const COUNTERS: usize = Counter::LogWaits as usize + 1;
+
+/// One worker's counters. Only it writes them.
+#[derive(Debug, Default)]
+pub(crate) struct Counters([AtomicU64; COUNTERS]);
+
+impl Counters {
+    #[inline]
+    pub(crate) fn add(&self, counter: Counter, amount: u64) {
+        let cell = &self.0[counter as usize];
+        cell.store(cell.load(Relaxed).wrapping_add(amount), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, counter: Counter) -> u64 {
+        self.0[counter as usize].load(Relaxed)
+    }
+
+    pub(crate) fn read(&self) -> Counts {
+        Counts(std::array::from_fn(|index| self.0[index].load(Relaxed)))
+    }
+}
+
+/// A value for each [`Counter`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts([u64; COUNTERS]);
+
+impl Index<Counter> for Counts {
+    type Output = u64;
+
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.0[counter as usize]
+    }
+}
+
+impl Add for Counts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index].wrapping_add(other.0[index])))
+    }
+}
+
+impl Sub for Counts {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index].saturating_sub(earlier.0[index])))
+    }
+}

@@ -1,0 +1,184 @@
+//! The one error type.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use numapool_store::BoxError;
+
+use crate::census::Shortage;
+
+/// The result of a call on a pool.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for a program to match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting or an argument is not acceptable.
+    Config,
+    /// Memory could not be had, or not where it was asked for.
+    Memory,
+    /// A stated limit would be passed.
+    Limit,
+    /// The page is past the end of its file.
+    PastEnd,
+    /// The file is shorter than the pool left it: something else cut it.
+    CutShort,
+    /// Every frame is in use.
+    PoolFull,
+    /// A store or the operating system reported a failure.
+    Io,
+    /// A sync failed. This is final until the file is closed and opened again.
+    SyncFailed,
+    /// A page failed its checksum, or its codec refused it.
+    Corrupt,
+    /// The log could not be made durable, so a page was not written.
+    Log,
+    /// A thread panicked while it was changing the page.
+    Poisoned,
+    /// Others held a page for longer than the pool waits.
+    Timeout,
+    /// The calling thread holds a latch on the page, and would wait for itself.
+    Deadlock,
+    /// The file or the pool is closed.
+    Closed,
+    /// Another pool or process has the file open.
+    Locked,
+    /// The file was opened for reading only.
+    ReadOnly,
+}
+
+/// A failure, with the file and the page that it concerns.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    file: Option<PathBuf>,
+    page: Option<u64>,
+    message: String,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error that says `message`.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            file: None,
+            page: None,
+            message: message.into(),
+            cause: None,
+        }))
+    }
+
+    /// Adds the underlying error.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl Into<BoxError>) -> Self {
+        self.0.cause = Some(cause.into().into());
+        self
+    }
+
+    /// Adds the file that it concerns.
+    #[must_use]
+    pub fn in_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.0.file = Some(file.into());
+        self
+    }
+
+    /// Adds the page that it concerns.
+    #[must_use]
+    pub fn at_page(mut self, page: u64) -> Self {
+        self.0.page = Some(page);
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file that it concerns, by the name under which it was opened.
+    pub fn file(&self) -> Option<&Path> {
+        self.0.file.as_deref()
+    }
+
+    /// The page that it concerns.
+    pub fn page(&self) -> Option<u64> {
+        self.0.page
+    }
+
+    /// The store's or the operating system's error, if that is the cause.
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.0.cause.as_deref()?.downcast_ref()
+    }
+
+    /// What held the frames, if the pool was full.
+    pub fn shortage(&self) -> Option<&Shortage> {
+        self.0.cause.as_deref()?.downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { file, page, message, cause, .. } = &*self.0;
+        // Quoting keeps a name's control characters out of terminals and logs.
+        match (file, page) {
+            (Some(file), Some(page)) => write!(f, "{file:?}, page {page}: ")?,
+            (Some(file), None) => write!(f, "{file:?}: ")?,
+            (None, Some(page)) => write!(f, "page {page}: ")?,
+            (None, None) => {}
+        }
+        f.write_str(message)?;
+        cause.iter().try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.cause.as_deref()?)
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::Config | ErrorKind::Limit => io::ErrorKind::InvalidInput,
+            ErrorKind::Memory | ErrorKind::PoolFull => io::ErrorKind::OutOfMemory,
+            ErrorKind::PastEnd | ErrorKind::CutShort => io::ErrorKind::UnexpectedEof,
+            ErrorKind::Corrupt | ErrorKind::Poisoned => io::ErrorKind::InvalidData,
+            ErrorKind::Timeout => io::ErrorKind::TimedOut,
+            ErrorKind::Deadlock => io::ErrorKind::Deadlock,
+            ErrorKind::Locked => io::ErrorKind::ResourceBusy,
+            ErrorKind::ReadOnly => io::ErrorKind::PermissionDenied,
+            _ => error.io_error().map_or(io::ErrorKind::Other, io::Error::kind),
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// Runs the user's store, codec or log. Its panic becomes an error, so that it neither strands a
+/// frame nor poisons the pages that the calling thread happens to hold.
+pub(crate) fn foreign<T, E: From<io::Error>>(call: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(panicked(&*panic).into()))
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> io::Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    io::Error::other(format!("it panicked: {}", text.unwrap_or("no message")))
+}
+
+static_assertions::assert_impl_all!(Error: Send, Sync);
+static_assertions::assert_eq_size!(Error, usize);

@@ -1,0 +1,266 @@
+//! An open file: its state, and the handle through which it is used.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use numapool_descriptor::Refusal;
+use numapool_ids::{FileId, NodeRank, PageId};
+use numapool_store::{Codec, Store};
+use numapool_sync::Mutex;
+use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use crate::affinity::Users;
+use crate::durability::{Durability, uninterrupted};
+use crate::error::foreign;
+use crate::registry::Lease;
+use crate::{Affinity, Cache, Error, ErrorKind, Result};
+
+/// How a cache treats one file.
+#[derive(Clone, Default)]
+pub struct FileSettings {
+    codec: Option<Arc<dyn Codec>>,
+    affinity: Affinity,
+    read_only: bool,
+}
+
+impl FileSettings {
+    /// Checks each page after it is read, and prepares a copy of it before it is written.
+    #[must_use]
+    pub fn codec(self, codec: Arc<dyn Codec>) -> Self {
+        Self { codec: Some(codec), ..self }
+    }
+
+    /// Where its pages should go.
+    #[must_use]
+    pub fn affinity(self, affinity: Affinity) -> Self {
+        Self { affinity, ..self }
+    }
+
+    /// Refuses every change.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+}
+
+impl fmt::Debug for FileSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("FileSettings");
+        fields
+            .field("affinity", &self.affinity)
+            .field("read_only", &self.read_only)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) struct FileState {
+    pub(crate) id: FileId,
+    pub(crate) name: PathBuf,
+    pub(crate) store: Box<dyn Store>,
+    pub(crate) codec: Option<Arc<dyn Codec>>,
+    pub(crate) affinity: Affinity,
+    pub(crate) read_only: bool,
+    pub(crate) pages: AtomicU64,
+    /// Pages from here on are not loaded. It is below `pages` during a truncation or a close.
+    pub(crate) limit: AtomicU64,
+    /// Set from the start of a close, and cleared if that fails.
+    pub(crate) closing: AtomicBool,
+    /// How long the store should be. Only a trailing partial page makes it less than `pages`.
+    pub(crate) stored_bytes: AtomicU64,
+    /// Held while the size changes or the file closes.
+    pub(crate) resizing: Mutex<()>,
+    pub(crate) durability: Durability,
+    pub(crate) users: Users,
+    /// A stale handle finds no page, because its id is not reused while the handle lives.
+    _lease: Lease,
+}
+
+impl FileState {
+    /// The id of a page that may be loaded.
+    #[inline]
+    pub(crate) fn admit(&self, number: u64) -> Result<PageId> {
+        let limit = self.limit.load(Ordering::SeqCst);
+        PageId::new(self.id, number)
+            .filter(|_| number < limit)
+            .ok_or_else(|| self.not_admitted(number, limit))
+    }
+
+    #[cold]
+    fn not_admitted(&self, number: u64, limit: u64) -> Error {
+        let past_end = || self.error(ErrorKind::PastEnd, format!("past the end of {limit} pages"));
+        self.check_open().err().unwrap_or_else(past_end).at_page(number)
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        match self.closing.load(Ordering::SeqCst) {
+            true => Err(self.error(ErrorKind::Closed, "the file is closed")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match self.read_only {
+            true => Err(self.error(ErrorKind::ReadOnly, "the file is open for reading only")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error::new(kind, message).in_file(&self.name)
+    }
+
+    pub(crate) fn refused(&self, refusal: Refusal, number: u64) -> Error {
+        let (kind, message) = match refusal {
+            Refusal::HeldByCaller => (
+                ErrorKind::Deadlock,
+                "this thread holds a guard on the page, and would wait for itself",
+            ),
+            Refusal::Poisoned => (
+                ErrorKind::Poisoned,
+                "a thread panicked while changing the page; overwrite or discard it",
+            ),
+            Refusal::Crowded => {
+                (ErrorKind::Limit, "the page has as many guards or pins as can be counted")
+            }
+            _ => (ErrorKind::Timeout, "gave up waiting for others to release the page"),
+        };
+        self.error(kind, message).at_page(number)
+    }
+
+    pub(crate) fn cut_short(&self, found: u64) -> Error {
+        let expected = self.stored_bytes.load(Ordering::Acquire);
+        let message = format!(
+            "the file was cut short from outside: it has at most {found} bytes of {expected}"
+        );
+        self.error(ErrorKind::CutShort, message)
+    }
+}
+
+/// A file that is open in a cache. Clones are the same file.
+///
+/// Calls take the calling thread's [`Worker`](crate::Worker) of the same cache.
+#[derive(Clone)]
+pub struct File {
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) state: Arc<FileState>,
+    // Copies of what a hit needs.
+    pub(crate) id: FileId,
+    pub(crate) page_len: usize,
+}
+
+impl Cache {
+    /// Puts the cache in front of `store`, which nothing else may change from now on. `name` is
+    /// for errors and statistics. The file stays open until it or the cache is closed.
+    pub fn open(
+        self: &Arc<Self>,
+        name: impl Into<PathBuf>,
+        store: impl Store,
+        settings: FileSettings,
+    ) -> Result<File> {
+        let (name, FileSettings { codec, affinity, read_only }) = (name.into(), settings);
+        let refuse = |kind, message: &str| Error::new(kind, message).in_file(&name);
+        if codec.as_ref().is_some_and(|codec| codec.reserved() >= self.page_size()) {
+            return Err(refuse(ErrorKind::Config, "the codec reserves the whole page"));
+        }
+        let bytes = foreign(|| uninterrupted(|| store.size())).map_err(|cause| {
+            self.count_error(refuse(ErrorKind::Io, "cannot learn the size").caused_by(cause))
+        })?;
+        let pages = bytes.div_ceil(self.page_size() as u64);
+        if pages > PageId::PAGES_PER_FILE {
+            return Err(refuse(ErrorKind::Limit, "a file has at most 2^40 pages"));
+        }
+        let lease = self.files.lease().map_err(|error| error.in_file(&name))?;
+        let state = Arc::new(FileState {
+            id: lease.id(),
+            name,
+            store: Box::new(store),
+            codec,
+            affinity,
+            read_only,
+            pages: AtomicU64::new(pages),
+            limit: AtomicU64::new(pages),
+            closing: AtomicBool::new(false),
+            stored_bytes: AtomicU64::new(bytes),
+            resizing: Mutex::default(),
+            durability: Durability::new(read_only),
+            users: Users::default(),
+            _lease: lease,
+        });
+        self.files.insert(&state)?;
+        Ok(self.handle(state))
+    }
+
+    /// The files that are open.
+    pub fn files(self: &Arc<Self>) -> Vec<File> {
+        self.files.open_files().into_iter().map(|state| self.handle(state)).collect()
+    }
+
+    fn handle(self: &Arc<Self>, state: Arc<FileState>) -> File {
+        let reserved = state.codec.as_ref().map_or(0, |codec| codec.reserved());
+        File {
+            cache: self.clone(),
+            id: state.id,
+            page_len: self.page_size().saturating_sub(reserved),
+            state,
+        }
+    }
+}
+
+impl File {
+    /// The name under which it was opened.
+    pub fn name(&self) -> &Path {
+        &self.state.name
+    }
+
+    /// The number of pages.
+    pub fn pages(&self) -> u64 {
+        self.state.pages.load(Ordering::Acquire)
+    }
+
+    /// The length of a guard: the page size, less what the codec reserves.
+    #[inline]
+    pub fn page_len(&self) -> usize {
+        self.page_len
+    }
+
+    /// Whether it is closed for good. A close that is running is waited for.
+    pub fn is_closed(&self) -> bool {
+        self.state.check_open().is_err() && {
+            let _settled = self.state.resizing.lock();
+            self.state.check_open().is_err()
+        }
+    }
+
+    /// How many of its pages each node has a frame for, by rank.
+    pub fn resident_by_node(&self) -> Vec<u64> {
+        let mut counts = vec![0; self.cache.workers.nodes()];
+        for (partition, frames) in
+            self.cache.partitions.iter().zip(self.cache.frame_counts(self.id))
+        {
+            counts[partition.node.index()] += frames as u64;
+        }
+        counts
+    }
+
+    /// The numbers of its pages that are in the cache, in order.
+    pub fn resident_pages(&self) -> Vec<u64> {
+        let mut numbers: Vec<_> =
+            self.cache.pages_of(self.id).iter().map(|(page, _)| page.number()).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+
+    /// The node whose memory held the page a moment ago, if any did. This is not a use of it.
+    pub fn node_of(&self, number: u64) -> Option<NodeRank> {
+        let frame = self.cache.find_surely(PageId::new(self.id, number)?)?;
+        Some(self.cache.partition_of(frame).node)
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "File({:?}, {} pages)", self.name(), self.pages())
+    }
+}

@@ -1,0 +1,77 @@
+//! Taking pages out of the pool, for a discard, a truncation or a close.
+//!
+//! Clean pages go at once, as nothing is lost with them. Dirty ones are only latched, so that the
+//! caller can still turn back.
+
+use numapool_descriptor::{Company, Frame, Refusal, Touch, WriteLatch};
+use numapool_ids::PageId;
+use numapool_sync::Deadline;
+use numapool_sync::atomic::{Ordering, fence};
+
+use crate::file::FileState;
+use crate::{Cache, Result, Worker};
+
+/// Dirty pages, each latched with no pin and no write in flight.
+pub(crate) type Seized<'c> = Vec<(PageId, WriteLatch<'c>)>;
+
+impl Cache {
+    /// Stops loads of `file` from page `from` on, and seizes those pages. The caller holds
+    /// `resizing`, and restores the limit if it turns back.
+    pub(crate) fn seize_from(
+        &self,
+        worker: &Worker,
+        file: &FileState,
+        from: u64,
+    ) -> Result<Seized<'_>> {
+        file.limit.store(from, Ordering::SeqCst);
+        fence(Ordering::SeqCst);
+        let end = file.pages.load(Ordering::Acquire);
+        let resident: usize = self.frame_counts(file.id).sum();
+        let pages = if end - from < resident as u64 {
+            let ids = (from..end).filter_map(|number| PageId::new(file.id, number));
+            ids.filter_map(|page| Some((page, self.find_surely(page)?))).collect()
+        } else {
+            self.pages_of(file.id).into_iter().filter(|(page, _)| page.number() >= from).collect()
+        };
+        self.seize(worker, file, pages)
+    }
+
+    pub(crate) fn seize<'c>(
+        &'c self,
+        worker: &Worker,
+        file: &FileState,
+        mut pages: Vec<(PageId, Frame<'c>)>,
+    ) -> Result<Seized<'c>> {
+        let (mut seized, deadline) = (Seized::new(), self.deadline());
+        while let Some((page, frame)) = pages.pop() {
+            let latch = |by| frame.write(worker.reader(), page, Touch::None, Company::Nobody, by);
+            let outcome = match latch(Deadline::NOW) {
+                Err(Refusal::Busy) if !deadline.has_passed() => {
+                    // Whoever holds this page may be waiting for one of ours.
+                    pages.extend(seized.drain(..).map(|(page, latch)| (page, latch.frame())));
+                    latch(deadline)
+                }
+                outcome => outcome,
+            };
+            match outcome {
+                Ok(latch) if latch.found_clean() => self.discard(latch),
+                Ok(latch) => seized.push((page, latch)),
+                Err(Refusal::Gone) => {}
+                Err(refusal) => return Err(file.refused(refusal, page.number())),
+            }
+        }
+        Ok(seized)
+    }
+
+    /// Forgets a seized page, with its changes.
+    pub(crate) fn discard(&self, latch: WriteLatch<'_>) {
+        let frame = latch.frame();
+        if !latch.found_clean() {
+            self.partition_of(frame).dirty.remove(frame.place().1);
+        }
+        self.disown(frame);
+        if let Some(vacant) = latch.discard() {
+            self.release(vacant);
+        }
+    }
+}

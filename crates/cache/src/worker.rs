@@ -1,0 +1,209 @@
+//! Each thread's record, in groups on its own node.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+use numapool_allocator::Cursor;
+use numapool_arena::{Arena, OutOfRoom, Placed, Shared};
+use numapool_descriptor::Reader;
+use numapool_ids::NodeRank;
+use numapool_sync::Mutex;
+
+use crate::cache::out_of_room;
+use crate::counters::Counters;
+use crate::staging::Staging;
+use crate::{Cache, Counter, Counts, Error, ErrorKind, Result};
+
+/// A node's records are mapped so many at a time, and each time twice as many.
+const FIRST_RECORDS: usize = 16;
+
+const RECORD_BYTES: usize = Arena::room_for::<CachePadded<Record>>(1)
+    + Arena::room_for::<CachePadded<Counters>>(1)
+    + Reader::BYTES;
+
+struct Record {
+    reader: Reader,
+    counters: Shared<CachePadded<Counters>>,
+    /// Where it allocates: where it lives, unless its thread has moved.
+    node: Cell<NodeRank>,
+    /// Taken out while in use, as a store or a log may call back into the cache.
+    cursor: Cell<Option<Cursor>>,
+    staging: Cell<Staging>,
+}
+
+#[derive(Default)]
+struct Group {
+    idle: Vec<Placed<CachePadded<Record>>>,
+    /// Of every record, idle or not.
+    counters: Vec<Shared<CachePadded<Counters>>>,
+    /// Where the next records go, and how many more fit there.
+    room: Option<(Arena, usize)>,
+}
+
+pub(crate) struct Workers(Box<[Arc<Mutex<Group>>]>);
+
+impl Workers {
+    pub(crate) fn new(nodes: usize) -> Self {
+        Self((0..nodes).map(|_| Arc::default()).collect())
+    }
+
+    pub(crate) fn nodes(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// One thread's record: its reader slots, counters, node and allocation budget.
+///
+/// Dropped, it is kept for the next thread on that node. It may outlive its cache.
+pub struct Worker {
+    /// `None` only while it is dropped.
+    record: Option<Placed<CachePadded<Record>>>,
+    group: Weak<Mutex<Group>>,
+}
+
+/// The workers of one node.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct WorkerGroup {
+    /// Their node.
+    pub node: NodeRank,
+    /// The records that a thread has now.
+    pub active: usize,
+    /// Those and the ones that wait to be reused.
+    pub records: usize,
+    /// What they and the threads before them have counted.
+    pub counts: Counts,
+}
+
+impl Cache {
+    /// A record for a thread that is at home on `node`.
+    pub fn worker(&self, node: NodeRank) -> Result<Worker> {
+        let unknown =
+            || Error::new(ErrorKind::Config, format!("the cache has no node of rank {node}"));
+        let shared = self.workers.0.get(node.index()).ok_or_else(unknown)?;
+        let mut group = shared.lock();
+        // A guard can outlive its worker, and its slot is not another thread's to answer for.
+        let record = match group.idle.iter().rposition(|record| record.reader.is_idle()) {
+            Some(index) => group.idle.swap_remove(index),
+            None => self.new_record(&mut group, node).map_err(out_of_room)?,
+        };
+        let worker = Worker { record: Some(record), group: Arc::downgrade(shared) };
+        worker.move_to(node);
+        Ok(worker)
+    }
+
+    fn new_record(
+        &self,
+        group: &mut Group,
+        node: NodeRank,
+    ) -> Result<Placed<CachePadded<Record>>, OutOfRoom> {
+        let (arena, left) = group.room.take().filter(|(_, left)| *left > 0).unwrap_or_else(|| {
+            let records = group.counters.len().max(FIRST_RECORDS);
+            (self.host.arena(node, records * RECORD_BYTES), records)
+        });
+        let counters = arena.value(CachePadded::new(Counters::default()))?.share();
+        let record = arena.value(CachePadded::new(Record {
+            reader: self.frames.reader(&arena)?,
+            counters: counters.clone(),
+            node: Cell::new(node),
+            cursor: Cell::new(None),
+            staging: Cell::default(),
+        }))?;
+        group.counters.push(counters);
+        group.room = Some((arena, left - 1));
+        Ok(record)
+    }
+
+    /// The workers, node by node.
+    pub fn worker_groups(&self) -> Vec<WorkerGroup> {
+        let describe = |(rank, group): (usize, &Arc<Mutex<Group>>)| {
+            let group = group.lock();
+            WorkerGroup {
+                node: NodeRank::from_index(rank),
+                active: group.counters.len() - group.idle.len(),
+                records: group.counters.len(),
+                counts: group.counters.iter().fold(Counts::default(), |sum, one| sum + one.read()),
+            }
+        };
+        self.workers.0.iter().enumerate().map(describe).collect()
+    }
+}
+
+impl Worker {
+    /// The node where it is at home.
+    #[inline]
+    pub fn node(&self) -> NodeRank {
+        self.record().node.get()
+    }
+
+    /// Makes it allocate from `node`, a node of its cache. The record itself stays where it is:
+    /// take a new worker once this one [is idle](Self::is_idle).
+    pub fn move_to(&self, node: NodeRank) {
+        self.record().node.set(node);
+    }
+
+    /// What this record has counted, for this thread and those that had it before.
+    pub fn counts(&self) -> Counts {
+        self.record().counters.read()
+    }
+
+    /// How many frames this record has been given, by the allocator or by a ring.
+    #[inline]
+    pub fn allocations(&self) -> u64 {
+        self.record().counters.get(Counter::Misses)
+    }
+
+    /// Whether its thread holds no guard that was taken with it.
+    pub fn is_idle(&self) -> bool {
+        self.reader().is_idle()
+    }
+
+    #[inline]
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.record().reader
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, counter: Counter, amount: u64) {
+        self.record().counters.add(counter, amount);
+    }
+
+    #[inline]
+    pub(crate) fn with_cursor<T>(&self, cache: &Cache, work: impl FnOnce(&mut Cursor) -> T) -> T {
+        let kept = &self.record().cursor;
+        let current = kept.take().filter(|cursor| cursor.node() == self.node());
+        let mut cursor = current.unwrap_or_else(|| cache.allocator.cursor(self.node()));
+        let outcome = work(&mut cursor);
+        kept.set(Some(cursor));
+        outcome
+    }
+
+    /// A buffer that is kept between writes.
+    pub(crate) fn staging(&self) -> &Cell<Staging> {
+        &self.record().staging
+    }
+
+    #[inline]
+    fn record(&self) -> &Record {
+        self.record.as_ref().expect("a worker has its record until it is dropped")
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some(group) = self.group.upgrade() {
+            group.lock().idle.extend(self.record.take());
+        }
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Worker(node rank {})", self.node())
+    }
+}
+
+static_assertions::assert_impl_all!(Worker: Send);
+static_assertions::assert_not_impl_any!(Worker: Sync);

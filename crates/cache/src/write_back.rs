@@ -1,0 +1,263 @@
+//! Writing pages to their stores: the one path that eviction, the writer and checkpoints share.
+//!
+//! A page is copied under its latch and written from the copy. So no latch is held while the log
+//! or the store works, adjacent pages make one write, and a codec gets bytes that hold still.
+
+use std::io;
+use std::sync::mpsc;
+
+use numapool_descriptor::{Frame, ReadLatch, Touch, WriteLatch, Writing};
+use numapool_ids::{FileId, NodeRank, PageId};
+use numapool_store::{Operation, Transfer, write_fully};
+use numapool_sync::atomic::Ordering;
+
+use crate::durability::uninterrupted;
+use crate::error::foreign;
+use crate::log::NO_POSITION;
+use crate::roster::Member;
+use crate::staging::Staging;
+use crate::{Cache, Counter, Error, ErrorKind, Result, Worker};
+
+/// The longest merged write, unless a page is longer.
+const RUN_BYTES: usize = 256 << 10;
+/// The most writes that one batch has in flight.
+const RUNS: usize = 32;
+/// A batch keeps at most this part of the pool from being evicted.
+const POOL_PART: usize = 8;
+
+/// Who is writing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Foreground,
+    Writer,
+    Checkpoint,
+}
+
+/// Copies of adjacent pages of one file.
+struct Run<'c> {
+    file: Member,
+    node: NodeRank,
+    first: u64,
+    count: u64,
+    /// The pages that turn clean by this write.
+    pages: Vec<Writing<'c>>,
+    copies: Staging,
+    newest: Option<u64>,
+    oldest: u64,
+}
+
+/// Pages on their way out. Its owner must [`flush`](Self::flush) it before waiting for anything,
+/// since others may be waiting for these pages.
+pub(crate) struct Batch<'c, 'w> {
+    cache: &'c Cache,
+    worker: &'w Worker,
+    origin: Origin,
+    runs: Vec<Run<'c>>,
+    pages: usize,
+    /// The first for each file.
+    failures: Vec<(FileId, Error)>,
+}
+
+impl<'c, 'w> Batch<'c, 'w> {
+    pub(crate) fn new(cache: &'c Cache, worker: &'w Worker, origin: Origin) -> Self {
+        Self { cache, worker, origin, runs: Vec::new(), pages: 0, failures: Vec::new() }
+    }
+
+    /// Takes on the page if it is dirty and that needs no waiting for others.
+    pub(crate) fn try_add(&mut self, frame: Frame<'c>, page: PageId) -> bool {
+        frame.status().is_dirty()
+            && frame
+                .try_read(self.worker.reader(), page, Touch::None)
+                .is_some_and(|latch| self.add(latch, page))
+    }
+
+    /// Takes on the page if it is dirty and nobody else is writing it.
+    pub(crate) fn add(&mut self, latch: ReadLatch<'c>, page: PageId) -> bool {
+        let Some(writing) = latch.begin_write() else { return false };
+        self.copy(latch.frame(), page, latch.bytes()).pages.push(writing);
+        drop(latch);
+        self.flush_if_full();
+        true
+    }
+
+    /// Takes on a page that the caller keeps latched. It stays dirty.
+    pub(crate) fn add_held(&mut self, latch: &WriteLatch<'c>, page: PageId) {
+        self.copy(latch.frame(), page, latch.bytes());
+        self.flush_if_full();
+    }
+
+    fn copy(&mut self, frame: Frame<'c>, page: PageId, bytes: &[u8]) -> &mut Run<'c> {
+        let continues = |run: &Run<'_>| {
+            let adjacent = run.file.id == page.file() && run.first + run.count == page.number();
+            adjacent && run.copies.bytes().len() < RUN_BYTES
+        };
+        if !self.runs.last().is_some_and(continues) {
+            let partition = self.cache.partition_of(frame);
+            self.runs.push(Run {
+                file: partition
+                    .member(page.file())
+                    .expect("a latched page's file is on the roster"),
+                node: partition.node,
+                first: page.number(),
+                count: 0,
+                pages: Vec::new(),
+                copies: self.worker.staging().take(),
+                newest: None,
+                oldest: NO_POSITION,
+            });
+        }
+        let positions = &self.cache.cold(frame.id()).positions;
+        let run = self.runs.last_mut().expect("there is a run");
+        run.copies.push(bytes);
+        run.newest = run.newest.max(positions.newest());
+        run.oldest = run.oldest.min(positions.take_off());
+        run.count += 1;
+        self.pages += 1;
+        run
+    }
+
+    fn flush_if_full(&mut self) {
+        if self.runs.len() >= RUNS || self.pages >= self.cache.frame_count / POOL_PART {
+            self.flush();
+        }
+    }
+
+    /// Writes what was added, and waits until that is done.
+    pub(crate) fn flush(&mut self) {
+        let (cache, mut runs) = (self.cache, std::mem::take(&mut self.runs));
+        self.pages = 0;
+        // One flush of the log serves the whole batch.
+        let logged = cache.flush_log(self.worker, runs.iter().filter_map(|run| run.newest).max());
+        let engine = cache.engine.as_ref().filter(|_| runs.len() > 1);
+        let (sender, receiver) = engine.map(|_| mpsc::channel()).unzip();
+        let mut outcomes = Vec::with_capacity(runs.len());
+
+        for (index, run) in runs.iter_mut().enumerate() {
+            let ready = match &logged {
+                Err(error) if cache.log.is_behind(run.newest) => Err(error.clone()),
+                _ => run.prepare(cache).map_err(|error| cache.count_error(error)),
+            };
+            let offset = run.first * cache.page_size() as u64;
+            let written =
+                |result: io::Result<()>| result.map_err(|cause| write_failed(cache, cause));
+            outcomes.push(ready.and_then(|()| match engine.zip(sender.clone()) {
+                Some((engine, done)) if !run.file.store.is_buffered() => {
+                    let (file, copies) = (run.file.clone(), std::mem::take(&mut run.copies));
+                    engine.submit(run.node, Box::new(Write { file, offset, copies, index, done }));
+                    // Stands unless the engine reports back.
+                    Err(Error::new(ErrorKind::Io, "the I/O engine dropped a write"))
+                }
+                _ => written(foreign(|| write_fully(&*run.file.store, run.copies.bytes(), offset))),
+            }));
+        }
+        drop(sender);
+        for (index, result) in receiver.into_iter().flatten() {
+            outcomes[index] = result.map(drop).map_err(|cause| write_failed(cache, cause));
+        }
+        // Every page is let go before the user hears of any failure.
+        let failed: Vec<_> = runs
+            .into_iter()
+            .zip(outcomes)
+            .filter_map(|(run, outcome)| self.land(run, outcome))
+            .collect();
+        failed.into_iter().for_each(|(file, error)| self.fail(&file, error));
+    }
+
+    fn land(&self, mut run: Run<'c>, outcome: Result<()>) -> Option<(Member, Error)> {
+        run.copies.clear();
+        self.worker.staging().set(run.copies);
+        if let Err(error) = outcome {
+            let error = if error.page().is_some() { error } else { error.at_page(run.first) };
+            return Some((run.file.clone(), error.in_file(&run.file.name)));
+        }
+        let end = (run.first + run.count) * self.cache.page_size() as u64;
+        if run.file.stored_bytes.load(Ordering::Relaxed) < end {
+            run.file.stored_bytes.fetch_max(end, Ordering::AcqRel);
+        }
+        // The duty comes first: a checkpoint that finds a page clean must find its sync owed.
+        run.file.durability.owe_sync(run.oldest);
+        for writing in run.pages {
+            let frame = writing.frame();
+            self.cache.cold(frame.id()).positions.land();
+            writing.succeed(|| self.cache.partition_of(frame).dirty.remove(frame.place().1));
+        }
+        let counter = match self.origin {
+            Origin::Foreground => Counter::ForegroundWrites,
+            Origin::Writer => Counter::WriterWrites,
+            Origin::Checkpoint => Counter::CheckpointWrites,
+        };
+        self.worker.count(counter, run.count);
+        self.worker.count(Counter::WriteCalls, 1);
+        None
+    }
+
+    fn fail(&mut self, file: &Member, error: Error) {
+        if self.has_failed(file.id) {
+            return;
+        }
+        if self.origin == Origin::Writer {
+            file.durability.defer(&error);
+        }
+        if self.origin != Origin::Checkpoint {
+            self.cache.host.report(&error);
+        }
+        self.failures.push((file.id, error));
+    }
+
+    pub(crate) fn has_failed(&self, file: FileId) -> bool {
+        self.failures.iter().any(|(failed, _)| *failed == file)
+    }
+
+    /// Writes the rest, and gives the first failure of each file. Those pages are still dirty.
+    pub(crate) fn finish(mut self) -> Vec<(FileId, Error)> {
+        if !self.runs.is_empty() {
+            self.flush();
+        }
+        self.failures
+    }
+}
+
+impl Run<'_> {
+    fn prepare(&mut self, cache: &Cache) -> Result<()> {
+        // Writing past a cut would fill the gap with zeros, and hide that pages were lost.
+        let size = foreign(|| uninterrupted(|| self.file.store.size())).map_err(|cause| {
+            Error::new(ErrorKind::Io, "cannot learn the size before writing").caused_by(cause)
+        })?;
+        if size < self.first * cache.page_size() as u64 {
+            return Err(self.file.cut_short(size));
+        }
+        let Some(codec) = &self.file.codec else { return Ok(()) };
+        let mut pages =
+            (self.first..).zip(self.copies.bytes_mut().chunks_exact_mut(cache.page_size()));
+        pages.try_for_each(|(number, copy)| {
+            foreign(|| codec.encode(number, copy)).map_err(|cause| {
+                Error::new(ErrorKind::Corrupt, "the codec refused to store it")
+                    .caused_by(cause)
+                    .at_page(number)
+            })
+        })
+    }
+}
+
+fn write_failed(cache: &Cache, cause: io::Error) -> Error {
+    cache.count_error(Error::new(ErrorKind::Io, "cannot write").caused_by(cause))
+}
+
+/// A run in the engine's hands.
+struct Write {
+    file: Member,
+    offset: u64,
+    copies: Staging,
+    index: usize,
+    done: mpsc::Sender<(usize, io::Result<usize>)>,
+}
+
+impl Transfer for Write {
+    fn operation(&mut self) -> Operation<'_> {
+        Operation::write(&*self.file.store, self.offset, self.copies.bytes())
+    }
+
+    fn finish(self: Box<Self>, result: io::Result<usize>) {
+        let _ = self.done.send((self.index, result));
+    }
+}
