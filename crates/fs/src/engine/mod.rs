@@ -1,0 +1,135 @@
+//! Transfers in the background.
+
+mod crew;
+#[cfg_attr(not(feature = "io-uring"), path = "no_uring.rs")]
+mod uring;
+mod workers;
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use numapool_ids::NodeRank;
+use numapool_store::{Engine, Transfer};
+
+use crew::Crew;
+use uring::Rings;
+use workers::Workers;
+
+/// Which kind of engine to ask for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EngineChoice {
+    /// io_uring where the kernel allows it, and otherwise threads.
+    #[default]
+    Auto,
+    /// io_uring, or an error.
+    Uring,
+    /// Threads.
+    Threads,
+}
+
+/// How an engine does its transfers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EngineKind {
+    /// One ring per node, up to 256 transfers deep. Stores without a descriptor still go to threads.
+    Uring,
+    /// Up to 64 threads per node, with one transfer each.
+    Threads,
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Uring => "io_uring",
+            Self::Threads => "threads",
+        })
+    }
+}
+
+/// An [`Engine`] with a ring or a group of threads for each node.
+///
+/// Rings and threads start when they are first needed, and transfers beyond their depth wait in line.
+/// If a thread cannot be started, the submitter does the transfer. Dropping the engine [shuts it down](Self::shutdown).
+pub struct IoEngine {
+    crew: Arc<Crew>,
+    workers: Box<[Arc<Workers>]>,
+    rings: Option<Rings>,
+    refusal: Option<io::Error>,
+}
+
+impl IoEngine {
+    /// An engine for `nodes` nodes, at least one. Higher ranks wrap around.
+    ///
+    /// Each of its threads first calls `on_start` with its node, which is the place to pin it.
+    /// It fails only if [`EngineChoice::Uring`] cannot be had.
+    pub fn new(
+        choice: EngineChoice,
+        nodes: usize,
+        on_start: impl Fn(NodeRank) + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        let crew = Arc::new(Crew::new(Box::new(on_start)));
+        let workers: Box<[_]> = (0..nodes.max(1))
+            .map(|rank| Arc::new(Workers::new(NodeRank::from_index(rank), Arc::clone(&crew))))
+            .collect();
+        let (rings, refusal) = match choice {
+            EngineChoice::Threads => (None, None),
+            EngineChoice::Uring => (Some(Rings::new(&workers)?), None),
+            EngineChoice::Auto => match Rings::new(&workers) {
+                Ok(rings) => (Some(rings), None),
+                Err(refusal) => (None, Some(refusal)),
+            },
+        };
+        Ok(Self { crew, workers, rings, refusal })
+    }
+
+    /// What it got. This turns to threads if a node's ring cannot be set up on first use.
+    pub fn kind(&self) -> EngineKind {
+        match (&self.rings, self.fallback()) {
+            (Some(_), None) => EngineKind::Uring,
+            _ => EngineKind::Threads,
+        }
+    }
+
+    /// Why it uses threads although io_uring was wanted.
+    pub fn fallback(&self) -> Option<&io::Error> {
+        self.refusal.as_ref().or_else(|| self.rings.as_ref()?.failure())
+    }
+
+    /// Waits for every submitted transfer to finish, and ends the threads. Later transfers run on their submitter's thread.
+    ///
+    /// On one of the engine's own threads it does not wait, but the transfers still finish.
+    pub fn shutdown(&self) {
+        if let Some(rings) = &self.rings {
+            rings.close();
+        }
+        self.workers.iter().for_each(|workers| workers.close());
+        self.crew.join();
+    }
+}
+
+impl Engine for IoEngine {
+    fn submit(&self, node: NodeRank, transfer: Box<dyn Transfer>) {
+        let node = node.index() % self.workers.len();
+        match &self.rings {
+            Some(rings) => rings.submit(node, transfer),
+            None => self.workers[node].submit(transfer),
+        }
+    }
+}
+
+impl Drop for IoEngine {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
+
+impl fmt::Debug for IoEngine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IoEngine")
+            .field("kind", &self.kind())
+            .field("nodes", &self.workers.len())
+            .field("fallback", &self.fallback())
+            .finish()
+    }
+}

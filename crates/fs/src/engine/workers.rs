@@ -1,0 +1,84 @@
+//! One node's I/O threads.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use numapool_ids::NodeRank;
+use numapool_store::{Transfer, perform};
+
+use super::crew::{Crew, contain, lock};
+
+const MAX_THREADS: usize = 64;
+
+/// A queue, and threads that each do one blocking transfer at a time. One more starts whenever none is idle.
+pub(super) struct Workers {
+    node: NodeRank,
+    crew: Arc<Crew>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Box<dyn Transfer>>,
+    threads: usize,
+    /// Threads that wait, or were notified and have yet to take from the queue.
+    idle: usize,
+    closed: bool,
+}
+
+impl Workers {
+    pub(super) fn new(node: NodeRank, crew: Arc<Crew>) -> Self {
+        Self { node, crew, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    pub(super) fn submit(self: &Arc<Self>, transfer: Box<dyn Transfer>) {
+        let mut state = lock(&self.state);
+        let one_is_idle = state.idle > state.queue.len();
+        if state.closed || !one_is_idle && self.grow(&mut state).is_err() {
+            drop(state);
+            contain(|| perform(transfer));
+            return;
+        }
+        state.queue.push_back(transfer);
+        drop(state);
+        if one_is_idle {
+            self.changed.notify_one();
+        }
+    }
+
+    /// The threads end once the queue is empty.
+    pub(super) fn close(&self) {
+        lock(&self.state).closed = true;
+        self.changed.notify_all();
+    }
+
+    /// Starts a thread on this node.
+    pub(super) fn spawn(&self, role: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.crew.spawn(role, self.node, work)
+    }
+
+    fn grow(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
+        if state.threads < MAX_THREADS {
+            let workers = Arc::clone(self);
+            self.spawn("io", move || {
+                while let Some(transfer) = workers.next() {
+                    contain(|| perform(transfer));
+                }
+            })?;
+            state.threads += 1;
+        }
+        Ok(())
+    }
+
+    fn next(&self) -> Option<Box<dyn Transfer>> {
+        let mut state = lock(&self.state);
+        while state.queue.is_empty() && !state.closed {
+            state.idle += 1;
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state.idle -= 1;
+        }
+        state.queue.pop_front()
+    }
+}

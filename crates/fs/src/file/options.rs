@@ -1,0 +1,91 @@
+//! Opening and creating files.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{self, Path};
+
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+
+use super::lock::LockedFile;
+use super::{FileIdentity, FileStore, OpenError, direct};
+
+/// How to open a [`FileStore`]. By default: for reading and writing, buffered.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct FileOptions {
+    read_only: bool,
+    direct_page_size: Option<usize>,
+}
+
+impl FileOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Opens for reading only, under a lock that other readers share and that excludes writers.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Bypasses the kernel's page cache, for transfers of whole pages of this size.
+    ///
+    /// Every transfer must then keep the file's [`Alignment`](crate::Alignment).
+    pub fn direct(self, page_size: usize) -> Self {
+        Self { direct_page_size: Some(page_size), ..self }
+    }
+
+    /// Opens and locks a regular file that exists.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<FileStore, OpenError> {
+        let path = path.as_ref();
+        // Merely opening a device can have effects, so look first.
+        FileIdentity::of(path)?;
+        // Should the path become a FIFO or a terminal meanwhile, these flags keep the open harmless.
+        let careful = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
+        let file =
+            File::options().read(true).write(!self.read_only).custom_flags(careful).open(path)?;
+        // With the flag left on, io_uring would not wait for the disk.
+        fcntl_getfl(&file)
+            .and_then(|flags| fcntl_setfl(&file, flags - OFlags::NONBLOCK))
+            .map_err(io::Error::from)?;
+        self.adopt(file, path)
+    }
+
+    /// Creates and locks an empty file where nothing exists, and makes its name durable.
+    pub fn create(&self, path: impl AsRef<Path>) -> Result<FileStore, OpenError> {
+        if self.read_only {
+            return Err(
+                io::Error::new(ErrorKind::InvalidInput, "a new file cannot be read-only").into()
+            );
+        }
+        let path = path.as_ref();
+        let file = File::options().read(true).write(true).create_new(true).open(path)?;
+        let identity = FileIdentity::from_metadata(&file.metadata()?)?;
+        let created = self.adopt(file, path).and_then(|store| {
+            store.sync_creation()?;
+            Ok(store)
+        });
+        // Leave nothing in the way of another attempt, unless the file or its name is now someone else's.
+        if created.as_ref().is_err_and(|error| !matches!(error, OpenError::Locked))
+            && FileIdentity::of(path).is_ok_and(|named| named == identity)
+        {
+            let _ = fs::remove_file(path);
+        }
+        created
+    }
+
+    fn adopt(&self, file: File, path: &Path) -> Result<FileStore, OpenError> {
+        let identity = FileIdentity::from_metadata(&file.metadata()?)?;
+        let file = LockedFile::new(file, self.read_only)?;
+        // The lock's last holder may have removed the file since the open, and writes to it would be lost.
+        if FileIdentity::of(path)? != identity {
+            return Err(io::Error::other("the file was replaced while it was being opened").into());
+        }
+        let alignment =
+            self.direct_page_size.map(|size| direct::enable(&file, size)).transpose()?;
+        // A file without a name, reached through /proc, has no canonical path.
+        let path = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
+        Ok(FileStore { file, path, identity, alignment, read_only: self.read_only })
+    }
+}

@@ -1,0 +1,176 @@
+//! Transfers on an open file.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use numapool_store::Store;
+use rustix::io::{Errno, ReadWriteFlags, pread, preadv, preadv2, pwrite};
+
+use super::lock::LockedFile;
+use super::{Alignment, FileIdentity};
+
+/// A regular file as a [`Store`], opened by [`FileOptions`](crate::FileOptions).
+///
+/// It holds an `flock` until it is dropped, which keeps out other stores but not programs that take no lock.
+/// As with any write, growing a file past the process's `RLIMIT_FSIZE` raises `SIGXFSZ`.
+#[derive(Debug)]
+pub struct FileStore {
+    pub(super) file: LockedFile,
+    pub(super) path: PathBuf,
+    pub(super) identity: FileIdentity,
+    pub(super) alignment: Option<Alignment>,
+    pub(super) read_only: bool,
+}
+
+impl FileStore {
+    /// Where the file was when it was opened: absolute, with symbolic links resolved.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The open file's identity.
+    pub fn identity(&self) -> FileIdentity {
+        self.identity
+    }
+
+    /// What transfers must keep to, if the file is direct.
+    pub fn alignment(&self) -> Option<Alignment> {
+        self.alignment
+    }
+
+    /// Whether the file was opened for reading only.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Removes the file's [name](Self::path) and makes that durable. A name that is now another file's is left alone.
+    pub fn remove(&self) -> io::Result<()> {
+        self.check_writable()?;
+        if FileIdentity::of(&self.path)? != self.identity {
+            return Err(io::Error::other("the path now names another file"));
+        }
+        fs::remove_file(&self.path)?;
+        self.sync_directory()
+    }
+
+    pub(super) fn sync_creation(&self) -> io::Result<()> {
+        self.file.sync_all()?;
+        self.sync_directory()
+    }
+
+    fn sync_directory(&self) -> io::Result<()> {
+        let directory = self.path.parent().unwrap_or(&self.path);
+        match File::open(directory).and_then(|directory| directory.sync_all()) {
+            // EINVAL: this file system has no way to sync a directory.
+            Err(error) if error.kind() != ErrorKind::InvalidInput => Err(io::Error::new(
+                error.kind(),
+                format!("cannot sync the file's directory: {error}"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_writable(&self) -> io::Result<()> {
+        if self.read_only {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, "the file is open read-only"));
+        }
+        Ok(())
+    }
+
+    /// The kernel says only "invalid argument" of a misaligned transfer.
+    fn explain(&self, errno: Errno) -> io::Error {
+        match self.alignment {
+            Some(Alignment { memory, offset }) if errno == Errno::INVAL => io::Error::new(
+                ErrorKind::InvalidInput,
+                format!(
+                    "{errno}: direct I/O on this file needs buffers aligned to {memory} bytes, \
+                     and offsets and lengths to {offset}"
+                ),
+            ),
+            _ => errno.into(),
+        }
+    }
+}
+
+impl Store for FileStore {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.check_writable()?;
+        check_range(bytes, 0)?;
+        self.file.set_len(bytes)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        check_range(offset, buffer.len())?;
+        pread(&*self.file, buffer, offset).map_err(|errno| self.explain(errno))
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        self.check_writable()?;
+        check_range(offset, buffer.len())?;
+        pwrite(&*self.file, buffer, offset).map_err(|errno| self.explain(errno))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        // A read-only file has nothing to sync, and its file system may refuse to try.
+        if self.read_only { Ok(()) } else { self.file.sync_data() }
+    }
+
+    fn read_vectored_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
+        preadv(&*self.file, with_room(buffers, offset)?, offset)
+            .map_err(|errno| self.explain(errno))
+    }
+
+    fn try_read_vectored_at(
+        &self,
+        buffers: &mut [IoSliceMut<'_>],
+        offset: u64,
+    ) -> io::Result<usize> {
+        // A direct read waits for the disk even under RWF_NOWAIT.
+        if !self.is_buffered() {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        let buffers = with_room(buffers, offset)?;
+        match preadv2(&*self.file, buffers, offset, ReadWriteFlags::NOWAIT) {
+            // Linux 5.9 and 5.10 may return 0 before the end.
+            Ok(0) if !buffers.is_empty() && offset < self.size()? => {
+                Err(ErrorKind::WouldBlock.into())
+            }
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => Err(ErrorKind::WouldBlock.into()),
+            result => Ok(result?),
+        }
+    }
+
+    fn is_buffered(&self) -> bool {
+        self.alignment.is_none()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.file.as_fd())
+    }
+}
+
+/// The kernel's offsets are signed, and some calls take −1 for the file's position.
+fn check_range(offset: u64, length: usize) -> io::Result<()> {
+    if offset.saturating_add(length as u64) > i64::MAX as u64 {
+        let message = format!("{length} bytes at offset {offset} end past the limit of any file");
+        return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+    }
+    Ok(())
+}
+
+/// Checks a vectored read's range and skips its leading empty buffers: one call takes
+/// only the first 1,024, and reading nothing would look like the end of the file.
+fn with_room<'list, 'bytes>(
+    buffers: &'list mut [IoSliceMut<'bytes>],
+    offset: u64,
+) -> io::Result<&'list mut [IoSliceMut<'bytes>]> {
+    check_range(offset, buffers.iter().map(|buffer| buffer.len()).sum())?;
+    let empty = buffers.iter().take_while(|buffer| buffer.is_empty()).count();
+    Ok(&mut buffers[empty..])
+}

@@ -1,0 +1,8 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(not(feature = "io-uring"), forbid(unsafe_code))]
+
+mod engine;
+mod file;
+
+pub use engine::{EngineChoice, EngineKind, IoEngine};
+pub use file::{Alignment, FileIdentity, FileOptions, FileStore, OpenError};
