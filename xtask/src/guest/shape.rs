@@ -1,0 +1,77 @@
+//! The emulated machines.
+
+/// A machine, named as the module that holds its tests.
+pub(super) struct Shape {
+    pub(super) name: &'static str,
+    nodes: Vec<Node>,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    has_cpu: bool,
+    mebibytes: u32,
+}
+
+const FULL: Node = Node { has_cpu: true, mebibytes: 512 };
+
+/// Dozens of emulated CPUs take too long to boot, so a wide machine starts only this many.
+const WIDE_BOOT_CPUS: usize = 3;
+
+impl Shape {
+    pub(super) fn all() -> Vec<Self> {
+        let sized = |mebibytes| Node { mebibytes, ..FULL };
+        let wide = |nodes: usize| [vec![FULL], vec![sized(32); nodes - 1]].concat();
+        let shapes = [
+            ("two_nodes", vec![FULL; 2]),
+            ("three_nodes", vec![FULL; 3]),
+            ("four_nodes", vec![FULL; 4]),
+            ("forty_nodes", wide(40)),
+            ("seventy_two_nodes", wide(72)),
+            ("cpuless", vec![FULL, FULL, Node { has_cpu: false, ..FULL }]),
+            ("memoryless", vec![FULL, sized(0), FULL]),
+            ("uneven", vec![FULL, FULL, sized(128)]),
+        ];
+        shapes.into_iter().map(|(name, nodes)| Self { name, nodes }).collect()
+    }
+
+    /// The last CPU of a wide machine, which must be brought online after the boot.
+    pub(super) fn late_cpu(&self) -> Option<usize> {
+        (self.cpus() > 8).then(|| self.cpus() - 1)
+    }
+
+    pub(super) fn kernel_args(&self) -> String {
+        self.late_cpu().map(|_| format!("maxcpus={WIDE_BOOT_CPUS}")).unwrap_or_default()
+    }
+
+    pub(super) fn qemu_args(&self) -> Vec<String> {
+        let memory: u32 = self.nodes.iter().map(|node| node.mebibytes).sum();
+        let mut args = format!("-m {memory}M -smp {0},sockets={0}", self.cpus());
+        let mut next_cpu = 0;
+        for (id, node) in self.nodes.iter().enumerate() {
+            args += &format!(" -numa node,nodeid={id}");
+            if node.has_cpu {
+                args += &format!(",cpus={next_cpu}");
+                next_cpu += 1;
+            }
+            if let size @ 1.. = node.mebibytes {
+                args +=
+                    &format!(",memdev=ram{id} -object memory-backend-ram,id=ram{id},size={size}M");
+            }
+        }
+        for to in 0..self.nodes.len() {
+            for from in 0..to {
+                args += &format!(" -numa dist,src={from},dst={to},val={}", self.distance(from, to));
+            }
+        }
+        args.split(' ').map(String::from).collect()
+    }
+
+    fn cpus(&self) -> usize {
+        self.nodes.iter().filter(|node| node.has_cpu).count()
+    }
+
+    /// Beyond two nodes, each pair shares a socket.
+    fn distance(&self, from: usize, to: usize) -> u32 {
+        if self.nodes.len() > 2 && from / 2 == to / 2 { 12 } else { 21 }
+    }
+}
