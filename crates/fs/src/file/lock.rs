@@ -38,12 +38,18 @@ impl Deref for LockedFile {
     }
 }
 
-impl Drop for LockedFile {
-    fn drop(&mut self) {
+impl LockedFile {
+    pub(super) fn unlock(&self) {
         // A forked child shares the lock. Closing alone would leave it with the child,
         // and an unlock by the child would take it from the parent.
         if process::id() == self.owner {
             let _ = flock(&self.file, FlockOperation::Unlock);
         }
+    }
+}
+
+impl Drop for LockedFile {
+    fn drop(&mut self) {
+        self.unlock();
     }
 }

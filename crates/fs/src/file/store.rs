@@ -45,6 +45,11 @@ impl FileStore {
         self.read_only
     }
 
+    /// Gives up the lock early, for an owner that is done with the file and cannot yet drop it.
+    pub fn unlock(&self) {
+        self.file.unlock();
+    }
+
     /// Removes the file's [name](Self::path) and makes that durable. A name that is now another file's is left alone.
     pub fn remove(&self) -> io::Result<()> {
         self.check_writable()?;
