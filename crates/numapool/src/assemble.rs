@@ -1,0 +1,155 @@
+//! From settings to a running pool.
+
+use std::sync::Arc;
+
+use numapool_arena::Arena;
+use numapool_cache::{Cache, Host};
+use numapool_fs::EngineChoice;
+use numapool_ids::NodeRank;
+use numapool_placement::{Memory, Plan, Request};
+use numapool_topology::Topology;
+
+use crate::background::{Background, Bells, home_going};
+use crate::events::{self, ErrorCallback, event};
+use crate::shared::Shared;
+use crate::{Builder, Error, ErrorKind, IoEngine, Pool, Result};
+
+const DEFAULT_SIZE: u64 = 128 << 20;
+
+/// What the cache needs from above.
+struct Surroundings {
+    memory: Arc<Memory>,
+    bells: Arc<Bells>,
+    on_error: Option<ErrorCallback>,
+}
+
+impl Host for Surroundings {
+    fn arena(&self, node: NodeRank, bytes: usize) -> Arena {
+        self.memory.local_arena(node, bytes)
+    }
+
+    fn wake_cleaner(&self, node: NodeRank) {
+        self.bells.ring(node);
+    }
+
+    fn report(&self, error: &Error) {
+        events::report(self.on_error.as_ref(), error);
+    }
+}
+
+impl Builder {
+    /// The layout that the pool would get on `machine`, and the huge pages that it would need.
+    /// Nothing is mapped.
+    pub fn plan(&self, machine: &Topology) -> Result<Plan> {
+        self.pacing()?;
+        self.request_on(machine)?.plan(machine).map_err(unplaced)
+    }
+
+    /// Builds the pool. Its memory is placed and populated before this returns.
+    pub fn build(&self) -> Result<Pool> {
+        let pacing = self.pacing()?;
+        let machine = Topology::detect().map_err(|cause| {
+            Error::new(ErrorKind::Io, "cannot read the machine's topology").caused_by(cause)
+        })?;
+        let memory = Arc::new(self.request_on(&machine)?.acquire(&machine).map_err(unplaced)?);
+        for notice in &memory.report().notices {
+            event!(warn, "{notice}");
+        }
+        let engine = self.engine(&memory)?;
+        let bells = Arc::new(Bells::new(memory.ranks().nodes().len()));
+        let host = Surroundings {
+            memory: memory.clone(),
+            bells: bells.clone(),
+            on_error: self.on_error.clone(),
+        };
+
+        let mut settings = self.cache_settings(memory.layout().page_size()).host(Arc::new(host));
+        if let Some(engine) = engine.clone() {
+            settings = settings.engine(engine);
+        }
+        let cache = Cache::new(settings, cache_memory(&memory))?;
+        let background = Background::new(&cache, bells, pacing);
+        let shared = Shared::new(cache, memory, engine, background, self.on_error.clone());
+        if self.background {
+            shared.background.start(
+                &shared.cache,
+                &shared.memory,
+                self.writer,
+                self.balance_period,
+            )?;
+        }
+        Ok(Pool { shared: Arc::new(shared) })
+    }
+
+    fn pacing(&self) -> Result<numapool_pacer::Settings> {
+        let invalid = Error::new(ErrorKind::Config, "cannot build the pool");
+        if self.balance_period.is_zero() {
+            return Err(invalid.caused_by("the balance period must be above zero"));
+        }
+        numapool_pacer::Settings::new(self.writer_delay, self.writer_multiplier, self.writer_limit)
+            .map_err(|cause| invalid.caused_by(cause))
+    }
+
+    fn request_on(&self, machine: &Topology) -> Result<Request> {
+        use numapool_cache::Memory as Needs;
+        let request =
+            if self.sized { self.request.clone() } else { self.request.clone().size(DEFAULT_SIZE) };
+        // Each partition has a weight for every partition, so their number comes first.
+        let partitions = request.plan(machine).map_err(unplaced)?.layout().partitions().len();
+        // Falling back to fewer nodes can raise that number, to at most 6.
+        let request =
+            request.metadata(Needs::BYTES_PER_FRAME, Needs::bytes_per_partition(partitions.max(6)));
+        Ok(request.shared_bytes(|layout| Needs::shared_bytes(layout.frames())))
+    }
+
+    fn cache_settings(&self, page_size: usize) -> numapool_cache::Settings {
+        let mut settings = numapool_cache::Settings::new(page_size)
+            .allocator(self.allocator)
+            .reader_bias(self.reader_bias);
+        if let Some(timeout) = self.wait_timeout {
+            settings = settings.wait_timeout(timeout);
+        }
+        if let Some(timeout) = self.full_timeout {
+            settings = settings.full_timeout(timeout);
+        }
+        if let Some(flush) = self.flush_log.clone() {
+            settings = settings.log(move |position| flush(position));
+        }
+        settings
+    }
+
+    fn engine(&self, memory: &Memory) -> Result<Option<Arc<numapool_fs::IoEngine>>> {
+        let choice = match self.io_engine {
+            IoEngine::Auto if self.background => EngineChoice::Auto,
+            IoEngine::Auto | IoEngine::Inline => return Ok(None),
+            IoEngine::Uring => EngineChoice::Uring,
+            IoEngine::Threads => EngineChoice::Threads,
+        };
+        let homes: Vec<_> =
+            memory.layout().nodes().iter().map(|node| home_going(memory, node.rank())).collect();
+        let engine =
+            numapool_fs::IoEngine::new(choice, homes.len(), move |rank| homes[rank.index()]())
+                .map_err(|cause| {
+                    Error::new(ErrorKind::Config, "io_uring is not available").caused_by(cause)
+                })?;
+        if let Some(cause) = engine.fallback() {
+            event!(warn, "using I/O threads in place of io_uring: {cause}");
+        }
+        Ok(Some(Arc::new(engine)))
+    }
+}
+
+fn cache_memory(memory: &Memory) -> numapool_cache::Memory {
+    let sized =
+        |partition: &numapool_placement::Partition| (partition.rank(), partition.frames() as u32);
+    let partitions: Vec<_> = memory.layout().partitions().iter().map(sized).collect();
+    numapool_cache::Memory::heap(&partitions, memory.ranks().distances().to_vec())
+        .in_arenas(|rank| memory.arena(rank).clone(), memory.shared_arena().clone())
+}
+
+fn unplaced(cause: numapool_placement::Error) -> Error {
+    use numapool_placement::ErrorKind::{Node, Request};
+    let kind =
+        if matches!(cause.kind(), Request | Node) { ErrorKind::Config } else { ErrorKind::Memory };
+    Error::new(kind, "cannot build the pool").caused_by(cause)
+}

@@ -1,0 +1,156 @@
+//! The pool's own threads: a writer on each node, and the balancer.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use numapool_cache::{Cache, Cleaner};
+use numapool_ids::NodeRank;
+use numapool_placement::Memory;
+use parking_lot::{Condvar, Mutex};
+
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Call {
+    #[default]
+    None,
+    Wake,
+    Stop,
+}
+
+#[derive(Default)]
+struct Bell {
+    call: Mutex<Call>,
+    rung: Condvar,
+}
+
+impl Bell {
+    fn ring(&self, call: Call) {
+        let mut current = self.call.lock();
+        if *current != Call::Stop {
+            *current = call;
+        }
+        self.rung.notify_one();
+    }
+
+    /// Sleeps for `time` or until it is rung. False if it is time to stop.
+    fn sleep(&self, time: Duration) -> bool {
+        let mut call = self.call.lock();
+        self.rung.wait_while_for(&mut call, |call| *call == Call::None, time);
+        if *call == Call::Wake {
+            *call = Call::None;
+        }
+        *call != Call::Stop
+    }
+}
+
+/// How the threads are woken and stopped.
+pub(crate) struct Bells {
+    writers: Box<[Bell]>,
+    balancer: Bell,
+}
+
+impl Bells {
+    pub(crate) fn new(nodes: usize) -> Self {
+        Self { writers: (0..nodes).map(|_| Bell::default()).collect(), balancer: Bell::default() }
+    }
+
+    pub(crate) fn ring(&self, node: NodeRank) {
+        self.writers[node.index()].ring(Call::Wake);
+    }
+}
+
+pub(crate) struct Background {
+    bells: Arc<Bells>,
+    /// By rank. The threads and single steps take turns on them.
+    pub(crate) cleaners: Arc<[Mutex<Cleaner>]>,
+    delay: Duration,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Background {
+    pub(crate) fn new(
+        cache: &Arc<Cache>,
+        bells: Arc<Bells>,
+        pacing: numapool_pacer::Settings,
+    ) -> Self {
+        let cleaner = |rank| Mutex::new(cache.cleaner(NodeRank::from_index(rank), pacing));
+        let cleaners = (0..bells.writers.len()).map(cleaner).collect();
+        Self { bells, cleaners, delay: pacing.delay(), threads: Mutex::default() }
+    }
+
+    pub(crate) fn start(
+        &self,
+        cache: &Arc<Cache>,
+        memory: &Memory,
+        writers: bool,
+        period: Duration,
+    ) -> Result<()> {
+        for rank in (0..self.cleaners.len()).filter(|_| writers).map(NodeRank::from_index) {
+            let (bells, cleaners, worker) =
+                (self.bells.clone(), self.cleaners.clone(), cache.worker(rank)?);
+            let go_home = home_going(memory, rank);
+            let first_delay = self.delay;
+            self.spawn(format!("numapool-w{}", memory.ranks().nodes()[rank.index()]), move || {
+                go_home();
+                let (mut last_round, mut elapsed) = (Instant::now(), first_delay);
+                loop {
+                    let pause = cleaners[rank.index()].lock().run(&worker, elapsed);
+                    if !bells.writers[rank.index()]
+                        .sleep(pause.saturating_sub(last_round.elapsed()))
+                    {
+                        return;
+                    }
+                    let now = Instant::now();
+                    (elapsed, last_round) = (now - last_round, now);
+                }
+            })?;
+        }
+        let (bells, cache) = (self.bells.clone(), cache.clone());
+        self.spawn("numapool-bal".into(), move || {
+            while bells.balancer.sleep(period) {
+                cache.balance();
+            }
+        })
+    }
+
+    fn spawn(&self, name: String, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        let thread = thread::Builder::new().name(name).spawn(work).map_err(|cause| {
+            Error::new(ErrorKind::Io, "cannot start a background thread").caused_by(cause)
+        })?;
+        self.threads.lock().push(thread);
+        Ok(())
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        !self.threads.lock().is_empty()
+    }
+
+    pub(crate) fn stop(&self) {
+        self.bells
+            .writers
+            .iter()
+            .chain([&self.bells.balancer])
+            .for_each(|bell| bell.ring(Call::Stop));
+        let threads = std::mem::take(&mut *self.threads.lock());
+        // A user's callback may close or drop the pool on one of them.
+        for thread in
+            threads.into_iter().filter(|other| other.thread().id() != thread::current().id())
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+/// What moves one of the pool's own threads to a node. Where that is not allowed it stays put,
+/// which is slower and no less correct.
+pub(crate) fn home_going(memory: &Memory, rank: NodeRank) -> impl Fn() + Send + Sync + use<> {
+    let ranks = memory.ranks();
+    let cpus = if ranks.nodes().len() > 1 { ranks.cpus(rank).to_vec() } else { Vec::new() };
+    move || {
+        if !cpus.is_empty() {
+            let _ = numapool_topology::pin_to_cpus(&cpus);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The settings by name, with their values as text. Files and flags both go through this table.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use numapool_placement::Size;
+
+use super::{Builder, IoEngine};
+use crate::{Error, ErrorKind, NodeId, Result};
+
+/// A setting that [`Builder::set`] knows.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    name: &'static str,
+    about: &'static str,
+    accepts: &'static str,
+    default: &'static str,
+    apply: fn(Builder, &str) -> Option<Builder>,
+}
+
+impl Setting {
+    /// Its key in a file, and its flag. The builder's method has `_` for `-`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// What it sets.
+    pub fn about(&self) -> &'static str {
+        self.about
+    }
+
+    /// The values that it takes.
+    pub fn accepts(&self) -> &'static str {
+        self.accepts
+    }
+
+    /// Its value unless it is set.
+    pub fn default_value(&self) -> &'static str {
+        self.default
+    }
+}
+
+const SWITCH: &str = "on or off";
+const COUNT: &str = "a whole number above 0";
+const TIME: &str = "a time such as 500ms or 2s";
+
+macro_rules! settings {
+    ($($name:literal, $about:literal, $accepts:expr, $default:literal, $method:ident($parse:expr);)*) => {
+        &[$(Setting {
+            name: $name,
+            about: $about,
+            accepts: $accepts,
+            default: $default,
+            apply: |builder, text| Some(Builder::$method(builder, $parse(text)?)),
+        }),*]
+    };
+}
+
+const SETTINGS: &[Setting] = settings! {
+    "pool-size", "The bytes of page frames", "a size such as 512MiB or 8GB", "128MiB", size(size);
+    "page-size", "The bytes in a page", "a power of two from 512 to 2MiB", "8KiB", page_size(page_size);
+    "partitions", "The partitions in the whole pool", COUNT, "at least 4, and as many on each node", partitions(count);
+    "nodes", "The nodes to spread the pool over", "a list such as 0,2-3", "all with CPUs and memory", nodes(nodes);
+    "node-sizes", "The nodes, and the bytes of frames on each", "a list such as 0:8GiB,1:4GiB", "even", node_sizes(node_sizes);
+    "huge-pages", "The kind of operating-system pages", "auto, off, transparent, or a size such as 2MiB or 1GiB", "auto", huge_pages(parsed);
+    "placement", "How memory is put on nodes", "auto, strict, interleave or first-touch", "auto", placement(parsed);
+    "balance", "How nodes use each other's memory", "adaptive, proportional, threshold or local", "adaptive", balance(parsed);
+    "balance-period", "The time between balancing rounds", TIME, "200ms", balance_period(time);
+    "recalculation", "Whether balancing rounds change the weights", SWITCH, "on", recalculation(switch);
+    "search", "Whether a miss may look beyond its chosen partition", SWITCH, "on", search(switch);
+    "replacement", "How pages are evicted", "probation or clock", "probation", replacement(parsed);
+    "tick-batch", "The most clock ticks that a thread claims at once", COUNT, "64", tick_batch(count);
+    "reader-bias", "Whether readers of hot pages write nothing shared", SWITCH, "on", reader_bias(switch);
+    "background", "Whether the pool has threads of its own", SWITCH, "on", background(switch);
+    "writer", "Whether pages are written ahead of eviction", SWITCH, "on", writer(switch);
+    "writer-delay", "The writer's sleep between rounds", TIME, "200ms", writer_delay(time);
+    "writer-multiplier", "Delays' worth of allocations kept clean", "a number from 0 to 100", "2", writer_multiplier(multiplier);
+    "writer-limit", "The most pages a second for each node's writer", COUNT, "250000", writer_limit(count);
+    "io-engine", "What carries out transfers in flight", "auto, io_uring, threads or inline", "auto", io_engine(engine);
+    "wait-timeout", "How long a checkpoint, truncation or close waits for a guard", TIME, "10s", wait_timeout(time);
+    "full-timeout", "How long a miss waits when every frame is pinned", TIME, "100ms", full_timeout(time);
+};
+
+impl Builder {
+    /// Every setting that has a name.
+    pub fn settings() -> &'static [Setting] {
+        SETTINGS
+    }
+
+    /// Sets a setting by its name, from text. Letter case, and `_` for `-`, do not matter.
+    ///
+    /// ```
+    /// let builder = numapool::Pool::builder().set("pool-size", "8 GiB")?.set("balance", "local")?;
+    /// assert!(builder.set("balance", "fast").is_err());
+    /// # Ok::<(), numapool::Error>(())
+    /// ```
+    pub fn set(self, name: &str, value: &str) -> Result<Self> {
+        let setting = find(name)?;
+        (setting.apply)(self, value.trim()).ok_or_else(|| setting.refuse(value))
+    }
+}
+
+impl Setting {
+    pub(super) fn refuse(&self, value: &str) -> Error {
+        Error::new(
+            ErrorKind::Config,
+            format!("{} cannot be {value:?}: it takes {}", self.name, self.accepts),
+        )
+    }
+}
+
+pub(super) fn find(name: &str) -> Result<&'static Setting> {
+    let key = normal(name);
+    let key = if key == "size" { "pool-size" } else { &key };
+    SETTINGS.iter().find(|setting| setting.name == key).ok_or_else(|| {
+        let known = SETTINGS.iter().map(Setting::name).collect::<Vec<_>>().join(", ");
+        Error::new(
+            ErrorKind::Config,
+            format!("there is no setting {name:?}; the settings are {known}"),
+        )
+    })
+}
+
+fn normal(word: &str) -> String {
+    word.trim().to_ascii_lowercase().replace('_', "-")
+}
+
+fn parsed<T: FromStr>(text: &str) -> Option<T> {
+    text.trim().parse().ok()
+}
+
+fn size(text: &str) -> Option<u64> {
+    parsed(text).map(|Size(bytes)| bytes)
+}
+
+fn page_size(text: &str) -> Option<usize> {
+    let bytes =
+        size(text).filter(|bytes| bytes.is_power_of_two() && (512..=2 << 20).contains(bytes))?;
+    bytes.try_into().ok()
+}
+
+fn count<T: FromStr + Default + PartialEq>(text: &str) -> Option<T> {
+    parsed(text).filter(|count| *count != T::default())
+}
+
+fn multiplier(text: &str) -> Option<f64> {
+    parsed(text).filter(|factor| (0.0..=100.0).contains(factor))
+}
+
+fn time(text: &str) -> Option<Duration> {
+    // Only `M` differs by case, and nobody means months.
+    humantime::parse_duration(&text.to_ascii_lowercase()).ok()
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match &*normal(text) {
+        "on" | "true" | "yes" | "1" => Some(true),
+        "off" | "false" | "no" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn engine(text: &str) -> Option<IoEngine> {
+    let is_named = |engine: &dyn Display| normal(&engine.to_string()) == normal(text);
+    IoEngine::ALL.into_iter().find(|engine| is_named(engine))
+}
+
+fn node(text: &str) -> Option<u32> {
+    parsed(text).filter(|&id| (id as usize) < numapool_topology::MAX_NODES)
+}
+
+fn nodes(text: &str) -> Option<Vec<NodeId>> {
+    let mut ids = Vec::new();
+    for range in text.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let range = Some(node(first)?..=node(last)?).filter(|range| !range.is_empty())?;
+        ids.extend(range.map(NodeId::new));
+    }
+    Some(ids)
+}
+
+fn node_sizes(text: &str) -> Option<Vec<(NodeId, u64)>> {
+    let sized = |item: &str| {
+        let (id, bytes) = item.split_once([':', '='])?;
+        Some((NodeId::new(node(id)?), size(bytes)?))
+    };
+    text.split(',').map(sized).collect()
+}

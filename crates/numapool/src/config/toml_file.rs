@@ -1,0 +1,95 @@
+//! Settings from TOML.
+
+use std::io::Read;
+use std::path::Path;
+
+use toml::de::{DeTable, DeValue};
+
+use super::{Builder, named};
+use crate::{Error, ErrorKind, Result};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+impl Builder {
+    /// Applies the settings in TOML text, whose keys are those of [`set`](Self::set).
+    ///
+    /// ```
+    /// numapool::Pool::builder().toml("pool-size = '8GiB'\nnodes = [0, 1]\nwriter = false")?;
+    /// # Ok::<(), numapool::Error>(())
+    /// ```
+    pub fn toml(mut self, text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let at = |offset: usize| {
+            let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+            Error::new(ErrorKind::Config, format!("line {line}"))
+        };
+        let table = DeTable::parse(text).map_err(|error| {
+            at(error.span().map_or(0, |span| span.start)).caused_by(error.message())
+        })?;
+        let mut entries: Vec<_> = table.get_ref().iter().collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        let mut seen = Vec::new();
+        for (key, value) in entries {
+            let on_line = |error: Error| at(key.span().start).caused_by(error);
+            let setting = named::find(key.get_ref()).map_err(on_line)?;
+            if seen.contains(&setting.name()) {
+                return Err(
+                    at(key.span().start).caused_by(format!("{} is set twice", setting.name()))
+                );
+            }
+            seen.push(setting.name());
+            let refused = || on_line(setting.refuse(text.get(value.span()).unwrap_or_default()));
+            self = self
+                .set(setting.name(), &as_text(value.get_ref()).ok_or_else(refused)?)
+                .map_err(on_line)?;
+        }
+        Ok(self)
+    }
+
+    /// Applies the settings in a TOML file of up to 1 MiB, in UTF-8 or marked UTF-16.
+    pub fn config_file(self, path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let refuse = |kind, message: &str| Error::new(kind, message).in_file(path);
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| refuse(ErrorKind::Io, "cannot read the settings").caused_by(cause))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(refuse(ErrorKind::Limit, "a file of settings has at most 1 MiB"));
+        }
+        self.toml(&decode(&bytes)).map_err(|error| error.in_file(path))
+    }
+}
+
+/// No key or value has anything but ASCII, so bytes that are not text can spoil only a comment or
+/// be refused by name.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+/// A value as a flag would give it.
+fn as_text(value: &DeValue<'_>) -> Option<String> {
+    let joined = |items: Option<Vec<String>>| Some(items?.join(","));
+    match value {
+        DeValue::String(text) => Some(text.to_string()),
+        DeValue::Integer(number) => {
+            Some(i128::from_str_radix(number.as_str(), number.radix()).ok()?.to_string())
+        }
+        DeValue::Float(number) => Some(number.as_str().to_owned()),
+        DeValue::Boolean(switch) => Some(switch.to_string()),
+        DeValue::Array(items) => joined(items.iter().map(|item| as_text(item.get_ref())).collect()),
+        DeValue::Table(items) => joined(
+            items
+                .iter()
+                .map(|(key, item)| Some(format!("{}:{}", key.get_ref(), as_text(item.get_ref())?)))
+                .collect(),
+        ),
+        DeValue::Datetime(_) => None,
+    }
+}

@@ -1,0 +1,163 @@
+//! The files that a pool has opened by path.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use numapool_fs::{FileIdentity, FileStore, OpenError};
+use parking_lot::Mutex;
+
+use crate::shared::Shared;
+use crate::{Error, ErrorKind, FileOptions, PageFile, Result, local};
+
+/// The process, or the system, has as many files open as it may.
+const OUT_OF_DESCRIPTORS: [i32; 2] = [libc::EMFILE, libc::ENFILE];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Create,
+    Open,
+    /// If it is open already, take it with whatever options it has.
+    OpenAsIs,
+}
+
+pub(crate) struct DiskFile {
+    store: Arc<FileStore>,
+    file: numapool_cache::File,
+    options: FileOptions,
+}
+
+#[derive(Default)]
+pub(crate) struct DiskFiles(Mutex<HashMap<FileIdentity, Arc<DiskFile>>>);
+
+impl Shared {
+    pub(crate) fn open_on_disk(
+        self: &Arc<Self>,
+        path: &Path,
+        mode: Mode,
+        options: &FileOptions,
+    ) -> Result<PageFile> {
+        let mut outcome = self.try_open(path, mode, options);
+        let code = outcome.as_ref().err().and_then(|error| error.io_error()?.raw_os_error());
+        if code.is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) {
+            self.close_unused()?;
+            outcome = self.try_open(path, mode, options);
+        }
+        let disk = outcome.map_err(|error| error.in_file(path))?;
+        Ok(PageFile { file: disk.file.clone(), pool: self.clone(), disk: Some(disk) })
+    }
+
+    fn try_open(&self, path: &Path, mode: Mode, options: &FileOptions) -> Result<Arc<DiskFile>> {
+        self.cache.check_open()?;
+        let settings = options.settings(self)?;
+        let mut open = self.disk.0.lock();
+        if let Some(disk) = FileIdentity::of(path).ok().and_then(|identity| open.get(&identity)) {
+            if disk.file.is_closed() {
+                disk.store.unlock();
+            } else if mode == Mode::OpenAsIs
+                || (mode == Mode::Open && disk.options.agrees_with(options))
+            {
+                return Ok(disk.clone());
+            } else if mode == Mode::Open {
+                return Err(Error::new(
+                    ErrorKind::Config,
+                    format!("it is open already, with {:?}", disk.options),
+                ));
+            }
+        }
+        let how = numapool_fs::FileOptions::new().read_only(options.read_only);
+        let how = if options.direct { how.direct(self.cache.page_size()) } else { how };
+        let store = match mode {
+            Mode::Create => {
+                how.create(path).map_err(|cause| refused("cannot create the file", cause))
+            }
+            _ => how.open(path).map_err(|cause| refused("cannot open the file", cause)),
+        };
+        let store = Arc::new(store?);
+        let file = self.cache.open(path, store.clone(), settings).inspect_err(|_| {
+            if mode == Mode::Create {
+                // It is empty, and would be in the way of another attempt.
+                let _ = store.remove();
+            }
+        })?;
+        let disk = Arc::new(DiskFile { store, file, options: options.clone() });
+        open.insert(disk.store.identity(), disk.clone());
+        Ok(disk)
+    }
+
+    /// Closes the files that nobody has a handle on. One that cannot be saved stays open, for a
+    /// checkpoint to report.
+    fn close_unused(self: &Arc<Self>) -> Result<()> {
+        let worker = local::worker(self)?;
+        // The lock keeps others from being handed one of them meanwhile.
+        self.disk.0.lock().retain(|_, disk| {
+            let saved = || {
+                disk.file
+                    .begin_checkpoint()?
+                    .finish(&worker)
+                    .and_then(|()| disk.file.close(&worker))
+            };
+            Arc::strong_count(disk) > 1 || saved().inspect(|()| disk.store.unlock()).is_err()
+        });
+        Ok(())
+    }
+}
+
+fn refused(message: &str, cause: OpenError) -> Error {
+    let kind = match cause {
+        OpenError::Io(cause) => return Error::new(ErrorKind::Io, message).caused_by(cause),
+        OpenError::Locked => ErrorKind::Locked,
+        _ => ErrorKind::Config,
+    };
+    Error::new(kind, message).caused_by(cause)
+}
+
+// A stale handle keeps its file's descriptor, so a lock is given up by hand.
+impl DiskFiles {
+    pub(crate) fn release_if_closed(&self, disk: &Arc<DiskFile>) {
+        if disk.file.is_closed() {
+            let (mut open, identity) = (self.0.lock(), disk.store.identity());
+            disk.store.unlock();
+            if open.get(&identity).is_some_and(|listed| Arc::ptr_eq(listed, disk)) {
+                open.remove(&identity);
+            }
+        }
+    }
+
+    pub(crate) fn release_closed(&self) {
+        self.0
+            .lock()
+            .extract_if(|_, disk| disk.file.is_closed())
+            .for_each(|(_, disk)| disk.store.unlock());
+    }
+
+    pub(crate) fn release_all(&self) {
+        self.0.lock().drain().for_each(|(_, disk)| disk.store.unlock());
+    }
+}
+
+impl DiskFile {
+    /// Deletes and closes the file, or does neither.
+    pub(crate) fn remove(&self, worker: &numapool_cache::Worker) -> Result<()> {
+        let failed = |cause: io::Error| {
+            Error::new(ErrorKind::Io, "cannot remove the file")
+                .caused_by(cause)
+                .in_file(self.file.name())
+        };
+        let mut made_durable = Ok(());
+        self.file.abandon_after(worker, || {
+            let is_there = || {
+                FileIdentity::of(self.store.path())
+                    .is_ok_and(|named| named == self.store.identity())
+            };
+            match (is_there(), self.store.remove().map_err(failed)) {
+                // The name is gone, and only syncing its directory failed.
+                (true, Err(error)) if !is_there() => made_durable = Err(error),
+                (_, outcome) => return outcome,
+            }
+            Ok(())
+        })?;
+        made_durable
+    }
+}

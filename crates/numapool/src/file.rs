@@ -1,0 +1,248 @@
+//! A file's handle.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use numapool_cache::Worker;
+
+use crate::disk::DiskFile;
+use crate::shared::Shared;
+use crate::{Checkpoint, FrameHint, NodeId, Pin, ReadGuard, Result, Scan, WriteGuard, local};
+
+/// A file of pages in a pool: page n at byte n × page size, and nothing else. Clones are the same file.
+///
+/// # Latching a page twice
+/// A thread that has a read guard gets another on the same page at once, even past waiting
+/// writers. Any other second guard would wait for the thread itself, and is an
+/// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock). This holds for the first 16 guards that a
+/// thread has at once; beyond them, and between threads, the order of latching is yours to keep.
+#[derive(Clone)]
+pub struct PageFile {
+    pub(crate) file: numapool_cache::File,
+    pub(crate) pool: Arc<Shared>,
+    pub(crate) disk: Option<Arc<DiskFile>>,
+}
+
+impl PageFile {
+    /// Shared access to a page, which is loaded if need be.
+    #[inline(always)]
+    pub fn read(&self, page: u64) -> Result<ReadGuard<'_>> {
+        match local::read_at_once(&self.pool, &self.file, page) {
+            Some(guard) => Ok(guard),
+            None => self.read_slowly(page),
+        }
+    }
+
+    /// As [`read`](Self::read), trying `hint` before the page table. Any hint is safe. Keep the
+    /// guard's own [`hint`](ReadGuard::hint) for the next time.
+    #[inline(always)]
+    pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
+        match local::read_at_hint(&self.pool, &self.file, page, hint) {
+            Some(guard) => Ok(guard),
+            None => self.read_slowly(page),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_slowly(&self, page: u64) -> Result<ReadGuard<'_>> {
+        self.file.read(&*self.worker()?, page)
+    }
+
+    /// Exclusive access to a page, which is loaded if need be.
+    #[inline]
+    pub fn write(&self, page: u64) -> Result<WriteGuard<'_>> {
+        match local::write_at_once(&self.pool, &self.file, page) {
+            Some(guard) => Ok(guard),
+            None => self.write_slowly(page),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_slowly(&self, page: u64) -> Result<WriteGuard<'_>> {
+        self.file.write(&*self.worker()?, page)
+    }
+
+    /// As [`read`](Self::read), but `None` in place of waiting for a latch.
+    pub fn try_read(&self, page: u64) -> Result<Option<ReadGuard<'_>>> {
+        self.file.try_read(&*self.worker()?, page)
+    }
+
+    /// As [`write`](Self::write), but `None` in place of waiting for a latch.
+    pub fn try_write(&self, page: u64) -> Result<Option<WriteGuard<'_>>> {
+        self.file.try_write(&*self.worker()?, page)
+    }
+
+    /// As [`read`](Self::read), but `None` in place of loading the page.
+    pub fn read_cached(&self, page: u64) -> Result<Option<ReadGuard<'_>>> {
+        self.file.read_cached(&*self.worker()?, page)
+    }
+
+    /// As [`write`](Self::write), at a moment when nobody has the page [pinned](Self::pin): for
+    /// moving what a pinner may point into. It gives up after the wait timeout.
+    pub fn write_alone(&self, page: u64) -> Result<WriteGuard<'_>> {
+        self.file.write_alone(&*self.worker()?, page)
+    }
+
+    /// As [`write_alone`](Self::write_alone), but `None` in place of waiting.
+    pub fn try_write_alone(&self, page: u64) -> Result<Option<WriteGuard<'_>>> {
+        self.file.try_write_alone(&*self.worker()?, page)
+    }
+
+    /// Exclusive access to a page of zeros in this page's place. Nothing is read, so this also
+    /// replaces a page that is torn or poisoned.
+    pub fn overwrite(&self, page: u64) -> Result<WriteGuard<'_>> {
+        self.file.overwrite(&*self.worker()?, page)
+    }
+
+    /// Keeps a page in the pool without latching it.
+    pub fn pin(&self, page: u64) -> Result<Pin<'_>> {
+        Ok(Pin::new(self, self.file.pin(&*self.worker()?, page)?))
+    }
+
+    /// Shows `visit` each of `pages` in order, with its index in the list. Their memory accesses
+    /// overlap, which is faster than reading them one by one. It stops at the first error.
+    ///
+    /// Up to 16 of the pages are latched at a time, so `visit` must not wait for a latch.
+    #[inline]
+    pub fn read_batch(&self, pages: &[u64], visit: impl FnMut(usize, &[u8])) -> Result<()> {
+        self.file.read_batch(&*self.worker()?, pages, visit)
+    }
+
+    /// Reads a range or any other sequence of pages, loading them ahead of their use.
+    ///
+    /// ```
+    /// # let pool = numapool::Pool::builder().size(1 << 20).build()?;
+    /// # let file = pool.attach("example", numapool::store::MemoryStore::with_size(1 << 22))?;
+    /// let (mut scan, mut sum) = (file.scan(0..file.pages()), 0);
+    /// while let Some(page) = scan.next_page()? {
+    ///     sum += u64::from(page[0]);
+    /// }
+    /// # assert_eq!(sum, 0);
+    /// # Ok::<(), numapool::Error>(())
+    /// ```
+    pub fn scan<I: IntoIterator<Item = u64>>(&self, pages: I) -> Scan<'_, I::IntoIter> {
+        Scan::new(self, pages.into_iter())
+    }
+
+    /// A hint that these pages are wanted soon. It starts to load up to an eighth of the pool,
+    /// and ignores what fails or is past the end.
+    pub fn prefetch(&self, pages: Range<u64>) {
+        if let Ok(worker) = self.worker() {
+            self.file.prefetch(&worker, pages);
+        }
+    }
+
+    /// Adds `count` pages of zeros, and gives the number of the first.
+    pub fn extend(&self, count: u64) -> Result<u64> {
+        self.file.extend(count)
+    }
+
+    /// Keeps the first `pages` pages, once nobody holds any of the others. If it fails, no page is
+    /// lost. While it runs, the others may already count as past the end.
+    pub fn truncate(&self, pages: u64) -> Result<()> {
+        self.file.truncate(&*self.worker()?, pages)
+    }
+
+    /// Drops a page from the pool, with any change that was not yet written. The next read of it
+    /// gets what the store has.
+    pub fn discard(&self, page: u64) -> Result<()> {
+        self.file.discard(&*self.worker()?, page)
+    }
+
+    /// Hands this file's changes to the operating system, without syncing. They then outlive the
+    /// process, though not a power cut.
+    pub fn flush(&self) -> Result<()> {
+        self.file.flush(&*self.worker()?)
+    }
+
+    /// Makes everything in this file that was changed before this call durable.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.begin_checkpoint()?.finish()
+    }
+
+    /// As [`Pool::begin_checkpoint`](crate::Pool::begin_checkpoint), for this file.
+    pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        Ok(Checkpoint::new(&self.pool, self.file.begin_checkpoint()?))
+    }
+
+    /// Makes the file durable and closes it, for every handle. Closing again does nothing.
+    ///
+    /// If it fails, the file stays open and nothing is lost. The one exception is
+    /// [`SyncFailed`](crate::ErrorKind::SyncFailed): the file is closed, so that it can be reopened.
+    pub fn close(&self) -> Result<()> {
+        let outcome = self.file.close(&*self.worker()?);
+        self.release_if_closed();
+        outcome
+    }
+
+    /// Closes the file and drops the changes that were not yet written.
+    pub fn abandon(&self) -> Result<()> {
+        let outcome = self.file.abandon(&*self.worker()?);
+        self.release_if_closed();
+        outcome
+    }
+
+    /// Closes the file and deletes it, durably. An attached store is only abandoned.
+    pub fn remove(&self) -> Result<()> {
+        let Some(disk) = &self.disk else { return self.abandon() };
+        let outcome = disk.remove(&*self.worker()?);
+        self.release_if_closed();
+        outcome
+    }
+
+    /// The number of pages.
+    pub fn pages(&self) -> u64 {
+        self.file.pages()
+    }
+
+    /// The length of a guard: the page size, less what checksums or another codec reserve.
+    pub fn page_len(&self) -> usize {
+        self.file.page_len()
+    }
+
+    /// The name under which it was opened.
+    pub fn name(&self) -> &Path {
+        self.file.name()
+    }
+
+    /// The numbers of its pages that are in the pool, in order. Save them, and give them to
+    /// [`prewarm`](Self::prewarm) to restart warm.
+    pub fn resident_pages(&self) -> Vec<u64> {
+        self.file.resident_pages()
+    }
+
+    /// The node whose partition has the page, if it is in the pool. This is not a use of it.
+    pub fn node_of(&self, page: u64) -> Option<NodeId> {
+        self.file.node_of(page).map(|rank| self.pool.node_at(rank))
+    }
+
+    #[inline]
+    pub(crate) fn worker(&self) -> Result<Rc<Worker>> {
+        local::worker(&self.pool)
+    }
+
+    fn release_if_closed(&self) {
+        if let Some(disk) = &self.disk {
+            self.pool.disk.release_if_closed(disk);
+        }
+    }
+}
+
+impl fmt::Debug for PageFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PageFile({:?}, {} pages)", self.name(), self.pages())
+    }
+}
+
+// A panic under a guard poisons its page, so no broken state is seen afterwards.
+impl std::panic::UnwindSafe for PageFile {}
+impl std::panic::RefUnwindSafe for PageFile {}
+
+static_assertions::assert_impl_all!(PageFile: Clone, Send, Sync);
+static_assertions::assert_not_impl_any!(ReadGuard<'static>: Send);
+static_assertions::assert_not_impl_any!(WriteGuard<'static>: Send);

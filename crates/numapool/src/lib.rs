@@ -1,0 +1,49 @@
+#![doc = include_str!("../README.md")]
+#![deny(unsafe_code)]
+
+mod assemble;
+mod background;
+mod checkpoint;
+mod config;
+mod disk;
+mod events;
+mod file;
+#[allow(unsafe_code)]
+mod local;
+mod options;
+mod pin;
+mod pool;
+mod prewarm;
+mod scan;
+mod shared;
+mod stats;
+mod steering;
+
+pub use checkpoint::Checkpoint;
+pub use config::{Builder, IoEngine, Setting};
+pub use file::PageFile;
+pub use numapool_allocator::{Policy, Replacement};
+pub use numapool_cache::{
+    Error, ErrorKind, FrameHint, Progress, ReadGuard, Result, RingKind, Shortage, WriteGuard,
+};
+pub use numapool_ids::{CpuId, NodeId};
+pub use numapool_placement::{HugePages, Placement};
+pub use numapool_store::{BoxError, Codec, Store};
+pub use options::{Affinity, FileOptions};
+pub use pin::Pin;
+pub use pool::Pool;
+pub use scan::{Ring, Scan};
+pub use stats::{Counters, FileStats, NodeStats, PartitionStats, Stats};
+
+/// Stores in memory, stores that fail on purpose, and page checksums.
+pub use numapool_store as store;
+/// Nodes, CPUs and distances.
+pub use numapool_topology as topology;
+
+/// Where a pool's memory would go, where it went, and where the kernel says that it is.
+pub mod placement {
+    pub use numapool_placement::{
+        Audit, Binding, Layout, NodeBytes, NodePlan, Notice, Plan, RegionAudit, RegionReport,
+        Report, Size,
+    };
+}

@@ -1,0 +1,114 @@
+//! Each thread's workers, one for each pool that it uses.
+
+use std::cell::{Cell, RefCell};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+
+use numapool_cache::Worker;
+use numapool_ids::NodeRank;
+
+use crate::Result;
+use crate::shared::Shared;
+
+/// A thread's node is looked up again after so many allocations. One call on a stream can make
+/// dozens, and a thread that has moved must be found within 128.
+const ALLOCATIONS_PER_LOOKUP: u64 = 64;
+
+const NOBODY: (*const Shared, *const Worker) = (ptr::null(), ptr::null());
+
+struct Entry {
+    /// Also keeps the pool's address from being given to another.
+    pool: Weak<Shared>,
+    worker: Rc<Worker>,
+    /// Where the worker's record lives.
+    record_on: NodeRank,
+    next_lookup: u64,
+}
+
+struct Entries(RefCell<Vec<Entry>>);
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        LAST.set(NOBODY);
+    }
+}
+
+thread_local! {
+    /// The pool that this thread used last, and its worker. It has no destructor, so reading it
+    /// is two loads. The rule: it is `NOBODY` or names an entry, and is reset before any changes.
+    static LAST: Cell<(*const Shared, *const Worker)> = const { Cell::new(NOBODY) };
+    static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
+}
+
+/// The worker that `LAST` names, for one of the cache's calls that serve a hit.
+///
+/// Those run no user code, so nothing can change the entries while the worker is borrowed.
+macro_rules! hit {
+    ($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*) -> $guard:ident) => {
+        $(#[$doc])*
+        #[inline(always)]
+        pub(crate) fn $name<'f>(
+            pool: &Arc<Shared>,
+            file: &'f numapool_cache::File,
+            $($argument: $type),*
+        ) -> Option<crate::$guard<'f>> {
+            let (last_pool, worker) = LAST.get();
+            if last_pool != Arc::as_ptr(pool) {
+                return None;
+            }
+            // SAFETY: by the rule of `LAST` an entry owns the worker, and it outlasts this call.
+            file.$name(unsafe { &*worker }, $($argument),*)
+        }
+    };
+}
+
+hit!(read_at_once(page: u64) -> ReadGuard);
+hit!(read_at_hint(page: u64, hint: crate::FrameHint) -> ReadGuard);
+hit!(write_at_once(page: u64) -> WriteGuard);
+
+/// The calling thread's worker in `pool`.
+pub(crate) fn worker(pool: &Arc<Shared>) -> Result<Rc<Worker>> {
+    let listed = ENTRIES.try_with(|entries| find_or_add(&mut entries.0.borrow_mut(), pool));
+    // A thread that is ending borrows a record for each call.
+    listed.unwrap_or_else(|_| Ok(Rc::new(pool.cache.worker(pool.current_home())?)))
+}
+
+/// Makes the thread's next call look its node up.
+pub(crate) fn forget_home() {
+    LAST.set(NOBODY);
+    let _ = ENTRIES.try_with(|entries| {
+        entries.0.borrow_mut().iter_mut().for_each(|entry| entry.next_lookup = 0)
+    });
+}
+
+fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker>> {
+    LAST.set(NOBODY);
+    let index = match entries.iter().position(|entry| entry.pool.as_ptr() == Arc::as_ptr(pool)) {
+        Some(index) => index,
+        None => {
+            entries.retain(|entry| entry.pool.strong_count() > 0);
+            entries.push(Entry::new(pool, pool.current_home())?);
+            entries.len() - 1
+        }
+    };
+    let entry = &mut entries[index];
+    if entry.worker.allocations() >= entry.next_lookup {
+        entry.next_lookup = entry.worker.allocations() + ALLOCATIONS_PER_LOOKUP;
+        entry.worker.move_to(pool.current_home());
+    }
+    // The record follows the thread once no guard is noted in it.
+    if entry.worker.node() != entry.record_on && entry.worker.is_idle() {
+        *entry = Entry::new(pool, entry.worker.node())?;
+    }
+    LAST.set((Arc::as_ptr(pool), Rc::as_ptr(&entry.worker)));
+    Ok(entry.worker.clone())
+}
+
+impl Entry {
+    fn new(pool: &Arc<Shared>, home: NodeRank) -> Result<Self> {
+        let worker = Rc::new(pool.cache.worker(home)?);
+        let next_lookup = worker.allocations() + ALLOCATIONS_PER_LOOKUP;
+        Ok(Self { pool: Arc::downgrade(pool), worker, record_on: home, next_lookup })
+    }
+}

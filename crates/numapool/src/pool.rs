@@ -1,0 +1,175 @@
+//! The pool's handle.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use numapool_placement::{Audit, Report};
+
+use crate::disk::Mode;
+use crate::shared::Shared;
+use crate::{
+    Builder, Checkpoint, CpuId, Error, ErrorKind, FileOptions, IoEngine, NodeId, PageFile, Result,
+    Ring, RingKind, Store, local,
+};
+
+/// A buffer pool. Clones are the same pool, and its memory lives until the last handle on it or
+/// on one of its files is gone.
+///
+/// [`close`](Self::close) it to learn whether everything reached the disk. A pool that is only
+/// dropped flushes as best it can, and tells [`Builder::on_error`] of a failure.
+#[derive(Clone)]
+pub struct Pool {
+    pub(crate) shared: Arc<Shared>,
+}
+
+impl Pool {
+    /// The default settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Creates a file without pages. It is an error if one exists.
+    pub fn create(&self, path: impl AsRef<Path>) -> Result<PageFile> {
+        self.create_with(path, &FileOptions::new())
+    }
+
+    /// As [`create`](Self::create), with options.
+    pub fn create_with(&self, path: impl AsRef<Path>, options: &FileOptions) -> Result<PageFile> {
+        self.shared.open_on_disk(path.as_ref(), Mode::Create, options)
+    }
+
+    /// Opens a file that exists, and locks it against other pools and processes.
+    ///
+    /// If this pool has it open already, under any name and with any options, this is another
+    /// handle on the same pages. It stays open until it or the pool is closed.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<PageFile> {
+        self.shared.open_on_disk(path.as_ref(), Mode::OpenAsIs, &FileOptions::new())
+    }
+
+    /// As [`open`](Self::open), with options. If the file is open already, they must agree on
+    /// its codec, direct I/O and being read-only.
+    pub fn open_with(&self, path: impl AsRef<Path>, options: &FileOptions) -> Result<PageFile> {
+        self.shared.open_on_disk(path.as_ref(), Mode::Open, options)
+    }
+
+    /// Puts the pool in front of your own store, which nothing else may change from now on.
+    /// `name` is for errors and statistics.
+    pub fn attach(&self, name: impl Into<PathBuf>, store: impl Store) -> Result<PageFile> {
+        self.attach_with(name, store, &FileOptions::new())
+    }
+
+    /// As [`attach`](Self::attach), with options. Direct I/O is the store's own business.
+    pub fn attach_with(
+        &self,
+        name: impl Into<PathBuf>,
+        store: impl Store,
+        options: &FileOptions,
+    ) -> Result<PageFile> {
+        let file = self.shared.cache.open(name, store, options.settings(&self.shared)?)?;
+        Ok(PageFile { file, pool: self.shared.clone(), disk: None })
+    }
+
+    /// Makes everything that was changed before this call durable. Readers and writers go on.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.begin_checkpoint()?.finish()
+    }
+
+    /// Begins a checkpoint that is to be spread over time, watched, or driven by single steps.
+    pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        Ok(Checkpoint::new(&self.shared, self.shared.cache.begin_checkpoint()?))
+    }
+
+    /// The least log position of any change that is not yet durable, in any file.
+    ///
+    /// Recovery can start at the lesser of this and where the log ended before the call.
+    pub fn oldest_dirty_position(&self) -> Result<Option<u64>> {
+        self.shared.cache.check_open()?;
+        self.shared.cache.oldest_dirty_position(&*local::worker(&self.shared)?)
+    }
+
+    /// Makes every file durable, closes them all and ends the pool's threads. From then on every
+    /// handle gives [`ErrorKind::Closed`]. Closing again does nothing.
+    ///
+    /// If it fails, the pool stays open and nothing is lost, so it can be tried again. The one
+    /// exception is [`ErrorKind::SyncFailed`]: there is nothing to try again, and the pool is closed.
+    pub fn close(&self) -> Result<()> {
+        let outcome = self.shared.cache.close(&*local::worker(&self.shared)?);
+        self.shared.disk.release_closed();
+        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::SyncFailed) {
+            self.shared.stop();
+        }
+        outcome
+    }
+
+    /// A ring of frames on the calling thread's node, for bulk work that should not flush the pool.
+    pub fn ring(&self, kind: RingKind) -> Ring {
+        Ring::new(&self.shared, kind)
+    }
+
+    /// The size of a page in bytes.
+    pub fn page_size(&self) -> usize {
+        self.shared.cache.page_size()
+    }
+
+    /// The number of frames.
+    pub fn frames(&self) -> usize {
+        self.shared.cache.frames()
+    }
+
+    /// The nodes that the pool has partitions for.
+    pub fn nodes(&self) -> &[NodeId] {
+        self.shared.memory.ranks().nodes()
+    }
+
+    /// The placement that was asked for, the one that was got, and a notice for each fallback.
+    pub fn placement(&self) -> &Report {
+        self.shared.memory.report()
+    }
+
+    /// Asks the kernel where the pool's memory is now, and how much of it is in huge pages.
+    pub fn audit(&self) -> Result<Audit> {
+        let failed = |cause| Error::new(ErrorKind::Io, "cannot audit the pool").caused_by(cause);
+        self.shared.memory.audit().map_err(failed)
+    }
+
+    /// What carries out reads and writes in flight. Never [`IoEngine::Auto`].
+    pub fn io_engine(&self) -> IoEngine {
+        self.shared.io_engine()
+    }
+
+    /// Keeps the calling thread on the CPUs that are at home on `node`.
+    pub fn pin_thread_to_node(&self, node: NodeId) -> Result<()> {
+        let cpus = self.shared.memory.ranks().cpus(self.shared.rank_of(node)?);
+        pinned(numapool_topology::pin_to_cpus(cpus), format!("node {node}"))
+    }
+
+    /// Keeps the calling thread on one CPU.
+    pub fn pin_thread_to_cpu(&self, cpu: CpuId) -> Result<()> {
+        pinned(numapool_topology::pin_to_cpu(cpu), format!("CPU {cpu}"))
+    }
+
+    /// The node from which the calling thread now allocates.
+    pub fn home_node(&self) -> Result<NodeId> {
+        Ok(self.shared.node_at(local::worker(&self.shared)?.node()))
+    }
+}
+
+fn pinned(outcome: Result<(), numapool_topology::Error>, place: String) -> Result<()> {
+    local::forget_home();
+    outcome.map_err(|cause| {
+        Error::new(ErrorKind::Config, format!("cannot pin the thread to {place}")).caused_by(cause)
+    })
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pool({} frames of {} bytes)", self.frames(), self.page_size())
+    }
+}
+
+// A panic under a guard poisons its page, so no broken state is seen afterwards.
+impl std::panic::UnwindSafe for Pool {}
+impl std::panic::RefUnwindSafe for Pool {}
+
+static_assertions::assert_impl_all!(Pool: Clone, Send, Sync);

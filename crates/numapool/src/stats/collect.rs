@@ -1,0 +1,145 @@
+//! Taking a snapshot, and resetting the counters.
+
+use numapool_allocator::Weights;
+use numapool_cache::{Cache, Counter, Counts, WorkerGroup};
+use numapool_ids::PartitionId;
+use numapool_placement::RegionAudit;
+
+use super::{Counters, FileStats, NodeStats, PartitionStats, Stats};
+use crate::Pool;
+
+/// The counters at the last reset. A reset only moves this, so the balancer and the writer, which
+/// read the same counters, never see one.
+#[derive(Default)]
+pub(crate) struct Baseline {
+    nodes: Vec<Counts>,
+    partitions: Vec<numapool_allocator::Counters>,
+    errors: u64,
+}
+
+impl Baseline {
+    fn groups(&self, cache: &Cache) -> Vec<WorkerGroup> {
+        let mut groups = cache.worker_groups();
+        groups
+            .iter_mut()
+            .zip(&self.nodes)
+            .for_each(|(group, before)| group.counts = group.counts - *before);
+        groups
+    }
+
+    fn totals(&self, cache: &Cache, groups: &[WorkerGroup]) -> Counters {
+        let sum = groups.iter().fold(Counts::default(), |sum, group| sum + group.counts);
+        Counters {
+            hits: sum[Counter::Hits],
+            misses: sum[Counter::Misses],
+            read_ahead: sum[Counter::ReadAhead],
+            local_allocations: sum[Counter::LocalAllocations],
+            remote_allocations: sum[Counter::RemoteAllocations],
+            ring_reuses: sum[Counter::RingReuses],
+            foreground_writes: sum[Counter::ForegroundWrites],
+            writer_writes: sum[Counter::WriterWrites],
+            checkpoint_writes: sum[Counter::CheckpointWrites],
+            write_calls: sum[Counter::WriteCalls],
+            syncs: sum[Counter::Syncs],
+            latch_waits: sum[Counter::LatchWaits],
+            log_waits: sum[Counter::LogWaits],
+            errors: cache.errors() - self.errors,
+        }
+    }
+}
+
+impl Pool {
+    /// The totals alone, which are cheap to read.
+    pub fn counters(&self) -> Counters {
+        let baseline = self.shared.baseline.lock();
+        baseline.totals(&self.shared.cache, &baseline.groups(&self.shared.cache))
+    }
+
+    /// A whole snapshot. It reads every descriptor and asks the kernel where the memory is, so it
+    /// takes milliseconds, but it holds nobody up.
+    pub fn stats(&self) -> Stats {
+        let (cache, memory) = (&self.shared.cache, &self.shared.memory);
+        let audit = self.audit().ok();
+        let baseline = self.shared.baseline.lock();
+        let groups = baseline.groups(cache);
+        let node = |group: &WorkerGroup| {
+            let audited = audit.as_ref().map(|audit| &audit.regions[group.node.index()]);
+            NodeStats {
+                id: self.shared.node_at(group.node).get(),
+                hits: group.counts[Counter::Hits],
+                misses: group.counts[Counter::Misses],
+                local_allocations: group.counts[Counter::LocalAllocations],
+                remote_allocations: group.counts[Counter::RemoteAllocations],
+                workers: group.active,
+                worker_records: group.records,
+                bytes: memory.report().regions[group.node.index()].bytes,
+                placed_bytes: audited.map(RegionAudit::placed_bytes),
+                huge_bytes: audited.map(|region| region.huge_bytes),
+            }
+        };
+        Stats {
+            frames: cache.frames() as u64,
+            page_size: cache.page_size() as u64,
+            balance: cache.allocator().policy().to_string(),
+            replacement: cache.allocator().replacement().to_string(),
+            io_engine: self.io_engine().to_string(),
+            counters: baseline.totals(cache, &groups),
+            partitions: memory
+                .layout()
+                .partitions()
+                .iter()
+                .map(|part| partition(cache, &baseline, part))
+                .collect(),
+            nodes: groups.iter().map(node).collect(),
+            files: cache.files().iter().map(file).collect(),
+        }
+    }
+
+    /// Counts from zero again. The balancer and the writer are not disturbed.
+    pub fn reset_counters(&self) {
+        let (cache, mut baseline) = (&self.shared.cache, self.shared.baseline.lock());
+        let partitions = (0..cache.allocator().partition_count()).map(PartitionId::from_index);
+        *baseline = Baseline {
+            nodes: cache.worker_groups().iter().map(|group| group.counts).collect(),
+            partitions: partitions.map(|id| cache.allocator().partition(id)).collect(),
+            errors: cache.errors(),
+        };
+    }
+}
+
+fn partition(
+    cache: &Cache,
+    baseline: &Baseline,
+    layout: &numapool_placement::Partition,
+) -> PartitionStats {
+    let (id, frames) = (layout.id(), layout.frames() as u64);
+    let (now, census) = (cache.allocator().partition(id), cache.census(id));
+    let before = baseline.partitions.get(id.index()).copied().unwrap_or_default();
+    let percent =
+        |weight: u32| (f64::from(weight) * 10_000.0 / f64::from(Weights::WHOLE)).round() / 100.0;
+    PartitionStats {
+        id: id.index(),
+        node: layout.node().get(),
+        first_frame: layout.first_frame() as u64,
+        frames,
+        hand: now.hand % frames,
+        passes: now.passes,
+        requested: now.requested.saturating_sub(before.requested),
+        served: now.served.saturating_sub(before.served),
+        weights: cache.allocator().weights(id).into_iter().map(percent).collect(),
+        empty: census.empty,
+        loaded: census.loaded,
+        dirty: census.dirty,
+        pinned: census.pinned,
+    }
+}
+
+fn file(file: &numapool_cache::File) -> FileStats {
+    let resident_by_node = file.resident_by_node();
+    FileStats {
+        name: file.name().to_string_lossy().into_owned(),
+        pages: file.pages(),
+        resident: resident_by_node.iter().sum(),
+        resident_by_node,
+    }
+}

@@ -1,0 +1,10 @@
+//! Seeing inside a pool.
+
+mod collect;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod snapshot;
+mod table;
+
+pub(crate) use collect::Baseline;
+pub use snapshot::{Counters, FileStats, NodeStats, PartitionStats, Stats};

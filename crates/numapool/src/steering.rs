@@ -1,0 +1,54 @@
+//! Steering a running pool: its balancer, and background work by single steps.
+
+use std::time::Duration;
+
+use numapool_ids::PartitionId;
+
+use crate::{Error, ErrorKind, NodeId, Policy, Pool, Result, local};
+
+impl Pool {
+    /// Changes the rule by which nodes use each other's memory.
+    pub fn set_balance(&self, policy: Policy) {
+        self.shared.cache.allocator().set_policy(policy);
+    }
+
+    /// Makes the threads at home in `partition` take frames from each partition in the ratio of
+    /// `weights`. The next balancing round replaces them, unless recalculation is off.
+    pub fn set_weights(&self, partition: usize, weights: &[u32]) -> Result<()> {
+        let allocator = self.shared.cache.allocator();
+        let refused = Error::new(
+            ErrorKind::Config,
+            format!("cannot set the weights of partition {partition}"),
+        );
+        if partition >= allocator.partition_count() {
+            return Err(refused.caused_by(format!("the pool has {}", allocator.partition_count())));
+        }
+        allocator
+            .set_weights(PartitionId::from_index(partition), weights)
+            .map_err(|cause| refused.caused_by(cause))
+    }
+
+    /// Lets balancing rounds change the weights, or freezes them.
+    pub fn set_recalculation(&self, on: bool) {
+        self.shared.cache.allocator().set_recalculation(on);
+    }
+
+    /// Lets a miss look beyond the partition that the weights chose, or confines it there.
+    pub fn set_search(&self, on: bool) {
+        self.shared.cache.allocator().set_search(on);
+    }
+
+    /// Runs one balancing round on the calling thread.
+    pub fn step_balancer(&self) {
+        self.shared.cache.balance();
+    }
+
+    /// Runs one round of `node`'s writer on the calling thread, `elapsed` after the start of its
+    /// last. Gives the time until the next is due. A failed write reaches the next checkpoint.
+    pub fn step_writer(&self, node: NodeId, elapsed: Duration) -> Result<Duration> {
+        self.shared.cache.check_open()?;
+        let cleaner = &self.shared.background.cleaners[self.shared.rank_of(node)?.index()];
+        let worker = local::worker(&self.shared)?;
+        Ok(cleaner.lock().run(&worker, elapsed))
+    }
+}
