@@ -73,7 +73,7 @@ pub(crate) fn end_of(offset: u64, length: usize) -> io::Result<u64> {
     })
 }
 
-fn plausible(count: usize, room: usize) -> io::Result<usize> {
+pub(crate) fn plausible(count: usize, room: usize) -> io::Result<usize> {
     if count > room {
         let message = format!("the store claims to have transferred {count} bytes of {room}");
         return Err(io::Error::new(ErrorKind::InvalidData, message));

@@ -75,7 +75,7 @@ impl fmt::Debug for SparseBytes {
 
 /// Cuts `length` bytes at `offset` at the multiples of `block`.
 /// Each piece is its block's number, its start in that block, and its range among the bytes.
-pub(crate) fn pieces(
+fn pieces(
     offset: u64,
     length: usize,
     block: usize,

@@ -4,6 +4,8 @@ use std::io::{self, IoSliceMut};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+use crate::fully::plausible;
+
 /// A resizable array of bytes that can be made durable: a file, or something that acts like one.
 ///
 /// Many threads call it at once. A read sees every write that returned before it began.
@@ -30,7 +32,7 @@ pub trait Store: Send + Sync + 'static {
     /// Reads consecutive bytes into `buffers` in turn. By default, only into the first that has room.
     fn read_vectored_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
         match buffers.iter_mut().find(|buffer| !buffer.is_empty()) {
-            Some(buffer) => self.read_at(buffer, offset),
+            Some(buffer) => plausible(self.read_at(buffer, offset)?, buffer.len()),
             None => Ok(0),
         }
     }

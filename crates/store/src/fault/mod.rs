@@ -1,0 +1,13 @@
+//! A simulated disk that fails on request.
+
+mod disk;
+mod file;
+mod plan;
+mod store;
+
+pub use disk::FaultDisk;
+pub use plan::{Call, Fault};
+pub use store::FaultStore;
+
+/// What the disk writes whole or not at all.
+const SECTOR: usize = 512;
