@@ -1,0 +1,4 @@
+//! The program as a user runs it. One binary holds every command's tests, as linking is slow.
+
+mod program;
+mod support;
