@@ -1,0 +1,39 @@
+#![doc = include_str!("../README.md")]
+
+mod bench;
+mod case;
+mod chart;
+mod contenders;
+mod data;
+mod machine;
+mod options;
+mod sections;
+mod sequence;
+mod threads;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+fn main() -> Result<()> {
+    let options = options::Options::parse();
+    let mut bench = bench::Bench::new(options.clone())?;
+    let mut failed = Vec::new();
+    for section in sections::ALL.iter().filter(|section| options.runs(section.name)) {
+        bench.begin(section);
+        if let Err(error) = (section.run)(&mut bench) {
+            bench.notice(format!("failed: {error:#}"));
+            failed.push(section.name);
+        }
+    }
+    let report = bench.finish();
+    if let Some(path) = &options.json {
+        std::fs::write(path, serde_json::to_string_pretty(&report)? + "\n")
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Some(path) = &options.svg {
+        std::fs::write(path, chart::hits(&report)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    anyhow::ensure!(failed.is_empty(), "these sections failed: {}", failed.join(", "));
+    Ok(())
+}
