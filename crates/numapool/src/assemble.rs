@@ -103,19 +103,15 @@ impl Builder {
     }
 
     fn cache_settings(&self, page_size: usize) -> numapool_cache::Settings {
-        let mut settings = numapool_cache::Settings::new(page_size)
+        let settings = numapool_cache::Settings::new(page_size)
             .allocator(self.allocator)
-            .reader_bias(self.reader_bias);
-        if let Some(timeout) = self.wait_timeout {
-            settings = settings.wait_timeout(timeout);
+            .reader_bias(self.reader_bias)
+            .wait_timeout(self.wait_timeout)
+            .full_timeout(self.full_timeout);
+        match self.flush_log.clone() {
+            Some(flush) => settings.log(move |position| flush.0(position)),
+            None => settings,
         }
-        if let Some(timeout) = self.full_timeout {
-            settings = settings.full_timeout(timeout);
-        }
-        if let Some(flush) = self.flush_log.clone() {
-            settings = settings.log(move |position| flush(position));
-        }
-        settings
     }
 
     fn engine(&self, memory: &Memory) -> Result<Option<Arc<numapool_fs::IoEngine>>> {

@@ -77,7 +77,8 @@ impl Table {
         let bits = page.to_bits();
         let mixed = (bits >> self.index_bits).wrapping_mul(GOLDEN_RATIO);
         // The top bits of a product are its best mixed.
-        bits.wrapping_add(mixed.rotate_left(self.index_bits)) as usize & self.heads.len().wrapping_sub(1)
+        bits.wrapping_add(mixed.rotate_left(self.index_bits)) as usize
+            & self.heads.len().wrapping_sub(1)
     }
 }
 

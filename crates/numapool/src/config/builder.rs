@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use numapool_placement::Request;
 
-use crate::events::ErrorCallback;
+use crate::events::{Callback, ErrorCallback};
 use crate::{BoxError, Error, HugePages, NodeId, Placement, Policy, Replacement};
 
-pub(crate) type LogFlush = Arc<dyn Fn(u64) -> Result<(), BoxError> + Send + Sync>;
+type LogFlush = Callback<dyn Fn(u64) -> Result<(), BoxError> + Send + Sync>;
 
 /// What carries out the reads and writes that are in flight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl fmt::Display for IoEngine {
 }
 
 /// The settings of a pool that is yet to be built. [`build`](Self::build) checks them.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
     pub(crate) request: Request,
@@ -57,8 +57,8 @@ pub struct Builder {
     pub(crate) writer_multiplier: f64,
     pub(crate) writer_limit: u64,
     pub(crate) io_engine: IoEngine,
-    pub(crate) wait_timeout: Option<Duration>,
-    pub(crate) full_timeout: Option<Duration>,
+    pub(crate) wait_timeout: Duration,
+    pub(crate) full_timeout: Duration,
     pub(crate) flush_log: Option<LogFlush>,
     pub(crate) on_error: Option<ErrorCallback>,
 }
@@ -78,8 +78,8 @@ impl Default for Builder {
             writer_multiplier: pacer.multiplier(),
             writer_limit: pacer.writes_per_second(),
             io_engine: IoEngine::Auto,
-            wait_timeout: None,
-            full_timeout: None,
+            wait_timeout: Duration::from_secs(10),
+            full_timeout: Duration::from_millis(100),
             flush_log: None,
             on_error: None,
         }
@@ -200,12 +200,12 @@ impl Builder {
     /// How long a checkpoint, a truncation, a close or a write alone waits for others' guards and
     /// pins. Default: 10 s.
     pub fn wait_timeout(self, timeout: Duration) -> Self {
-        Self { wait_timeout: Some(timeout), ..self }
+        Self { wait_timeout: timeout, ..self }
     }
 
     /// How long a miss waits for somebody to let go when every frame is pinned. Default: 100 ms.
     pub fn full_timeout(self, timeout: Duration) -> Self {
-        Self { full_timeout: Some(timeout), ..self }
+        Self { full_timeout: timeout, ..self }
     }
 
     /// What makes your write-ahead log durable up to and including a position.
@@ -218,22 +218,12 @@ impl Builder {
         self,
         flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Self {
-        Self { flush_log: Some(Arc::new(flush)), ..self }
+        Self { flush_log: Some(Callback(Arc::new(flush))), ..self }
     }
 
     /// Hears of failures that have no caller to return to: in the writer, in an eviction that
     /// went on to another page, and while an unclosed pool is dropped.
     pub fn on_error(self, callback: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        Self { on_error: Some(Arc::new(callback)), ..self }
-    }
-}
-
-impl fmt::Debug for Builder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Builder");
-        fields
-            .field("request", &self.request)
-            .field("allocator", &self.allocator)
-            .finish_non_exhaustive()
+        Self { on_error: Some(Callback(Arc::new(callback))), ..self }
     }
 }

@@ -1,0 +1,157 @@
+//! Truncating, closing, removing and dropping: what waits, what turns back, and what is kept.
+
+use std::sync::mpsc;
+
+use numapool::ErrorKind;
+
+use crate::support::*;
+
+#[test]
+fn every_handle_is_closed_with_its_pool() {
+    let pool = small(16).background(true).build().unwrap();
+    let (file, spy) = numbered(&pool, 4);
+    stamp(&mut file.write(1).unwrap(), 10);
+    (0..1000).for_each(|_| drop(file.read(0)));
+    let other = pool.clone();
+    pool.close().unwrap();
+    assert_eq!(spy.stored(1), 10);
+    let refusals = [
+        kind(file.read(0)),
+        kind(file.write(1)),
+        kind(file.extend(1)),
+        kind(file.truncate(0)),
+        kind(file.checkpoint()),
+        kind(file.scan(0..2).next_page()),
+        kind(other.checkpoint()),
+        kind(other.attach("late", spy)),
+    ];
+    assert_eq!(refusals, [ErrorKind::Closed; 8]);
+    other.close().unwrap();
+    file.close().unwrap();
+}
+
+#[test]
+fn a_stale_handle_never_sees_the_next_file() {
+    let pool = small(16).build().unwrap();
+    let (stale, _) = numbered(&pool, 4);
+    stamp(&mut stale.write(0).unwrap(), 99);
+    stale.close().unwrap();
+    let (next, _) = numbered(&pool, 4);
+    assert_eq!(stamp_of(&next.read(0).unwrap()), 0);
+    assert_eq!(kind(stale.read(0)), ErrorKind::Closed);
+    drop(stale);
+    assert_eq!(stamp_of(&numbered(&pool, 4).0.read(0).unwrap()), 0);
+}
+
+#[test]
+fn waiting_for_a_guard_gives_up_names_the_page_and_loses_nothing() {
+    let pool = small(16).build().unwrap();
+    let (file, spy) = numbered(&pool, 8);
+    (0..8).for_each(|page| stamp(&mut file.write(page).unwrap(), page + 10));
+    let guard = file.write(5).unwrap();
+    on_another_thread(|| {
+        for error in
+            [file.truncate(2), file.discard(5), pool.checkpoint(), file.close(), pool.close()]
+        {
+            let error = error.unwrap_err();
+            assert_eq!((error.kind(), error.page()), (ErrorKind::Timeout, Some(5)));
+        }
+    });
+    assert_eq!((file.pages(), spy.stored(7)), (8, 17));
+    drop(guard);
+    (0..8).for_each(|page| assert_eq!(stamp_of(&file.read(page).unwrap()), page + 10));
+    pool.close().unwrap();
+    assert_eq!(spy.stored(5), 15);
+}
+
+#[test]
+fn a_failed_truncation_or_close_turns_back() {
+    let pool = small(16).build().unwrap();
+    let (file, spy) = numbered(&pool, 8);
+    stamp(&mut file.write(6).unwrap(), 60);
+    spy.fail(|call| matches!(call, Call::Resize | Call::Write(..)));
+    assert_eq!(
+        [kind(file.truncate(2)), kind(file.extend(2)), kind(pool.close())],
+        [ErrorKind::Io; 3]
+    );
+    assert_eq!((file.pages(), stamp_of(&file.read(6).unwrap())), (8, 60));
+    spy.heal();
+    pool.close().unwrap();
+    assert_eq!(spy.stored(6), 60);
+}
+
+#[test]
+fn truncated_pages_come_back_as_zeros() {
+    let (file, spy) = numbered(&small(16).build().unwrap(), 8);
+    stamp(&mut file.write(6).unwrap(), 60);
+    drop(file.read(7));
+    file.truncate(4).unwrap();
+    assert_eq!(file.extend(4).unwrap(), 4);
+    file.checkpoint().unwrap();
+    (4..8).for_each(|page| {
+        assert_eq!((stamp_of(&file.read(page).unwrap()), spy.stored(page)), (0, 0))
+    });
+}
+
+#[test]
+fn a_failed_sync_is_final_until_the_file_is_reopened() {
+    let pool = small(16).build().unwrap();
+    let ((file, spy), (other, other_spy)) = (numbered(&pool, 4), numbered(&pool, 4));
+    [&file, &other].iter().for_each(|file| stamp(&mut file.write(0).unwrap(), 5));
+    spy.fail(|call| call == Call::Sync);
+    assert_eq!(kind(pool.checkpoint()), ErrorKind::SyncFailed);
+    assert_eq!(other_spy.take_calls().last(), Some(&Call::Sync));
+    spy.heal();
+    assert_eq!(
+        [kind(file.checkpoint()), kind(file.read(3)), kind(file.close())],
+        [ErrorKind::SyncFailed; 3]
+    );
+    assert_eq!(kind(file.read(0)), ErrorKind::Closed);
+    pool.attach("again", spy).unwrap().checkpoint().unwrap();
+    pool.close().unwrap();
+}
+
+#[test]
+fn a_checkpoint_syncs_what_only_eviction_wrote_and_nothing_else() {
+    let pool = small(16).build().unwrap();
+    let ((evicted, spy), (other, _)) = (numbered(&pool, 1), numbered(&pool, 16));
+    pool.checkpoint().unwrap();
+    stamp(&mut evicted.write(0).unwrap(), 5);
+    let _all: Vec<_> = (0..16).map(|page| other.pin(page).unwrap()).collect();
+    assert_eq!(spy.take_calls().last(), Some(&Call::Write(0, 1)));
+    pool.checkpoint().unwrap();
+    assert_eq!(spy.take_calls(), [Call::Sync]);
+    pool.checkpoint().unwrap();
+    assert_eq!(spy.take_calls(), []);
+}
+
+#[test]
+fn a_removed_file_is_gone_and_its_changes_with_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (pool, path) = (small(16).build().unwrap(), dir.path().join("gone"));
+    let file = pool.create(&path).unwrap();
+    file.extend(2).unwrap();
+    stamp(&mut file.write(1).unwrap(), 5);
+    file.remove().unwrap();
+    assert!(!path.exists());
+
+    let again = pool.create(&path).unwrap();
+    again.extend(2).unwrap();
+    assert_eq!(kind(file.remove()), ErrorKind::Closed);
+    pool.close().unwrap();
+    assert_eq!(std::fs::read(&path).unwrap(), [0; 2 * PAGE]);
+}
+
+#[test]
+fn dropping_flushes_what_it_can_and_reports_the_rest() {
+    let (sender, errors) = mpsc::channel();
+    let builder = small(16).wait_timeout(std::time::Duration::MAX).background(true);
+    let pool = builder.on_error(move |error| sender.send(error.clone()).unwrap()).build().unwrap();
+    let (file, spy) = numbered(&pool, 4);
+    drop(pool);
+    (0..3).for_each(|page| stamp(&mut file.write(page).unwrap(), 10));
+    on_another_thread(|| std::mem::forget((file.read(0), file.write(1), file.pin(2))));
+    drop(file);
+    assert_eq!([0, 1, 2].map(|page| spy.stored(page)), [10, 1, 10]);
+    assert_eq!(errors.try_iter().map(|error| error.page()).collect::<Vec<_>>(), [Some(1)]);
+}

@@ -1,0 +1,184 @@
+//! Checkpoints, and what a write-ahead log needs.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use numapool::{ErrorKind, PageFile, RingKind};
+
+use crate::support::*;
+
+fn change(file: &PageFile, page: u64, position: u64) -> bool {
+    let mut guard = file.write(page).unwrap();
+    let first = guard.is_first_change_since_checkpoint();
+    stamp(&mut guard, position);
+    guard.set_log_position(position);
+    first
+}
+
+#[test]
+fn a_checkpoint_writes_in_file_order_and_merges_neighbours() {
+    let (file, spy) = numbered(&small(256).build().unwrap(), 40);
+    [30, 4, 3, 20, 5, 31].into_iter().for_each(|page| file.write(page).unwrap()[9] = 1);
+    spy.take_calls();
+    file.checkpoint().unwrap();
+    assert_eq!(
+        spy.take_calls(),
+        [Call::Write(3, 3), Call::Write(20, 1), Call::Write(30, 2), Call::Sync]
+    );
+}
+
+#[test]
+fn a_checkpoint_of_one_file_leaves_the_others_alone() {
+    for pages in [4, 400] {
+        let pool = small(1024).build().unwrap();
+        let ((file, spy), (other, other_spy)) = (numbered(&pool, pages), numbered(&pool, pages));
+        (0..pages).for_each(|page| {
+            [&file, &other].iter().for_each(|file| stamp(&mut file.write(page).unwrap(), 777))
+        });
+        other_spy.take_calls();
+        file.flush().unwrap();
+        assert!(
+            (0..pages).all(|page| spy.stored(page) == 777)
+                && !spy.take_calls().contains(&Call::Sync)
+        );
+        file.checkpoint().unwrap();
+        assert_eq!((spy.take_calls(), other_spy.take_calls()), (vec![Call::Sync], vec![]));
+    }
+}
+
+#[test]
+fn a_spread_checkpoint_reports_progress_and_does_not_hurry() {
+    let pool = small(64).build().unwrap();
+    let (file, spy) = numbered(&pool, 10);
+    (0..10).for_each(|page| stamp(&mut file.write(page).unwrap(), 777));
+    let (start, mut seen) = (Instant::now(), Vec::new());
+    let watch = |progress: numapool::Progress| seen.push((progress.done, progress.total));
+    pool.begin_checkpoint().unwrap().finish_over(Duration::from_millis(250), watch).unwrap();
+    assert_eq!(seen, [2, 4, 6, 8, 10].map(|done| (done, 10)));
+    assert!(start.elapsed() >= Duration::from_millis(195) && spy.stored(9) == 777);
+}
+
+#[test]
+fn a_page_can_change_while_it_is_written_and_then_stays_dirty() {
+    let (file, spy) = numbered(&small(16).build().unwrap(), 1);
+    change(&file, 0, 1);
+    let (writer, once) = (file.clone(), AtomicBool::new(true));
+    spy.before(move |call| {
+        if matches!(call, Call::Write(..)) && once.swap(false, SeqCst) {
+            on_another_thread(|| change(&writer, 0, 2));
+        }
+        Ok(())
+    });
+    file.checkpoint().unwrap();
+    assert_eq!(spy.stored(0), 1);
+    spy.heal();
+    file.checkpoint().unwrap();
+    assert_eq!(spy.stored(0), 2);
+}
+
+#[test]
+fn no_page_precedes_its_log_on_any_path() {
+    let durable = Arc::new(AtomicU64::new(0));
+    let log = durable.clone();
+    let flush = move |position| {
+        log.fetch_max(position, SeqCst);
+        Ok(())
+    };
+    let pool = small(64).flush_log(flush).build().unwrap();
+    let (file, spy) = numbered(&pool, 1000);
+    // Page n is changed at position n + 1.
+    spy.before(move |call| match call {
+        Call::Write(first, count) if first + count as u64 > durable.load(SeqCst) => {
+            Err(std::io::Error::other("early"))
+        }
+        _ => Ok(()),
+    });
+    (0..200).for_each(|page| assert!(change(&file, page, page + 1)));
+    pool.nodes()
+        .iter()
+        .for_each(|&node| assert!(pool.step_writer(node, Duration::from_secs(1)).is_ok()));
+    let mut ring = pool.ring(RingKind::BulkWrite);
+    (200..400).for_each(|page| ring.overwrite(&file, page).unwrap().set_log_position(page + 1));
+    pool.checkpoint().unwrap();
+    change(&file, 999, 1000);
+    pool.close().unwrap();
+    let counters = pool.counters();
+    assert!(
+        counters.foreground_writes > 0
+            && counters.writer_writes > 0
+            && counters.checkpoint_writes > 0
+    );
+    assert_eq!((counters.errors, spy.stored(999)), (0, 1000));
+}
+
+#[test]
+fn a_log_that_fails_keeps_its_pages_dirty() {
+    let broken = Arc::new(AtomicBool::new(true));
+    let log = broken.clone();
+    let flush =
+        move |_| if log.load(SeqCst) { Err("the log's disk is full".into()) } else { Ok(()) };
+    let (file, spy) = numbered(&small(16).flush_log(flush).build().unwrap(), 4);
+    change(&file, 1, 0);
+    stamp(&mut file.write(3).unwrap(), 30);
+    let error = file.checkpoint().unwrap_err();
+    assert_eq!((error.kind(), error.page()), (ErrorKind::Log, Some(1)));
+    assert!(error.to_string().contains("disk is full"));
+    assert_eq!((spy.stored(1), spy.stored(3)), (1, 30));
+    broken.store(false, SeqCst);
+    file.checkpoint().unwrap();
+    assert_eq!(spy.stored(1), 0);
+}
+
+#[test]
+fn the_oldest_dirty_position_counts_what_is_written_and_not_synced() {
+    let pool = small(16).build().unwrap();
+    let (file, _) = numbered(&pool, 4);
+    let oldest = || pool.oldest_dirty_position().unwrap();
+    assert_eq!(oldest(), None);
+    [(0, 10), (1, 20), (0, 30)]
+        .into_iter()
+        .for_each(|(page, position)| _ = change(&file, page, position));
+    assert_eq!(oldest(), Some(10));
+    file.flush().unwrap();
+    assert_eq!(oldest(), Some(10));
+    let checkpoint = pool.begin_checkpoint().unwrap();
+    change(&file, 0, 40);
+    checkpoint.finish().unwrap();
+    assert_eq!(oldest(), Some(40));
+    pool.checkpoint().unwrap();
+    assert_eq!(oldest(), None);
+}
+
+#[test]
+fn the_first_change_after_a_checkpoint_begins_is_told() {
+    let pool = small(16).build().unwrap();
+    let (file, _) = numbered(&pool, 2);
+    assert_eq!(
+        [change(&file, 0, 1), change(&file, 0, 2), change(&file, 1, 3)],
+        [true, false, true]
+    );
+    let checkpoint = pool.begin_checkpoint().unwrap();
+    drop(file.write(0));
+    assert_eq!([change(&file, 0, 4), change(&file, 0, 5)], [true, false]);
+    checkpoint.finish().unwrap();
+    assert_eq!([change(&file, 0, 6), change(&file, 1, 7)], [false, true]);
+}
+
+#[test]
+fn a_failure_in_the_writer_reaches_the_callback_and_the_next_checkpoint() {
+    let (sender, errors) = mpsc::channel();
+    let pool = small(64).on_error(move |error| _ = sender.send(error.kind())).build().unwrap();
+    let (file, spy) = numbered(&pool, 200);
+    (0..200).for_each(|page| stamp(&mut file.write(page).unwrap(), 777));
+    spy.fail(|call| matches!(call, Call::Write(..)));
+    pool.nodes()
+        .iter()
+        .for_each(|&node| assert!(pool.step_writer(node, Duration::from_secs(1)).is_ok()));
+    assert_eq!(errors.try_recv(), Ok(ErrorKind::Io));
+    assert!(pool.counters().errors > 0);
+    spy.heal();
+    assert_eq!(kind(pool.checkpoint()), ErrorKind::Io);
+    pool.checkpoint().unwrap();
+    assert!((0..200).all(|page| spy.stored(page) == 777));
+}
