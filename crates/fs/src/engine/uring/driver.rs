@@ -20,6 +20,8 @@ const DEPTH: usize = 256;
 const ENTRIES: u32 = DEPTH as u32 + 1;
 /// The user data of the bell's read. Any other is a request's address.
 const BELL: u64 = 0;
+/// Entries per system call. The device sees nothing of a larger batch until all of it is prepared, and idles meanwhile.
+const SUBMIT_BATCH: usize = 2;
 const RETRY_PAUSE: Duration = Duration::from_millis(1);
 
 /// Asks whether this process may use io_uring, without the cost of a ring.
@@ -82,6 +84,10 @@ impl<'a> Driver<'a> {
     }
 
     fn start(&mut self, mut request: Box<Request>) {
+        if self.ring.submission().len() >= SUBMIT_BATCH {
+            // What the kernel does not take stays queued for `submit_and_wait`.
+            let _ = self.ring.submit();
+        }
         let entry = request.entry().user_data(Box::into_raw(request).expose_provenance() as u64);
         // SAFETY: the entry now owns the request (rule 2), which keeps its descriptor and buffers valid (rule 1).
         unsafe { self.push(&entry) };
