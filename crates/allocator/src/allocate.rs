@@ -22,7 +22,8 @@ impl Allocator {
     ) -> Option<Grant<F::Frame>> {
         let is_return = self.returns.recognise(page, &self.partitions);
         let chosen = self.choose(cursor, wish, is_return);
-        let mut miss = Miss { allocator: self, cursor, frames, is_return };
+        let proven = is_return || wish == Wish::Balanced && self.is_expected_back(cursor, chosen);
+        let mut miss = Miss { allocator: self, cursor, frames, proven };
         if !self.search() || self.partitions.len() == 1 {
             return miss.search(iter::once(chosen));
         }
@@ -76,6 +77,14 @@ impl Allocator {
         chosen
     }
 
+    /// `adaptive` sends a new page to another node only when it expects the page to be used again.
+    #[inline]
+    fn is_expected_back(&self, cursor: &Cursor, chosen: PartitionId) -> bool {
+        self.partitions[chosen.index()].node != self.partitions[cursor.home.index()].node
+            && self.policy() == Policy::Adaptive
+            && self.recalculation()
+    }
+
     fn partitions_on(&self, nodes: &[NodeRank]) -> impl Iterator<Item = PartitionId> + Clone {
         nodes.iter().flat_map(|&node| self.geometry.partitions_on(node)).copied()
     }
@@ -86,7 +95,8 @@ struct Miss<'a, F> {
     allocator: &'a Allocator,
     cursor: &'a mut Cursor,
     frames: &'a mut F,
-    is_return: bool,
+    /// Whether the page skips probation.
+    proven: bool,
 }
 
 impl<F: Frames> Miss<'_, F> {
@@ -121,7 +131,7 @@ impl<F: Frames> Miss<'_, F> {
             order.find_map(|id| Some((id, partitions[id.index()].free.pop(note_if_last)?)))?;
         let frame = self.frames.take_empty(id, slot);
         let place = &mut self.cursor.places[id.index()];
-        partitions[id.index()].sweep.admit(place, slot, self.is_return);
+        partitions[id.index()].sweep.admit(place, slot, self.proven);
         Some(self.grant(id, frame, None, None))
     }
 
@@ -130,7 +140,7 @@ impl<F: Frames> Miss<'_, F> {
         let sweep = &self.allocator.partitions[id.index()].sweep;
         let place = &mut self.cursor.places[id.index()];
         let visit = |slot, demand| self.frames.visit(id, slot, demand);
-        let victim = sweep.evict(place, self.is_return, effort, visit)?;
+        let victim = sweep.evict(place, self.proven, effort, visit)?;
         Some(self.grant(id, victim.frame, Some(victim.source), victim.evicted))
     }
 
@@ -144,8 +154,8 @@ impl<F: Frames> Miss<'_, F> {
     ) -> Grant<F::Frame> {
         let partition = &self.allocator.partitions[id.index()];
         let served = partition.count_served(source);
-        if let Some(page) = evicted {
-            self.allocator.returns.evicted(page, id, partition.frames, served);
+        if let Some((page, source)) = evicted.zip(source) {
+            self.allocator.returns.evicted(page, id, partition, source);
         }
         let usage = self.allocator.replacement.first_usage();
         Grant { frame, partition: id, usage, wake_writer: partition.rings_at(served) }

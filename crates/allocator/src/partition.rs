@@ -38,7 +38,9 @@ struct Given {
     served: AtomicU64,
     from_free_list: AtomicU64,
     from_hand: AtomicU64,
-    regretted: AtomicU64,
+    regretted_late: AtomicU64,
+    regretted_soon: AtomicU64,
+    misjudged: AtomicU64,
     alarm: AtomicU64,
 }
 
@@ -104,8 +106,27 @@ impl Partition {
         served
     }
 
-    pub(crate) fn count_regret(&self) {
-        self.given.regretted.fetch_add(1, Relaxed);
+    /// The victims that `source` has supplied, give or take a few.
+    #[inline]
+    pub(crate) fn victims(&self, source: Source) -> u64 {
+        let from_hand = self.given.from_hand.load(Relaxed);
+        match source {
+            Source::Hand => from_hand,
+            Source::Queue => {
+                let others = from_hand + self.given.from_free_list.load(Relaxed);
+                self.served().saturating_sub(others)
+            }
+        }
+    }
+
+    pub(crate) fn count_regret(&self, source: Source, soon: bool) {
+        let counter = match (source, soon) {
+            (Source::Hand, true) => &self.given.regretted_soon,
+            (Source::Hand, false) => &self.given.regretted_late,
+            (Source::Queue, true) => &self.given.misjudged,
+            (Source::Queue, false) => return,
+        };
+        counter.fetch_add(1, Relaxed);
     }
 
     #[inline]
@@ -128,23 +149,23 @@ impl Partition {
     /// The load since the start.
     pub(crate) fn load(&self) -> Load {
         let returned = self.asked.returns.load(Relaxed);
+        let soon = self.given.regretted_soon.load(Relaxed);
         Load::new(self.asked.new_pages.load(Relaxed) + returned)
-            .with_returns(returned, self.given.regretted.load(Relaxed))
+            .with_returns(returned)
+            .with_regrets(soon + self.given.regretted_late.load(Relaxed), soon)
+            .with_misjudged(self.given.misjudged.load(Relaxed))
     }
 
     pub(crate) fn counters(&self) -> Counters {
         let (hand, load) = (self.sweep.hand().tickets(), self.load());
-        let from_hand = self.given.from_hand.load(Relaxed);
-        let from_free_list = self.given.from_free_list.load(Relaxed);
-        let served = self.served();
         Counters {
             hand,
             passes: self.sweep.hand().passes_at(hand),
             requested: load.requested,
             returned: load.returned,
-            served,
-            from_queue: served.saturating_sub(from_hand + from_free_list),
-            from_hand,
+            served: self.served(),
+            from_queue: self.victims(Source::Queue),
+            from_hand: self.victims(Source::Hand),
             empty: self.free.len(),
             queue_len: self.sweep.queue_len(),
         }

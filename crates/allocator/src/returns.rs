@@ -3,15 +3,17 @@
 use numapool_arena::{Arena, OutOfRoom, Placed};
 use numapool_balancer::Geometry;
 use numapool_ids::{PageId, PartitionId};
-use numapool_sweep::History;
+use numapool_sweep::{History, Source};
 
 use crate::partition::Partition;
 
 const STAMP_BITS: u32 = 8;
 const STAMP_MASK: u32 = (1 << STAMP_BITS) - 1;
+const FROM_QUEUE: u32 = 1 << STAMP_BITS;
+const PARTITION_SHIFT: u32 = STAMP_BITS + 1;
 
-/// The pool's eviction history. A page's note says which partition evicted it, and when by that
-/// partition's own count of frames served.
+/// The pool's eviction history. A page's note says which partition evicted it, from its queue or
+/// by its hand, and when by the count of that source's victims.
 #[derive(Debug)]
 pub(crate) struct Returns(History);
 
@@ -22,24 +24,35 @@ impl Returns {
 
     pub(crate) fn new(geometry: &Geometry, arena: &Arena) -> Result<Self, OutOfRoom> {
         let partition_bits = geometry.partitions().len().next_power_of_two().ilog2();
-        History::new(geometry.frames() as usize, STAMP_BITS + partition_bits, arena).map(Self)
+        History::new(geometry.frames() as usize, PARTITION_SHIFT + partition_bits, arena).map(Self)
     }
 
     #[inline]
-    pub(crate) fn evicted(&self, page: PageId, id: PartitionId, frames: u32, served: u64) {
-        let stamp = (served >> stamp_shift(frames)) as u32 & STAMP_MASK;
-        self.0.remember(page, id.get() << STAMP_BITS | stamp, served);
+    pub(crate) fn evicted(
+        &self,
+        page: PageId,
+        id: PartitionId,
+        partition: &Partition,
+        source: Source,
+    ) {
+        let now = partition.victims(source);
+        let stamp = (now >> stamp_shift(partition.frames)) as u32 & STAMP_MASK;
+        let origin = if source == Source::Queue { FROM_QUEUE } else { 0 };
+        self.0.remember(page, id.get() << PARTITION_SHIFT | origin | stamp, now);
     }
 
-    /// Whether `page` was evicted not long ago. If that was only just, its partition regrets it.
+    /// Whether `page` was evicted not long ago. If so, the partition that did it is told.
     #[inline]
     pub(crate) fn recognise(&self, page: PageId, partitions: &[Placed<Partition>]) -> bool {
         let Some(note) = self.0.recall(page) else { return false };
-        let partition = &partitions[(note >> STAMP_BITS) as usize];
+        let partition = &partitions[(note >> PARTITION_SHIFT) as usize];
+        let source = if note & FROM_QUEUE != 0 { Source::Queue } else { Source::Hand };
         let shift = stamp_shift(partition.frames);
-        let stamps = ((partition.served() >> shift) as u32).wrapping_sub(note) & STAMP_MASK;
-        if u64::from(stamps) << shift <= u64::from(partition.frames / 4) {
-            partition.count_regret();
+        let stamps = ((partition.victims(source) >> shift) as u32).wrapping_sub(note) & STAMP_MASK;
+        let victims_since = u64::from(stamps) << shift;
+        partition.count_regret(source, victims_since <= u64::from(partition.frames / 4));
+        if victims_since <= u64::from(partition.frames / 8) {
+            partition.sweep.regret(source);
         }
         true
     }

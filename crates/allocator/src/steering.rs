@@ -55,10 +55,8 @@ impl Allocator {
         let mut rounds = self.steering.rounds.lock();
         let mut loads = vec![Load::default(); self.geometry.nodes().len()];
         for (partition, seen) in self.partitions.iter().zip(&mut rounds.seen) {
-            let (now, load) = (partition.load(), &mut loads[partition.node.index()]);
-            load.requested += now.requested - seen.requested;
-            load.returned += now.returned - seen.returned;
-            load.regretted += now.regretted - seen.regretted;
+            let now = partition.load();
+            loads[partition.node.index()] += now - *seen;
             *seen = now;
         }
         if self.recalculation() {

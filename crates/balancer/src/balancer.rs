@@ -2,8 +2,8 @@
 
 use numapool_ids::NodeRank;
 
-use crate::adaptive::Prices;
 use crate::by_requests::Routes;
+use crate::market::Market;
 use crate::shares::Shares;
 use crate::{Geometry, Load, Policy, Weights};
 
@@ -14,22 +14,22 @@ pub struct Balancer {
     geometry: Geometry,
     policy: Policy,
     routes: Routes,
-    prices: Prices,
+    market: Market,
     shares: Shares,
 }
 
 impl Balancer {
     /// A balancer whose weights all start at home.
     pub fn new(geometry: Geometry, policy: Policy) -> Self {
-        let (routes, prices) = (Routes::new(&geometry), Prices::new(&geometry));
-        Self { shares: Shares::local(&geometry), geometry, policy, routes, prices }
+        let (routes, market) = (Routes::new(&geometry), Market::new(&geometry));
+        Self { shares: Shares::local(&geometry), geometry, policy, routes, market }
     }
 
     /// Changes the policy. A new policy starts with all weights at home.
     pub fn set_policy(&mut self, policy: Policy) {
         if policy != self.policy {
             self.policy = policy;
-            self.prices = Prices::new(&self.geometry);
+            self.market = Market::new(&self.geometry);
             self.shares = Shares::local(&self.geometry);
         }
     }
@@ -40,22 +40,25 @@ impl Balancer {
     /// If there is not one load for each node.
     pub fn round(&mut self, loads: &[Load]) {
         assert_eq!(loads.len(), self.geometry.nodes().len(), "one load for each node");
-        let target = match self.policy {
-            Policy::Local => None,
-            Policy::Adaptive => Some(self.prices.target(&self.geometry, loads)),
-            Policy::Proportional | Policy::Threshold => {
-                self.routes.target(&self.geometry, self.policy, loads)
+        match self.policy {
+            Policy::Local => {}
+            Policy::Adaptive => {
+                if let Some(shares) = self.market.decide(&self.geometry, loads) {
+                    self.shares = shares;
+                }
             }
-        };
-        if let Some(target) = target {
-            self.shares.approach(&target);
+            Policy::Proportional | Policy::Threshold => {
+                if let Some(target) = self.routes.target(&self.geometry, self.policy, loads) {
+                    self.shares.approach(&target);
+                }
+            }
         }
     }
 
     /// Where `node`'s threads put a page that is seen for the first time.
     pub fn for_new_pages(&self, node: NodeRank) -> Weights {
         match self.policy {
-            Policy::Adaptive => self.geometry.local(node),
+            Policy::Adaptive if !self.market.trusts_new_pages(node) => self.geometry.local(node),
             _ => self.for_returns(node),
         }
     }

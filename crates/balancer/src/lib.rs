@@ -1,11 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod adaptive;
 mod balancer;
 mod by_requests;
 mod geometry;
 mod load;
+mod market;
+mod outlook;
 mod policy;
 mod shares;
 mod spending;

@@ -1,6 +1,9 @@
 //! What the balancer is told.
 
-/// What happened on one node during one round.
+use std::ops::{AddAssign, Sub};
+
+/// What happened on one node during one round: what its threads asked for, and what became of
+/// the pages that its memory gave up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Load {
@@ -8,20 +11,61 @@ pub struct Load {
     pub requested: u64,
     /// Those of them that were for a page evicted not long ago: returns.
     pub returned: u64,
-    /// Returns, to any node's threads, of pages that this node's memory would still hold if it
-    /// were a quarter larger.
+    /// Returns, to any node's threads, of pages that its memory gave up for want of room. A page
+    /// that failed its probation was not.
     pub regretted: u64,
+    /// Those of them that its memory would still have held if it were a quarter larger.
+    pub regretted_soon: u64,
+    /// Returns of pages that had failed their probation as lately as that.
+    pub misjudged: u64,
 }
 
 impl Load {
-    /// A round with this many requests and no returns.
+    /// A round with this many requests, and nothing else.
     pub const fn new(requested: u64) -> Self {
-        Self { requested, returned: 0, regretted: 0 }
+        Self { requested, returned: 0, regretted: 0, regretted_soon: 0, misjudged: 0 }
     }
 
-    /// The same round with returns.
+    /// The same round, with some of its requests being returns.
     #[must_use]
-    pub const fn with_returns(self, returned: u64, regretted: u64) -> Self {
-        Self { returned, regretted, ..self }
+    pub const fn with_returns(self, returned: u64) -> Self {
+        Self { returned, ..self }
+    }
+
+    /// The same round, with evictions that were regretted, some of them `soon`.
+    #[must_use]
+    pub const fn with_regrets(self, regretted: u64, soon: u64) -> Self {
+        Self { regretted, regretted_soon: soon, ..self }
+    }
+
+    /// The same round, with pages that came back soon after they failed their probation.
+    #[must_use]
+    pub const fn with_misjudged(self, misjudged: u64) -> Self {
+        Self { misjudged, ..self }
+    }
+
+    fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+        Self {
+            requested: join(self.requested, other.requested),
+            returned: join(self.returned, other.returned),
+            regretted: join(self.regretted, other.regretted),
+            regretted_soon: join(self.regretted_soon, other.regretted_soon),
+            misjudged: join(self.misjudged, other.misjudged),
+        }
+    }
+}
+
+impl AddAssign for Load {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.zip(other, u64::saturating_add);
+    }
+}
+
+/// The load between two running totals.
+impl Sub for Load {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        self.zip(earlier, u64::saturating_sub)
     }
 }

@@ -2,74 +2,125 @@
 //!
 //! The cell under the hand is the oldest. A new page that takes its frame becomes the newest
 //! merely because the hand moves on, so the common eviction writes no cell and takes no lock.
+//!
+//! A slot is queued while it and a cell of the circle name each other. That holds for one cell at
+//! most, so no race can queue a slot twice, or hide it from both this hand and the clock's.
 
+use std::ops::{Range, RangeInclusive};
+
+use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Placed};
 use numapool_ids::Slot;
-use numapool_sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use numapool_sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::hand::{Hand, Ticks};
-
-const VACANT: u32 = u32::MAX;
+const NONE: u32 = u32::MAX;
 
 /// A position in the queue.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Cell(usize);
+pub(crate) struct Cell(u32);
+
+/// The cells that a thread has claimed and not yet used.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Claim(Range<u32>);
 
 #[derive(Debug)]
 pub(crate) struct Queue {
-    hand: Hand,
-    cells: Placed<[AtomicU32]>,
-    /// By slot. Set by the one thread that puts the slot in a cell, cleared by the one that swaps
-    /// it out, so no slot is in two cells and none is hidden from both hands.
-    queued: Placed<[AtomicBool]>,
+    hand: CachePadded<AtomicU32>,
+    /// The cells in the circle. Those beyond it hold nothing back.
+    len: CachePadded<AtomicU32>,
+    lens: RangeInclusive<u32>,
+    batch: u32,
+    slot_in: Placed<[AtomicU32]>,
+    cell_of: Placed<[AtomicU32]>,
 }
 
 impl Queue {
-    pub(crate) const BYTES_PER_FRAME: usize = size_of::<AtomicU32>() + size_of::<AtomicBool>();
+    pub(crate) const BYTES_PER_FRAME: usize = size_of::<AtomicU32>() * 3 / 2;
 
+    /// A queue of a tenth of the frames, which may shrink to a twentieth and grow to a half.
     pub(crate) fn new(frames: u32, batch: u32, arena: &Arena) -> Result<Self, OutOfRoom> {
-        let len = (frames / 10).max(1);
+        let part = |parts: u32| (frames / parts).max(1);
+        let (least, most) = (part(20), part(2));
         Ok(Self {
-            hand: Hand::new(len, batch.min(len / 64).max(1), 0),
-            cells: arena.slice(len as usize, |_| AtomicU32::new(VACANT))?,
-            queued: arena.slice(frames as usize, |_| AtomicBool::new(false))?,
+            hand: AtomicU32::new(0).into(),
+            len: AtomicU32::new(part(10)).into(),
+            lens: least..=most,
+            batch: batch.min(least / 16).max(1),
+            slot_in: arena.slice(most as usize, |_| AtomicU32::new(NONE))?,
+            cell_of: arena.slice(frames as usize, |_| AtomicU32::new(NONE))?,
         })
     }
 
     #[inline]
-    pub(crate) fn oldest(&self, ticks: &mut Ticks) -> Cell {
-        Cell(self.hand.next(ticks).index())
+    pub(crate) fn len(&self) -> u32 {
+        self.len.load(Relaxed)
+    }
+
+    /// Adds cells or drops some, whose pages then belong to the clock. A race loses a change.
+    pub(crate) fn resize_by(&self, cells: i32) {
+        let old = self.len();
+        let new = old.saturating_add_signed(cells).clamp(*self.lens.start(), *self.lens.end());
+        if new != old {
+            self.len.store(new, Relaxed);
+        }
+    }
+
+    /// Moves on by one cell.
+    #[inline]
+    pub(crate) fn oldest(&self, claim: &mut Claim) -> Cell {
+        if claim.0.is_empty() {
+            let len = self.len();
+            let from = |hand: u32| {
+                let start = if hand < len { hand } else { 0 };
+                start..len.min(start + self.batch)
+            };
+            let moved = self.hand.fetch_update(Relaxed, Relaxed, |hand| Some(from(hand).end));
+            claim.0 = from(moved.unwrap_or_else(|hand| hand));
+        }
+        claim.0.start += 1;
+        Cell(claim.0.start - 1)
     }
 
     #[inline]
     pub(crate) fn occupant(&self, cell: Cell) -> Option<Slot> {
-        let slot = self.cells[cell.0].load(Ordering::Relaxed);
-        (slot != VACANT).then_some(Slot::new(slot))
+        let slot = self.slot_in[cell.0 as usize].load(Relaxed);
+        (self.cell_of.get(slot as usize)?.load(Relaxed) == cell.0).then_some(Slot::new(slot))
     }
 
     #[inline]
     pub(crate) fn holds(&self, slot: Slot) -> bool {
-        self.queued[slot.index()].load(Ordering::Relaxed)
+        let cell = self.cell_of[slot.index()].load(Relaxed);
+        cell < self.len() && self.slot_in[cell as usize].load(Relaxed) == slot.get()
     }
 
-    /// Puts `slot` in `cell`, unless it is queued already. The cell's occupant leaves the queue.
+    /// Puts `slot` in `cell`, whose occupant leaves the queue.
+    #[inline]
     pub(crate) fn replace(&self, cell: Cell, slot: Slot) {
-        if self.queued[slot.index()].swap(true, Ordering::AcqRel) {
-            return;
-        }
-        let former = self.cells[cell.0].swap(slot.get(), Ordering::AcqRel);
-        if former != VACANT {
-            self.queued[former as usize].store(false, Ordering::Release);
-        }
+        self.slot_in[cell.0 as usize].store(slot.get(), Relaxed);
+        self.cell_of[slot.index()].store(cell.0, Relaxed);
     }
 
-    pub(crate) fn len(&self) -> u32 {
-        self.cells.len() as u32
+    /// Takes `slot` out of the queue, if it is there.
+    #[inline]
+    pub(crate) fn remove(&self, slot: Slot) {
+        self.cell_of[slot.index()].store(NONE, Relaxed);
     }
 
-    /// The queued slots, oldest first.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Slot> {
-        let oldest = self.hand.slot_of(self.hand.tickets()).index();
-        (oldest..self.cells.len()).chain(0..oldest).filter_map(|cell| self.occupant(Cell(cell)))
+    /// The slot that has waited a quarter of its time when `oldest` comes up.
+    #[inline]
+    pub(crate) fn settling(&self, oldest: Cell) -> Option<Slot> {
+        let len = self.len();
+        let back = len / 4;
+        let cell = oldest.0.checked_sub(back).unwrap_or_else(|| oldest.0 + len - back);
+        if back == 0 { None } else { self.occupant(Cell(cell)) }
+    }
+
+    /// The queued slots, oldest first, each with whether it has yet to be [`settling`](Self::settling).
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Slot, bool)> {
+        let len = self.len();
+        let oldest = self.hand.load(Relaxed).min(len);
+        let cells = (oldest..len).chain(0..oldest).zip(0..);
+        cells
+            .filter_map(move |(cell, nth)| Some((self.occupant(Cell(cell))?, nth >= len - len / 4)))
     }
 }

@@ -31,7 +31,7 @@ impl Replacement {
     /// The usage past which hits are not counted.
     pub const fn usage_cap(self) -> u8 {
         match self {
-            Self::Probation => 3,
+            Self::Probation => 2,
             Self::Clock => 5,
         }
     }

@@ -4,17 +4,15 @@ use numapool_arena::{Arena, OutOfRoom};
 use numapool_ids::Slot;
 
 use crate::hand::{Hand, Ticks};
-use crate::queue::Queue;
+use crate::queue::{Claim, Queue};
 use crate::{Demand, Replacement, Source, Verdict, Victim};
 
 /// Frames that a quick search passes over, busy or queued, before it gives up.
 const PATIENCE: u32 = 128;
 /// Pages that one search spares under `probation`. It takes the next whatever its usage.
 const MERCY: u64 = 64;
-/// The hand ages one frame for every so many victims that the queue supplies.
-const AGING_PERIOD: u8 = 16;
-/// The highest usage at which a page fails its probation.
-const UNPROVEN: u8 = 0;
+/// While only one of the two hands is needed, the other takes a step for so many of its victims.
+const IDLE_PERIOD: u8 = 16;
 
 /// How hard to search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,11 +24,14 @@ pub enum Effort {
 }
 
 /// One thread's place in one [`Sweep`]: the ticks that it has claimed there.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Place {
     hand: Ticks,
-    queue: Ticks,
-    since_aging: u8,
+    queue: Claim,
+    /// Victims from the queue since the clock hand last aged a frame.
+    from_queue: u8,
+    /// Proven pages since the queue last moved.
+    past_queue: u8,
 }
 
 /// The replacement state of one partition. It takes no lock, and a visit may block or panic.
@@ -80,15 +81,23 @@ impl Sweep {
 
     /// The queued slots from the oldest on, each with the highest usage at which it would be taken.
     pub fn upcoming(&self) -> impl Iterator<Item = (Slot, u8)> {
-        self.queue.iter().flat_map(Queue::iter).map(|slot| (slot, UNPROVEN))
+        self.queue.iter().flat_map(Queue::iter).map(|(slot, unsettled)| (slot, unsettled.into()))
     }
 
     /// Notes that an empty frame is getting a page. A `proven` page skips probation.
     pub fn admit(&self, place: &mut Place, slot: Slot, proven: bool) {
-        if let Some(queue) = &self.queue
-            && !proven
-        {
-            queue.replace(queue.oldest(&mut place.queue), slot);
+        match &self.queue {
+            Some(queue) if proven => queue.remove(slot),
+            Some(queue) => queue.replace(queue.oldest(&mut place.queue), slot),
+            None => {}
+        }
+    }
+
+    /// Notes that a victim from `source` was wanted again soon after. The queue grows when its own
+    /// victims are, and shrinks when the hand's are.
+    pub fn regret(&self, source: Source) {
+        if let Some(queue) = &self.queue {
+            queue.resize_by(if source == Source::Queue { 1 } else { -1 });
         }
     }
 
@@ -101,23 +110,44 @@ impl Sweep {
         effort: Effort,
         mut visit: impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<Victim<T>> {
-        let Some(queue) = self.queue.as_ref().filter(|_| !proven) else {
+        let Some(queue) = &self.queue else {
             return self.search(place, effort, &mut visit).map(|(_, victim)| victim);
         };
-        if place.since_aging >= AGING_PERIOD {
-            self.age(queue, place, &mut visit);
+        if proven {
+            Self::drain(queue, place);
+            let (slot, victim) = self.search(place, effort, &mut visit)?;
+            queue.remove(slot);
+            return Some(victim);
         }
+        self.age(queue, place, &mut visit);
         let cell = queue.oldest(&mut place.queue);
+        place.past_queue = 0;
+        // A hit just after the load, such as the write that follows a read, proves nothing.
+        if let Some(slot) = queue.settling(cell) {
+            let _never_taken = visit(slot, Demand::AgeOnly);
+        }
         if let Some(slot) = queue.occupant(cell)
-            && let Verdict::Taken { frame, evicted } = visit(slot, Demand::UsedAtMost(UNPROVEN))
+            && let Verdict::Taken { frame, evicted } = visit(slot, Demand::UsedAtMost(0))
         {
-            place.since_aging += 1;
+            place.from_queue += 1;
             return Some(Victim { frame, evicted, source: Source::Queue });
         }
         // The oldest page was used again or is in use now: it stays, and gives up its cell.
         let (slot, victim) = self.search(place, effort, &mut visit)?;
         queue.replace(cell, slot);
         Some(victim)
+    }
+
+    /// Hands the queue's frames to the clock while only proven pages arrive, as on a node that
+    /// lends its memory. They would otherwise keep their last pages for ever.
+    fn drain(queue: &Queue, place: &mut Place) {
+        place.past_queue += 1;
+        if place.past_queue == IDLE_PERIOD {
+            place.past_queue = 0;
+            if let Some(slot) = queue.occupant(queue.oldest(&mut place.queue)) {
+                queue.remove(slot);
+            }
+        }
     }
 
     /// Keeps usage counts recent while the queue supplies every victim.
@@ -127,7 +157,10 @@ impl Sweep {
         place: &mut Place,
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) {
-        place.since_aging = 0;
+        if place.from_queue < IDLE_PERIOD {
+            return;
+        }
+        place.from_queue = 0;
         let slot = self.hand.next(&mut place.hand);
         if !queue.holds(slot) {
             let _never_taken = visit(slot, Demand::AgeOnly);
