@@ -210,9 +210,16 @@ impl<'f> WriteLatch<'f> {
     pub fn downgrade(self) -> ReadLatch<'f> {
         let this = ManuallyDrop::new(self);
         // No reader is counted beside a writer, so there is room.
-        this.frame
-            .update_and_wake(|state| State(state.without(this.clear_on_release).0 + READERS.one()));
+        this.release(READERS.one());
         ReadLatch::counted(this.frame, this.slot)
+    }
+
+    /// Gives up `EXCLUSIVE`, and adds `count` to the state in the same step.
+    #[inline]
+    fn release(&self, count: u64) {
+        let (clear, set) =
+            if self.is_unwinding() { (EXCLUSIVE, POISONED) } else { (self.clear_on_release, 0) };
+        self.frame.update_and_wake(|state| State(state.without(clear).with(set | VALID).0 + count));
     }
 
     /// Gives up the slot and hands over `EXCLUSIVE`.
@@ -231,9 +238,7 @@ impl Drop for WriteLatch<'_> {
         if let Some(slot) = self.slot {
             slot.clear();
         }
-        let (clear, set) =
-            if self.is_unwinding() { (EXCLUSIVE, POISONED) } else { (self.clear_on_release, 0) };
-        self.frame.update_and_wake(|state| state.without(clear).with(set));
+        self.release(0);
     }
 }
 

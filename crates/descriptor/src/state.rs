@@ -54,7 +54,7 @@ const fn flag(index: u32) -> u64 {
 pub(crate) const EXCLUSIVE: u64 = flag(0);
 /// The frame is free, or on its way to another page. Nobody may take a count.
 pub(crate) const VACANT: u64 = flag(1);
-/// The bytes are the page's.
+/// The bytes are the page's, and it is not about to be removed.
 pub(crate) const VALID: u64 = flag(2);
 /// The store may lack a change. Set as a write latch is taken, so no checkpoint overlooks one.
 pub(crate) const DIRTY: u64 = flag(3);

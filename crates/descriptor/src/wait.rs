@@ -41,7 +41,8 @@ pub enum Company {
     OwnPin,
     /// No pin.
     NoPins,
-    /// No pin and no write in flight, as removing the page needs.
+    /// No pin and no write in flight, as removing the page needs. Until the latch is released the
+    /// frame counts as in transfer, and new pins wait.
     Nobody,
 }
 
@@ -115,7 +116,8 @@ impl<'f> Frame<'f> {
                 let against_readers = if state.any(READERS.mask()) { WRITER_WAITING } else { 0 };
                 Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
             } else {
-                Step::Take(state.write_latched(touch, self.frames.scale))
+                let hidden = if company == Company::Nobody { VALID } else { 0 };
+                Step::Take(state.write_latched(touch, self.frames.scale).without(hidden))
             }
         })?;
         Ok(WriteLatch::new(self, reader.free_slot(self), before))

@@ -11,11 +11,12 @@ use crate::state::*;
 pub struct Writing<'f>(Frame<'f>);
 
 impl<'f> ReadLatch<'f> {
-    /// Takes on writing the page, if it is dirty and nobody else is. Copy the bytes before
-    /// giving up this latch.
+    /// Takes on writing the page, if it is dirty, not poisoned, and nobody else is. Copy the
+    /// bytes before giving up this latch.
     pub fn begin_write(&self) -> Option<Writing<'f>> {
         let begin = |state: State| {
-            (state.any(DIRTY) && !state.any(WRITING)).then(|| state.with(WRITING).without(CHANGED))
+            (state.any(DIRTY) && !state.any(WRITING | POISONED))
+                .then(|| state.with(WRITING).without(CHANGED))
         };
         self.frame().try_update(begin).ok().map(|_| Writing(self.frame()))
     }
