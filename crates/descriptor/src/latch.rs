@@ -101,7 +101,7 @@ impl<'f> ReadLatch<'f> {
     /// Becomes the write latch if this is the only latch. No writer comes in between.
     pub fn try_upgrade(self) -> Result<WriteLatch<'f>, Self> {
         let frame = self.frame;
-        frame.revoke();
+        frame.revoke(0);
         if !self.counted && !self.slot.is_some_and(ReaderSlot::is_counted) {
             return Err(self);
         }

@@ -100,10 +100,10 @@ impl Reader {
     }
 
     /// Whether a latch on `frame` is noted here.
-    pub(crate) fn holds(&self, frame: FrameId) -> bool {
+    pub(crate) fn holds(&self, frame: Frame<'_>) -> bool {
         let names =
-            |slot: &ReaderSlot| slot.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame);
-        self.record.slots.iter().any(names)
+            |slot: &ReaderSlot| slot.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame.id);
+        Arc::ptr_eq(&self.registry, &frame.frames.readers) && self.record.slots.iter().any(names)
     }
 
     /// A free slot that writers of `frame` will look at, if there is one.
@@ -112,7 +112,9 @@ impl Reader {
         if !Arc::ptr_eq(&self.registry, &frame.frames.readers) {
             return None;
         }
-        let slot = self.record.slots.iter().find(|slot| slot.0.load(Ordering::Relaxed) == FREE)?;
+        // A thread that had this reader before may have freed the slot. A writer that sees the
+        // next note there must also see that thread's reads as done.
+        let slot = self.record.slots.iter().find(|slot| slot.0.load(Ordering::Acquire) == FREE)?;
         // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
         Some(unsafe { &*std::ptr::from_ref(slot) })
     }
@@ -120,13 +122,13 @@ impl Reader {
 
 impl Frame<'_> {
     /// Ends the bias and counts the latches that are noted in slots. Does nothing unless the
-    /// frame is `SLOTTED`.
+    /// frame is `SLOTTED`. It raises the flags in `announce` as it begins.
     #[cold]
-    pub(crate) fn revoke(self) {
+    pub(crate) fn revoke(self, announce: u64) {
         let scale = self.frames.scale;
         let begin = |state: State| {
             let unbiased = state.with_usage(state.usage(scale), scale);
-            state.any(SLOTTED).then(|| unbiased.without(SLOTTED).with(REVOKING))
+            state.any(SLOTTED).then(|| unbiased.without(SLOTTED).with(REVOKING | announce))
         };
         if self.try_update(begin).is_err() {
             return;

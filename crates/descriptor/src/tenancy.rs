@@ -51,7 +51,7 @@ impl<'f> Frame<'f> {
                 Some(next) => next,
                 None if state.any(SLOTTED) && revoked => return Swept::Busy,
                 None if state.any(SLOTTED) => {
-                    self.revoke();
+                    self.revoke(0);
                     (state, revoked) = (self.state(), true);
                     continue;
                 }

@@ -74,22 +74,37 @@ impl<'f> Frame<'f> {
         touch: Touch,
         deadline: Deadline,
     ) -> Result<ReadLatch<'f>, Refusal> {
-        let held = reader.holds(self.id);
-        self.wait_for(page, deadline, |state, starving| {
-            let queued = state.any(WRITER_WAITING | STARVING) && !held && !starving;
-            if state.any(EXCLUSIVE) && held {
-                Step::Refuse(Refusal::HeldByCaller)
-            } else if state.any(EXCLUSIVE) || queued {
-                Step::Wait { announce: if starving { STARVING } else { 0 } }
+        let latched = |state: State| {
+            if !state.any(VALID | EXCLUSIVE) || !self.has(page) {
+                Err(Refusal::Gone)
+            } else if state.any(EXCLUSIVE) {
+                Err(Refusal::HeldByCaller)
             } else if state.any(POISONED) {
-                Step::Refuse(Refusal::Poisoned)
+                Err(Refusal::Poisoned)
             } else if !state.has_room_for_reader() {
-                Step::Refuse(Refusal::Crowded)
+                Err(Refusal::Crowded)
             } else {
-                Step::Take(state.read_latched(touch, self.frames.scale))
+                Ok(state.read_latched(touch, self.frames.scale))
             }
-        })?;
-        Ok(ReadLatch::counted(self, reader.free_slot(self)))
+        };
+        if reader.holds(self) {
+            // The waiters may be waiting for this thread, so it must not need room among them.
+            let mut state = self.state();
+            while let Err(current) = self.replace(state, latched(state)?) {
+                state = current;
+            }
+        } else {
+            self.wait_for(page, deadline, |state, starving| {
+                if state.any(EXCLUSIVE) || (state.any(WRITER_WAITING | STARVING) && !starving) {
+                    Step::Wait { announce: if starving { STARVING } else { 0 } }
+                } else {
+                    latched(state).map_or_else(Step::Refuse, Step::Take)
+                }
+            })?;
+        }
+        let latch = ReadLatch::counted(self, reader.free_slot(self));
+        // A latch that was noted here may have been another thread's, and gone by now.
+        if self.has(page) { Ok(latch) } else { Err(Refusal::Gone) }
     }
 
     /// The write latch on `page`, at a moment when the frame has no other company than that.
@@ -103,11 +118,11 @@ impl<'f> Frame<'f> {
         company: Company,
         deadline: Deadline,
     ) -> Result<WriteLatch<'f>, Refusal> {
-        let held = reader.holds(self.id);
+        if reader.holds(self) {
+            return Err(if self.has(page) { Refusal::HeldByCaller } else { Refusal::Gone });
+        }
         let before = self.wait_for(page, deadline, |state, starving| {
-            if held {
-                Step::Refuse(Refusal::HeldByCaller)
-            } else if company.objects_to(state) {
+            if company.objects_to(state) {
                 // A pinner may need a latch before it can let go, so hold nobody back.
                 Step::Wait { announce: 0 }
             } else if state.any(SLOTTED) {
@@ -155,7 +170,11 @@ impl<'f> Frame<'f> {
             }
             match decide(state, sleeps >= PATIENCE) {
                 Step::Refuse(refusal) => break refusal,
-                Step::Revoke => self.revoke(),
+                Step::Revoke => {
+                    // Unannounced, readers would earn the bias back while the slots are read.
+                    announced |= WRITER_WAITING;
+                    self.revoke(WRITER_WAITING);
+                }
                 Step::Take(next) => {
                     if self.replace(state, leave(next, announced)).is_ok() {
                         return Ok(state);
