@@ -128,13 +128,17 @@ impl Cache {
         let (mut oldest, deadline) = (NO_POSITION, self.deadline());
         for (page, frame) in self.dirty_pages() {
             let positions = &self.cold(frame.id()).positions;
-            if positions.oldest() == NO_POSITION
-                && let Err(Refusal::Busy) = frame.read(worker.reader(), page, Touch::None, deadline)
-                && let Some(file) = files.iter().find(|file| file.id == page.file())
-            {
-                return Err(file.refused(Refusal::Busy, page.number()));
+            // This stands in for a guard's later position, so it counts even if it is synced next.
+            let mut position = positions.oldest();
+            if position == NO_POSITION {
+                if let Err(Refusal::Busy) = frame.read(worker.reader(), page, Touch::None, deadline)
+                    && let Some(file) = files.iter().find(|file| file.id == page.file())
+                {
+                    return Err(file.refused(Refusal::Busy, page.number()));
+                }
+                position = positions.oldest();
             }
-            oldest = oldest.min(positions.oldest());
+            oldest = oldest.min(position);
         }
         let written = self.files.open_files().into_iter().map(|file| file.durability.oldest());
         Ok(Some(written.fold(oldest, u64::min)).filter(|&position| position <= LAST_POSITION))
