@@ -1,11 +1,12 @@
 //! Closing files and the cache.
 
-use std::slice;
 use std::sync::Arc;
+use std::{io, slice};
 
 use numapool_descriptor::Refusal;
 use numapool_sync::atomic::Ordering;
 
+use crate::error::foreign;
 use crate::file::FileState;
 use crate::seize::Seized;
 use crate::write_back::{Batch, Origin};
@@ -39,8 +40,14 @@ impl File {
         worker: &Worker,
         delete: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let delete =
-            || if self.cache.files.has(&self.state) { delete() } else { self.state.check_open() };
+        let delete = || {
+            if !self.cache.files.has(&self.state) {
+                return self.state.check_open();
+            }
+            foreign(|| io::Result::Ok(delete())).map_err(|cause| {
+                self.state.error(ErrorKind::Io, "cannot delete").caused_by(cause)
+            })?
+        };
         self.cache.shut(worker, slice::from_ref(&self.state), Changes::Drop, delete)
     }
 }

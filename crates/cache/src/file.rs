@@ -81,15 +81,21 @@ impl FileState {
     #[inline]
     pub(crate) fn admit(&self, number: u64) -> Result<PageId> {
         let limit = self.limit.load(Ordering::SeqCst);
-        PageId::new(self.id, number)
-            .filter(|_| number < limit)
-            .ok_or_else(|| self.not_admitted(number, limit))
+        match PageId::new(self.id, number) {
+            Some(page) if number < limit => Ok(page),
+            _ => self.refuse_unless_moved(number, limit),
+        }
     }
 
     #[cold]
-    fn not_admitted(&self, number: u64, limit: u64) -> Error {
-        let past_end = || self.error(ErrorKind::PastEnd, format!("past the end of {limit} pages"));
-        self.check_open().err().unwrap_or_else(past_end).at_page(number)
+    fn refuse_unless_moved(&self, number: u64, limit: u64) -> Result<PageId> {
+        self.check_open().map_err(|error| error.at_page(number))?;
+        // The limit may have been that of a close which has since turned back.
+        if self.limit.load(Ordering::SeqCst) != limit {
+            return self.admit(number);
+        }
+        let message = format!("past the end of {limit} pages");
+        Err(self.error(ErrorKind::PastEnd, message).at_page(number))
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {

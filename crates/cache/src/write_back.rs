@@ -4,6 +4,7 @@
 //! or the store works, adjacent pages make one write, and a codec gets bytes that hold still.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 
 use numapool_descriptor::{Frame, ReadLatch, Touch, WriteLatch, Writing};
@@ -199,7 +200,8 @@ impl<'c, 'w> Batch<'c, 'w> {
             file.durability.defer(&error);
         }
         if self.origin != Origin::Checkpoint {
-            self.cache.host.report(&error);
+            // Our caller may be loading other pages, which a panic would leave in the table.
+            let _ = catch_unwind(AssertUnwindSafe(|| self.cache.host.report(&error)));
         }
         self.failures.push((file.id, error));
     }
