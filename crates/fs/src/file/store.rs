@@ -68,6 +68,12 @@ impl FileStore {
     fn sync_directory(&self) -> io::Result<()> {
         let directory = self.path.parent().unwrap_or(&self.path);
         match File::open(directory).and_then(|directory| directory.sync_all()) {
+            // Kept as it is, since the caller can mend it by closing other files.
+            Err(error)
+                if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) =>
+            {
+                Err(error)
+            }
             // EINVAL: this file system has no way to sync a directory.
             Err(error) if error.kind() != ErrorKind::InvalidInput => Err(io::Error::new(
                 error.kind(),

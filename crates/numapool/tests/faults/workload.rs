@@ -1,0 +1,259 @@
+//! One schedule: two checksummed files and a log on one faulty disk, behind a pool of 16 frames.
+
+use std::io;
+use std::time::Duration;
+
+use numapool::store::{Fault, FaultDisk, FaultStore, write_fully};
+use numapool::{
+    Checkpoint, ErrorKind, FileOptions, IoEngine, PageFile, Pool, Replacement, Ring, RingKind,
+    Store,
+};
+
+use crate::oracle::{PAGE, Promise, Verdict, positions, stamp};
+
+const NAMES: [&str; 2] = ["table", "index"];
+const STEPS: usize = 80;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Trouble {
+    /// The operation that fails.
+    pub(crate) fault: Option<u64>,
+    /// Whether all after it fail too, with a full disk.
+    pub(crate) for_good: bool,
+    /// The operation at which the power goes, unless the workload ends first.
+    pub(crate) power_cut: Option<u64>,
+    pub(crate) partial_transfers: bool,
+}
+
+/// A safeguard to leave out, to show that the oracle misses it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sabotage {
+    None,
+    NoSync,
+    NoLog,
+}
+
+#[derive(Debug)]
+pub(crate) struct Schedule {
+    pub(crate) seed: u64,
+    pub(crate) engine: IoEngine,
+    pub(crate) trouble: Trouble,
+    pub(crate) sabotage: Sabotage,
+}
+
+struct NeverSynced(FaultStore);
+
+impl Store for NeverSynced {
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.0.set_size(bytes)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        self.0.write_at(buffer, offset)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Table {
+    file: PageFile,
+    /// The position of each page's last change.
+    pages: Vec<u64>,
+    promised: Promise,
+    /// What the checkpoint that is under way will promise.
+    pending: Promise,
+}
+
+impl Table {
+    fn resized(&mut self, pages: usize) {
+        self.pages.resize(pages, 0);
+        self.promised.resized(pages);
+        self.pending.resized(pages);
+    }
+
+    fn check(&self, page: u64, bytes: &[u8]) -> Verdict {
+        let (found, expected) = (positions(bytes, page)?, self.pages[page as usize]);
+        found
+            .iter()
+            .all(|&position| position == expected)
+            .then_some(())
+            .ok_or(format!("page {page} reads {found:?}, not {expected}"))
+    }
+}
+
+struct Run {
+    pool: Pool,
+    ring: Ring,
+    tables: Vec<Table>,
+    checkpoint: Option<Checkpoint>,
+    log_end: u64,
+    random: fastrand::Rng,
+}
+
+impl Schedule {
+    /// Gives the number of operations that the workload made.
+    pub(crate) fn run(&self) -> Verdict<u64> {
+        let disk = FaultDisk::new(self.seed);
+        let mut run = self.start(&disk);
+        let start = disk.operations();
+        if let Some(fault) = self.trouble.fault.map(|operation| Fault::at(start + operation)) {
+            disk.inject(if self.trouble.for_good { fault.disk_full().for_good() } else { fault });
+        }
+        self.trouble.power_cut.inspect(|&operation| disk.cut_power_at(start + operation));
+        disk.set_partial_transfers(self.trouble.partial_transfers);
+        for _ in (0..STEPS).take_while(|_| disk.power_cuts() == 0) {
+            if let Err(error) = run.step()?
+                && disk.failures() + disk.power_cuts() == 0
+            {
+                return Err(format!("without a fault: {error}"));
+            }
+        }
+        let operations = disk.operations() - start;
+        disk.heal();
+        if self.trouble.power_cut.is_none() {
+            run.recover_from_faults()?;
+        }
+        disk.cut_power();
+        disk.set_partial_transfers(false);
+        run.check_survivors(&disk).map(|()| operations)
+    }
+
+    fn start(&self, disk: &FaultDisk) -> Run {
+        let rule = [Replacement::Probation, Replacement::Clock][self.seed as usize % 2];
+        let builder = Pool::builder().size(16 * PAGE as u64).page_size(PAGE).replacement(rule);
+        let mut builder = builder.background(false).io_engine(self.engine);
+        if self.sabotage != Sabotage::NoLog {
+            // All that matters of a log here is how far it is durable.
+            let log = disk.open("log");
+            builder = builder.flush_log(move |position| {
+                Ok(write_fully(&log, &position.to_le_bytes(), 0).and_then(|()| log.sync())?)
+            });
+        }
+        let (pool, options) = (builder.build().unwrap(), FileOptions::new().checksums(true));
+        let table = |name| {
+            let file = match self.sabotage {
+                Sabotage::NoSync => pool.attach_with(name, NeverSynced(disk.open(name)), &options),
+                _ => pool.attach_with(name, disk.open(name), &options),
+            };
+            let mut table = Table {
+                file: file.unwrap(),
+                pages: Vec::new(),
+                promised: Promise::default(),
+                pending: Promise::default(),
+            };
+            table.file.extend(20).unwrap();
+            table.resized(20);
+            table
+        };
+        let (tables, random) = (NAMES.map(table).into(), fastrand::Rng::with_seed(self.seed));
+        Run {
+            ring: pool.ring(RingKind::BulkWrite),
+            pool,
+            tables,
+            checkpoint: None,
+            log_end: 0,
+            random,
+        }
+    }
+}
+
+impl Run {
+    /// The pool may fail, which is the inner error. It may not give a wrong page.
+    fn step(&mut self) -> Verdict<numapool::Result<()>> {
+        let table = &mut self.tables[self.random.usize(..2)];
+        let (file, page) = (table.file.clone(), self.random.u64(..table.pages.len() as u64));
+        Ok(match self.random.u8(..100) {
+            kind @ 0..58 => {
+                let guard = match kind {
+                    0..6 => file.overwrite(page),
+                    6..14 => self.ring.write(&file, page),
+                    _ => file.write(page),
+                };
+                guard.map(|mut guard| {
+                    self.log_end += 1;
+                    stamp(&mut guard, page, self.log_end);
+                    guard.set_log_position(self.log_end);
+                    table.pages[page as usize] = self.log_end;
+                })
+            }
+            58..72 => match file.read(page) {
+                Ok(guard) => Ok(table.check(page, &guard)?),
+                Err(error) => Err(error),
+            },
+            72..75 => {
+                let mut scan = file.scan(page..file.pages().min(page + 8));
+                while let Ok(Some(guard)) = scan.next_page() {
+                    table.check(guard.page(), &guard)?;
+                }
+                Ok(())
+            }
+            75..79 => file.extend(5).map(|first| table.resized(first as usize + 5)),
+            79..82 => file.truncate(page + 1).map(|()| table.resized(page as usize + 1)),
+            82..87 => {
+                self.pool.step_writer(self.pool.nodes()[0], Duration::from_millis(200)).map(drop)
+            }
+            87..91 => file
+                .checkpoint()
+                .map(|()| table.promised = Promise::new(&table.pages, self.log_end)),
+            _ => self.advance_checkpoint(),
+        })
+    }
+
+    /// A checkpoint of both files, in two halves with other work between them.
+    fn advance_checkpoint(&mut self) -> numapool::Result<()> {
+        let Some(checkpoint) = self.checkpoint.take() else {
+            self.tables
+                .iter_mut()
+                .for_each(|table| table.pending = Promise::new(&table.pages, self.log_end));
+            return self.checkpoint.insert(self.pool.begin_checkpoint()?).step(4).map(drop);
+        };
+        checkpoint.finish()?;
+        for table in self
+            .tables
+            .iter_mut()
+            .filter(|table| table.pending.log_end() > table.promised.log_end())
+        {
+            table.promised = table.pending.clone();
+        }
+        Ok(())
+    }
+
+    /// Once the cause is gone everything becomes durable, unless a sync has failed.
+    fn recover_from_faults(&mut self) -> Verdict {
+        for table in &mut self.tables {
+            // The first may only be telling of the writer's failure.
+            match table.file.checkpoint().or_else(|_| table.file.checkpoint()) {
+                Ok(()) => table.promised = Promise::new(&table.pages, self.log_end),
+                Err(error) if error.kind() == ErrorKind::SyncFailed => {}
+                Err(error) => return Err(format!("a healed disk still fails: {error}")),
+            }
+        }
+        Ok(())
+    }
+
+    fn check_survivors(&self, disk: &FaultDisk) -> Verdict {
+        let mut log = [0; 8];
+        disk.open("log").read_at(&mut log, 0).unwrap();
+        self.tables.iter().for_each(|table| table.file.abandon().unwrap());
+        self.tables.iter().zip(NAMES).try_for_each(|(table, name)| {
+            let reopened = self.pool.attach_with(
+                name,
+                disk.open(name),
+                &FileOptions::new().checksums(true).read_only(true),
+            );
+            let verdict =
+                table.promised.check(&disk.open(name), &reopened.unwrap(), u64::from_le_bytes(log));
+            verdict.map_err(|violation| format!("{name}: {violation}"))
+        })
+    }
+}

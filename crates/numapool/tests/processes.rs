@@ -1,0 +1,164 @@
+//! What needs a process of its own: being killed, and running into the limits of one.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use numapool::{ErrorKind, FileOptions, IoEngine, PageFile, Pool};
+
+/// One page of the kernel's cache, which a kill cannot tear.
+const PAGE: usize = 4096;
+const PAGES: u64 = 300;
+
+/// An engine and whether to use direct I/O. Only direct files send their writes through the engine.
+const WAYS: [(IoEngine, bool); 3] =
+    [(IoEngine::Auto, false), (IoEngine::Auto, true), (IoEngine::Threads, true)];
+
+/// Runs the calling test again in a child, where [`task`] gives these arguments.
+fn child(way: usize, path: &Path) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture", "--quiet"]);
+    command.env("CHILD_WAY", way.to_string()).env("CHILD_PATH", path);
+    command
+}
+
+fn task() -> Option<(usize, PathBuf)> {
+    Some((
+        std::env::var("CHILD_WAY").ok()?.parse().unwrap(),
+        std::env::var_os("CHILD_PATH")?.into(),
+    ))
+}
+
+fn pool(way: usize) -> Pool {
+    let builder = Pool::builder().size(128 * PAGE as u64).page_size(PAGE).io_engine(WAYS[way].0);
+    builder.writer_delay(Duration::from_millis(1)).build().unwrap()
+}
+
+fn open(pool: &Pool, way: usize, path: &Path) -> numapool::Result<PageFile> {
+    let options = FileOptions::new().checksums(true);
+    match pool.open_with(path, &options.clone().direct(WAYS[way].1)) {
+        Err(error) if error.to_string().contains("refuses direct I/O") => {
+            pool.open_with(path, &options)
+        }
+        outcome => outcome,
+    }
+}
+
+fn blank_file() -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    file.as_file().set_len(PAGES * PAGE as u64).unwrap();
+    file
+}
+
+fn round_of(file: &PageFile, page: u64) -> u64 {
+    u64::from_le_bytes(file.read(page).unwrap().as_chunks().0[0])
+}
+
+fn write_round(file: &PageFile, pages: impl Iterator<Item = u64>, round: u64) {
+    pages.for_each(|page| file.write(page).unwrap().as_chunks_mut().0.fill(round.to_le_bytes()));
+}
+
+fn set_limit(resource: libc::__rlimit_resource_t, soft: u64) {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a valid `rlimit`.
+    unsafe {
+        assert_eq!(libc::getrlimit(resource, &mut limit), 0);
+        limit.rlim_cur = soft.min(limit.rlim_max);
+        assert_eq!(libc::setrlimit(resource, &limit), 0);
+    }
+}
+
+#[test]
+fn a_killed_process_loses_nothing_that_a_checkpoint_promised() {
+    if let Some((way, path)) = task() {
+        let pool = pool(way);
+        let file = open(&pool, way, &path).unwrap();
+        let last = (0..PAGES).map(|page| round_of(&file, page)).max().unwrap();
+        for round in last + 1..last + 10_000 {
+            std::thread::scope(|scope| {
+                scope.spawn(|| write_round(&file, (0..PAGES).step_by(2), round));
+                write_round(&file, (1..PAGES).rev().step_by(2), round);
+            });
+            pool.checkpoint().unwrap();
+            println!("promised {round}");
+        }
+        return;
+    }
+    let (scratch, mut random) = (blank_file(), fastrand::Rng::with_seed(4));
+    for way in (0..WAYS.len()).cycle().take(12) {
+        let mut victim = child(way, scratch.path()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(victim.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let mut promises =
+            lines.filter_map(|line| line.strip_prefix("promised ")?.parse::<u64>().ok());
+        let first = promises.next().expect("the child makes a checkpoint");
+        let second_process =
+            open(&pool(0), 0, scratch.path()).map(drop).map_err(|error| error.kind());
+        std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
+        victim.kill().unwrap();
+        victim.wait().unwrap();
+        assert_eq!(second_process, Err(ErrorKind::Locked));
+
+        let promised = promises.last().unwrap_or(first);
+        // The kernel lets go of a dead process's ring, and so of its files, a moment later.
+        let reopen = |_| {
+            open(&pool(0), 0, scratch.path())
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(10)))
+                .ok()
+        };
+        let file = (0..3000).find_map(reopen).expect("the lock ends with its process");
+        (0..PAGES).for_each(|page| {
+            assert!(round_of(&file, page) >= promised, "page {page}, {:?}", WAYS[way])
+        });
+    }
+}
+
+#[test]
+fn writes_that_the_kernel_refuses_are_made_once_it_takes_them() {
+    if let Some((way, path)) = task() {
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        let pool = pool(way);
+        let file = open(&pool, way, &path).unwrap();
+        set_limit(libc::RLIMIT_FSIZE, 150 * PAGE as u64);
+        write_round(&file, (0..PAGES).step_by(3), 7);
+        let error = pool.checkpoint().unwrap_err();
+        assert_eq!(
+            (error.page(), error.io_error().unwrap().raw_os_error()),
+            (Some(150), Some(libc::EFBIG))
+        );
+        set_limit(libc::RLIMIT_FSIZE, u64::MAX);
+        pool.checkpoint().unwrap();
+        return file.abandon().unwrap();
+    }
+    for way in 0..WAYS.len() {
+        let scratch = blank_file();
+        let output = child(way, scratch.path()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let file = open(&pool(0), 0, scratch.path()).unwrap();
+        (0..PAGES).step_by(3).for_each(|page| assert_eq!(round_of(&file, page), 7));
+    }
+}
+
+#[test]
+fn files_without_a_handle_are_closed_when_descriptors_run_out() {
+    if let Some((way, dir)) = task() {
+        let pool = pool(way);
+        set_limit(libc::RLIMIT_NOFILE, 24);
+        for round in 1..=60 {
+            let file = pool.create(dir.join(round.to_string())).unwrap();
+            write_round(&file, file.extend(1).into_iter(), round);
+        }
+        let opened: Vec<_> = (1..=60).map(|round| pool.open(dir.join(round.to_string()))).collect();
+        let error = opened.last().unwrap().as_ref().unwrap_err();
+        assert_eq!(error.io_error().unwrap().raw_os_error(), Some(libc::EMFILE));
+        assert_eq!(round_of(opened[0].as_ref().unwrap(), 0), 1);
+        return;
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let output = child(0, dir.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    (1..=60).for_each(|round| {
+        assert_eq!(std::fs::read(dir.path().join(round.to_string())).unwrap()[0], round)
+    });
+}
