@@ -6,13 +6,15 @@
 use std::thread;
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use crate::{output, scratch};
 
 pub(crate) fn watch() -> Result<()> {
+    // A write past `ulimit -f` then fails like any other, instead of ending the process.
+    signal_hook::flag::register(SIGXFSZ, Default::default()).context("cannot handle signals")?;
     // Under `nohup` a hang-up stays ignored.
     let hang_up = (!is_ignored(SIGHUP)).then_some(SIGHUP);
     let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))

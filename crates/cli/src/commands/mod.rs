@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod bench;
 mod verify;
 
 use anyhow::Result;
@@ -10,6 +11,8 @@ use crate::output::Output;
 #[allow(clippy::large_enum_variant, reason = "there is one value, once")]
 pub(crate) enum Command {
     // The real pool.
+    /// Run a workload through a real pool on real files, and check the bytes that it reads
+    Bench(bench::Args),
 
     // The machine.
 
@@ -24,6 +27,7 @@ impl Command {
     pub(crate) fn run(self, output: Output) -> Result<()> {
         match self {
             // The real pool.
+            Self::Bench(args) => bench::run(&args, output),
 
             // The machine.
 

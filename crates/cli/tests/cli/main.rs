@@ -1,4 +1,6 @@
 //! The program as a user runs it. One binary holds every command's tests, as linking is slow.
 
+mod bench;
 mod program;
 mod support;
+mod verify;
