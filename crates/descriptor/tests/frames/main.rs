@@ -1,0 +1,57 @@
+//! Frames through their public API, with real threads.
+#![cfg(not(loom))]
+
+mod latches;
+mod limits;
+mod tenancy;
+mod threads;
+
+use numapool_arena::Arena;
+use numapool_descriptor::{
+    Company, Frame, Frames, ReadLatch, Reader, Refusal, Settings, Swept, Touch, WriteLatch,
+};
+use numapool_ids::{FileId, PageId, PartitionId, Slot};
+use numapool_sync::Deadline;
+
+const PAGE: PageId = PageId::new(FileId::new(0), 0).unwrap();
+const OTHER_PAGE: PageId = PageId::new(FileId::new(0), 1).unwrap();
+
+/// Never biased, and biased by the first read.
+const BIASES: [Option<u8>; 2] = [None, Some(0)];
+
+/// One frame that holds [`PAGE`], all zeros, at full usage.
+struct Rig(Frames);
+
+impl Rig {
+    fn new(bias_after: Option<u8>) -> Self {
+        let settings = Settings::new(64).bias_after(bias_after);
+        let rig = Self(Frames::new(settings, &[(Arena::heap(), 1)]).unwrap());
+        rig.frame().take_empty().unwrap().assign(PAGE, u8::MAX).finish();
+        drop(rig.try_read(&rig.reader()));
+        rig
+    }
+
+    fn frame(&self) -> Frame<'_> {
+        self.0.at(PartitionId::new(0), Slot::new(0))
+    }
+
+    fn reader(&self) -> Reader {
+        self.0.reader(&Arena::heap()).unwrap()
+    }
+
+    fn try_read(&self, reader: &Reader) -> Option<ReadLatch<'_>> {
+        self.frame().try_read(reader, PAGE, Touch::Use)
+    }
+
+    fn read(&self, reader: &Reader, by: Deadline) -> Result<ReadLatch<'_>, Refusal> {
+        self.try_read(reader).map_or_else(|| self.frame().read(reader, PAGE, Touch::Use, by), Ok)
+    }
+
+    fn write(&self, reader: &Reader, by: Deadline) -> Result<WriteLatch<'_>, Refusal> {
+        self.frame().write(reader, PAGE, Touch::Use, Company::Any, by)
+    }
+
+    fn evict(&self) -> Swept<'_> {
+        self.frame().sweep(|_| None)
+    }
+}
