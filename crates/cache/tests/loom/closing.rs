@@ -1,0 +1,63 @@
+//! Closing a file that others still use.
+
+use numapool_cache::ErrorKind;
+
+use crate::rig::{Rig, model, spawn, unless};
+
+#[test]
+fn a_change_is_refused_or_durable() {
+    for resident in [false, true] {
+        model(3, move || {
+            let rig = Rig::new(1);
+            resident.then(|| rig.read(0).unwrap());
+            let writer = rig.spawn(|rig| unless(ErrorKind::Closed, rig.change(0)).is_some());
+            rig.file.close(&rig.worker).unwrap();
+            let durable = rig.disk.synced()[0];
+            assert_eq!(durable, 10 + u8::from(writer.join().unwrap()));
+            assert_eq!(rig.file.resident_by_node(), [0]);
+        });
+    }
+}
+
+#[test]
+fn a_checkpoint_does_not_outrun_a_close() {
+    model(2, || {
+        let rig = Rig::new(1);
+        rig.read(0).unwrap();
+        let closer = rig.spawn(|rig| rig.file.close(&rig.worker).unwrap());
+        if unless(ErrorKind::Closed, rig.change(0)).is_some() {
+            assert_eq!(rig.checkpointed()[0], 11);
+        }
+        closer.join().unwrap();
+    });
+}
+
+#[test]
+fn one_that_turns_back_never_shortens_the_file() {
+    model(3, || {
+        let rig = Rig::impatient(2);
+        rig.read(1).unwrap();
+        let _pin = rig.file.pin(&rig.worker, 0).unwrap();
+        let closer = rig.spawn(|rig| unless(ErrorKind::Timeout, rig.file.close(&rig.worker)));
+        unless(ErrorKind::Closed, rig.file.read_cached(&rig.worker, 1));
+        assert_eq!(closer.join().unwrap(), None);
+        assert_eq!(rig.read(1).unwrap(), 20);
+    });
+}
+
+#[test]
+fn a_reused_id_meets_no_old_page() {
+    model(2, || {
+        let rig = Rig::new(2);
+        let old = rig.open_another(&[77]);
+        let (handle, user) = (old.clone(), rig.twin());
+        let reader = spawn(move || {
+            unless(ErrorKind::Closed, handle.read(&user.worker, 0).map(|guard| guard[0]))
+        });
+        old.abandon(&rig.worker).unwrap();
+        drop(old);
+        let new = rig.open_another(&[88]);
+        assert_eq!(new.read(&rig.worker, 0).unwrap()[0], 88);
+        assert!(matches!(reader.join().unwrap(), None | Some(77)));
+    });
+}

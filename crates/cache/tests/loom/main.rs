@@ -1,0 +1,11 @@
+//! Models of the whole protocol, on a cache of one or two frames whose pages are one byte.
+#![cfg(loom)]
+
+mod checkpoint;
+mod closing;
+mod disk;
+mod log;
+mod misses;
+mod rig;
+mod truncate;
+mod write_back;

@@ -1,0 +1,81 @@
+//! Truncation: no page comes back, and none is lost if it fails.
+
+use numapool_cache::ErrorKind;
+
+use crate::disk::Call;
+use crate::rig::{Rig, model, unless};
+
+fn keep_one_page(rig: &Rig) {
+    rig.file.truncate(&rig.worker, 1).unwrap();
+}
+
+fn nothing_comes_back(rig: &Rig) {
+    assert_eq!(rig.checkpointed(), [10]);
+    rig.file.extend(1).unwrap();
+    assert_eq!(rig.read(1).unwrap(), 0);
+    rig.has_all_frames();
+}
+
+#[test]
+fn against_write_back() {
+    let flush: fn(&Rig) = |rig| rig.flush().unwrap();
+    for write_back in [flush, |rig| rig.evict_for(0)] {
+        model(2, move || {
+            let rig = Rig::new(1);
+            rig.change(1).unwrap();
+            let writer = rig.spawn(write_back);
+            keep_one_page(&rig);
+            writer.join().unwrap();
+            nothing_comes_back(&rig);
+        });
+    }
+}
+
+#[test]
+fn against_a_load() {
+    model(3, || {
+        let rig = Rig::new(1);
+        let writer = rig.spawn(|rig| unless(ErrorKind::PastEnd, rig.change(1)));
+        keep_one_page(&rig);
+        writer.join().unwrap();
+        nothing_comes_back(&rig);
+    });
+}
+
+#[test]
+fn against_a_pin() {
+    model(3, || {
+        let rig = Rig::new(1);
+        rig.change(1).unwrap();
+        let truncation = rig.spawn(keep_one_page);
+        if let Some(_pin) = unless(ErrorKind::PastEnd, rig.file.pin(&rig.worker, 1)) {
+            assert_eq!(rig.disk.contents().written.len(), 3);
+        }
+        truncation.join().unwrap();
+        nothing_comes_back(&rig);
+    });
+}
+
+#[test]
+fn a_checkpoint_saves_the_page_or_the_truncation() {
+    model(3, || {
+        let rig = Rig::new(1);
+        rig.change(1).unwrap();
+        let truncation = rig.spawn(keep_one_page);
+        assert!(matches!(rig.checkpointed().get(1), None | Some(21)));
+        truncation.join().unwrap();
+    });
+}
+
+#[test]
+fn one_that_fails_loses_nothing_and_wakes_the_checkpoint() {
+    model(3, || {
+        let rig = Rig::new(1);
+        rig.change(1).unwrap();
+        rig.disk.fail_next(Call::Resize);
+        let truncation = rig.spawn(|rig| unless(ErrorKind::Io, rig.file.truncate(&rig.worker, 1)));
+        assert_eq!(rig.checkpointed(), [10, 21, 30]);
+        assert_eq!(truncation.join().unwrap(), None);
+        assert_eq!(rig.read(1).unwrap(), 21);
+    });
+}
