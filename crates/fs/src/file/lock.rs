@@ -28,6 +28,14 @@ impl LockedFile {
             Err(errno) => Err(OpenError::Io(errno.into())),
         }
     }
+
+    pub(super) fn unlock(&self) {
+        // A forked child shares the lock. Closing alone would leave it with the child,
+        // and an unlock by the child would take it from the parent.
+        if process::id() == self.owner {
+            let _ = flock(&self.file, FlockOperation::Unlock);
+        }
+    }
 }
 
 impl Deref for LockedFile {
@@ -35,16 +43,6 @@ impl Deref for LockedFile {
 
     fn deref(&self) -> &File {
         &self.file
-    }
-}
-
-impl LockedFile {
-    pub(super) fn unlock(&self) {
-        // A forked child shares the lock. Closing alone would leave it with the child,
-        // and an unlock by the child would take it from the parent.
-        if process::id() == self.owner {
-            let _ = flock(&self.file, FlockOperation::Unlock);
-        }
     }
 }
 

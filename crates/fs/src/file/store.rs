@@ -14,6 +14,7 @@ use super::{Alignment, FileIdentity};
 /// A regular file as a [`Store`], opened by [`FileOptions`](crate::FileOptions).
 ///
 /// It holds an `flock` until it is dropped, which keeps out other stores but not programs that take no lock.
+/// The lock is the opening process's to give up. A forked child keeps it only if that process dies without dropping the store.
 /// As with any write, growing a file past the process's `RLIMIT_FSIZE` raises `SIGXFSZ`.
 #[derive(Debug)]
 pub struct FileStore {
@@ -56,31 +57,25 @@ impl FileStore {
         if FileIdentity::of(&self.path)? != self.identity {
             return Err(io::Error::other("the path now names another file"));
         }
+        // Opened first: once the name is gone, a failure cannot be mended by trying again.
+        let directory = self.open_directory()?;
         fs::remove_file(&self.path)?;
-        self.sync_directory()
+        sync_directory(&directory)
     }
 
     pub(super) fn sync_creation(&self) -> io::Result<()> {
         self.file.sync_all()?;
-        self.sync_directory()
+        sync_directory(&self.open_directory()?)
     }
 
-    fn sync_directory(&self) -> io::Result<()> {
-        let directory = self.path.parent().unwrap_or(&self.path);
-        match File::open(directory).and_then(|directory| directory.sync_all()) {
-            // Kept as it is, since the caller can mend it by closing other files.
-            Err(error)
-                if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) =>
-            {
-                Err(error)
+    fn open_directory(&self) -> io::Result<File> {
+        File::open(self.path.parent().unwrap_or(&self.path)).map_err(|error| {
+            match Errno::from_io_error(&error) {
+                // Kept as it is, since the caller can mend it by closing other files.
+                Some(Errno::MFILE | Errno::NFILE) => error,
+                _ => directory_failed(&error),
             }
-            // EINVAL: this file system has no way to sync a directory.
-            Err(error) if error.kind() != ErrorKind::InvalidInput => Err(io::Error::new(
-                error.kind(),
-                format!("cannot sync the file's directory: {error}"),
-            )),
-            _ => Ok(()),
-        }
+        })
     }
 
     fn check_writable(&self) -> io::Result<()> {
@@ -164,6 +159,18 @@ impl Store for FileStore {
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         Some(self.file.as_fd())
     }
+}
+
+fn sync_directory(directory: &File) -> io::Result<()> {
+    match directory.sync_all() {
+        // EINVAL: this file system has no way to sync a directory.
+        Err(error) if error.kind() != ErrorKind::InvalidInput => Err(directory_failed(&error)),
+        _ => Ok(()),
+    }
+}
+
+fn directory_failed(cause: &io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("cannot sync the file's directory: {cause}"))
 }
 
 /// The kernel's offsets are signed, and some calls take −1 for the file's position.
