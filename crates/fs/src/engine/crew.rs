@@ -1,11 +1,13 @@
 //! Starting and joining an engine's threads.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle, ThreadId};
+use std::sync::Arc;
 use std::{io, mem};
 
 use numapool_ids::NodeRank;
+
+use super::sync::thread::{self, JoinHandle, ThreadId};
+use super::sync::{Mutex, lock};
 
 /// Every thread that one engine has started.
 pub(super) struct Crew {
@@ -62,9 +64,4 @@ impl Crew {
 /// Runs a user's code and survives its panic, which the panic hook has already reported.
 pub(super) fn contain<T>(code: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(code)).ok()
-}
-
-/// No user's code runs under the engine's locks, so what they guard is whole even if one is poisoned.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

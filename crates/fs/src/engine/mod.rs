@@ -1,18 +1,21 @@
 //! Transfers in the background.
 
 mod crew;
+mod sync;
 #[cfg_attr(not(feature = "io-uring"), path = "no_uring.rs")]
 mod uring;
 mod workers;
 
 use std::sync::Arc;
-use std::{fmt, io};
+use std::{fmt, io, process};
 
 use numapool_ids::NodeRank;
 use numapool_store::{Engine, Transfer};
 
 use crew::Crew;
 use uring::Rings;
+#[cfg(all(loom, feature = "io-uring"))]
+pub use uring::refuse_rings_after;
 use workers::Workers;
 
 /// Which kind of engine to ask for.
@@ -51,11 +54,13 @@ impl fmt::Display for EngineKind {
 ///
 /// Rings and threads start when they are first needed, and transfers beyond their depth wait in line.
 /// If a thread cannot be started, the submitter does the transfer. Dropping the engine [shuts it down](Self::shutdown).
+/// A forked child has none of the threads: it may drop the engine, and must not submit to it.
 pub struct IoEngine {
     crew: Arc<Crew>,
     workers: Box<[Arc<Workers>]>,
     rings: Option<Rings>,
     refusal: Option<io::Error>,
+    process: u32,
 }
 
 impl IoEngine {
@@ -74,16 +79,21 @@ impl IoEngine {
             .collect();
         let (rings, refusal) = match choice {
             EngineChoice::Threads => (None, None),
-            EngineChoice::Uring => (Some(Rings::new(&workers)?), None),
+            EngineChoice::Uring => {
+                Rings::try_out()?;
+                (Some(Rings::new(&workers)?), None)
+            }
             EngineChoice::Auto => match Rings::new(&workers) {
                 Ok(rings) => (Some(rings), None),
                 Err(refusal) => (None, Some(refusal)),
             },
         };
-        Ok(Self { crew, workers, rings, refusal })
+        Ok(Self { crew, workers, rings, refusal, process: process::id() })
     }
 
-    /// What it got. This turns to threads if a node's ring cannot be set up on first use.
+    /// What it got. This turns to threads if a node's ring cannot be set up on first use, or is refused later.
+    ///
+    /// Enter a sandbox that forbids io_uring only while nothing is in flight: what the kernel holds then may never finish.
     pub fn kind(&self) -> EngineKind {
         match (&self.rings, self.fallback()) {
             (Some(_), None) => EngineKind::Uring,
@@ -100,6 +110,10 @@ impl IoEngine {
     ///
     /// On one of the engine's own threads it does not wait, but the transfers still finish.
     pub fn shutdown(&self) {
+        // In a forked child there is no thread to join, and a lock may be held for good.
+        if process::id() != self.process {
+            return;
+        }
         if let Some(rings) = &self.rings {
             rings.close();
         }

@@ -10,6 +10,10 @@ use super::workers::Workers;
 pub(super) enum Rings {}
 
 impl Rings {
+    pub(super) fn try_out() -> io::Result<()> {
+        Self::new(&[]).map(drop)
+    }
+
     pub(super) fn new(_workers: &[Arc<Workers>]) -> io::Result<Self> {
         Err(io::Error::new(
             io::ErrorKind::Unsupported,

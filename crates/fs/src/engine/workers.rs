@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use numapool_ids::NodeRank;
 use numapool_store::{Transfer, perform};
 
-use super::crew::{Crew, contain, lock};
+use super::crew::{Crew, contain};
+use super::sync::{Condvar, Mutex, lock};
 
-const MAX_THREADS: usize = 64;
+/// A model must be able to reach the limit.
+const MAX_THREADS: usize = if cfg!(loom) { 2 } else { 64 };
 
 /// A queue, and threads that each do one blocking transfer at a time. One more starts whenever none is idle.
 pub(super) struct Workers {

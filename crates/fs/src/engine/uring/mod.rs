@@ -11,28 +11,38 @@
 //! 1. A `Request` stands for the borrow that `Transfer::operation` took. While it exists, nothing else
 //!    touches or frees the transfer, so the descriptor stays open and the buffers stay exclusive.
 //! 2. From the push of its entry until its completion, a request is owned by that entry's user data.
-//! 3. A ring's thread does not end before all its entries complete. Should it unwind, their memory leaks.
+//!    An entry that the kernel has not taken may be withdrawn, if the ring is never entered again.
+//! 3. A ring's thread does not end before all its requests complete. The memory of any entry that it leaves behind leaks.
 
 mod driver;
+#[cfg_attr(loom, path = "modelled_kernel.rs")]
+mod kernel;
 mod request;
 
 use std::collections::VecDeque;
-use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::{io, mem};
 
 use numapool_store::Transfer;
 
-use super::crew::lock;
+use super::sync::{Mutex, lock};
 use super::workers::Workers;
 use driver::Driver;
+use kernel::Bell;
+#[cfg(loom)]
+pub use kernel::refuse_rings_after;
 use request::Request;
 
 pub(super) struct Rings(Box<[Arc<Ring>]>);
 
 impl Rings {
+    /// Sets up a ring and drops it, to meet now any refusal that would otherwise come on first use.
+    pub(super) fn try_out() -> io::Result<()> {
+        kernel::set_up(driver::ENTRIES).map(drop).map_err(unavailable)
+    }
+
     pub(super) fn new(workers: &[Arc<Workers>]) -> io::Result<Self> {
-        driver::check_allowed().map_err(unavailable)?;
+        kernel::check_allowed().map_err(unavailable)?;
         Ok(Self(workers.iter().map(|workers| Arc::new(Ring::new(Arc::clone(workers)))).collect()))
     }
 
@@ -43,7 +53,7 @@ impl Rings {
         }
     }
 
-    /// Why a ring could not be set up.
+    /// Why a ring could not be set up, or was given up.
     pub(super) fn failure(&self) -> Option<&io::Error> {
         self.0.iter().find_map(|ring| ring.failure.get())
     }
@@ -57,8 +67,8 @@ impl Rings {
 struct Ring {
     workers: Arc<Workers>,
     inbox: Mutex<Inbox>,
-    /// An eventfd that the ring is always reading, set before its thread first listens.
-    bell: OnceLock<OwnedFd>,
+    /// The ring is always reading it. It is set before its thread first listens.
+    bell: OnceLock<Bell>,
     failure: OnceLock<io::Error>,
 }
 
@@ -103,8 +113,7 @@ impl Ring {
 
     fn wake(&self) {
         if let Some(bell) = self.bell.get() {
-            // This could fail or wait only if the counter neared 2^64.
-            let _ = rustix::io::write(bell, &1_u64.to_ne_bytes());
+            bell.ring();
         }
     }
 
@@ -126,15 +135,16 @@ impl Ring {
     fn serve(&self) {
         match Driver::new(self) {
             Ok(driver) => driver.run(),
-            Err(error) => {
-                let _ = self.failure.set(unavailable(error));
-                self.close();
-                let stranded = mem::take(&mut lock(&self.inbox).requests);
-                stranded
-                    .into_iter()
-                    .for_each(|request| self.workers.submit(request.into_transfer()));
-            }
+            Err(error) => self.fail(error),
         }
+    }
+
+    /// Leaves the requests that wait, and all later ones, to the workers.
+    fn fail(&self, cause: io::Error) {
+        let _ = self.failure.set(unavailable(cause));
+        self.close();
+        let stranded = mem::take(&mut lock(&self.inbox).requests);
+        stranded.into_iter().for_each(|request| self.workers.submit(request.into_transfer()));
     }
 }
 
