@@ -136,17 +136,21 @@ impl Frame<'_> {
         seq_cst_pair();
         for record in self.frames.readers.0.read().iter() {
             for slot in &record.slots {
-                if slot.0.load(Ordering::SeqCst) == uncounted(self.id) {
-                    self.count_for(slot);
+                if slot.0.load(Ordering::SeqCst) == uncounted(self.id) && !self.count_for(slot) {
+                    // Only forgotten latches are so many. `REVOKING` stays, and stands for them.
+                    return;
                 }
             }
         }
         self.update_and_wake(|state| state.without(REVOKING));
     }
 
-    fn count_for(self, slot: &ReaderSlot) {
+    /// False if the count is full.
+    fn count_for(self, slot: &ReaderSlot) -> bool {
         // The count comes first, as the reader may give it up the moment that its slot says so.
-        self.try_update(|state| state.plus(READERS)).expect("under 131,072 slots name one frame");
+        if self.try_update(|state| state.plus(READERS)).is_err() {
+            return false;
+        }
         let noted = uncounted(self.id);
         if slot
             .0
@@ -155,6 +159,7 @@ impl Frame<'_> {
         {
             self.release_reader();
         }
+        true
     }
 }
 

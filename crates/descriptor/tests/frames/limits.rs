@@ -24,6 +24,17 @@ fn forgotten_read_latches_fill_their_count_and_no_other() {
 }
 
 #[test]
+fn more_forgotten_slots_than_can_be_counted_only_leak_the_frame() {
+    let rig = Rig::new(Some(0));
+    for _ in 0..(1 << 18) / 16 {
+        let reader = rig.reader();
+        (0..16).for_each(|_| forget(rig.try_read(&reader).unwrap()));
+    }
+    assert_eq!(rig.write(&rig.reader(), Deadline::NOW).err(), Some(Refusal::Busy));
+    assert!(matches!(rig.evict(), Swept::Busy));
+}
+
+#[test]
 fn forgotten_pins_fill_their_count_and_latches_still_work() {
     let rig = Rig::new(None);
     let pin = || rig.frame().pin(PAGE, Touch::Use, Deadline::NEVER);
