@@ -122,7 +122,8 @@ impl Cache {
     }
 
     /// The least log position of any change that is not yet durable: dirty, being written, or
-    /// written and not synced. It waits for write guards that have not yet named a position.
+    /// written and not synced. It waits for write guards that have not yet named a position,
+    /// and fails for a page that was poisoned before it had one.
     pub fn oldest_dirty_position(&self, worker: &Worker) -> Result<Option<u64>> {
         let files = self.files.open_files();
         let (mut oldest, deadline) = (NO_POSITION, self.deadline());
@@ -131,10 +132,11 @@ impl Cache {
             // This stands in for a guard's later position, so it counts even if it is synced next.
             let mut position = positions.oldest();
             if position == NO_POSITION {
-                if let Err(Refusal::Busy) = frame.read(worker.reader(), page, Touch::None, deadline)
+                if let Err(refusal @ (Refusal::Busy | Refusal::Poisoned)) =
+                    frame.read(worker.reader(), page, Touch::None, deadline)
                     && let Some(file) = files.iter().find(|file| file.id == page.file())
                 {
-                    return Err(file.refused(Refusal::Busy, page.number()));
+                    return Err(file.refused(refusal, page.number()));
                 }
                 position = positions.oldest();
             }

@@ -47,9 +47,16 @@ impl Cache {
             let latch = |by| frame.write(worker.reader(), page, Touch::None, Company::Nobody, by);
             let outcome = match latch(Deadline::NOW) {
                 Err(Refusal::Busy) if !deadline.has_passed() => {
-                    // Whoever holds this page may be waiting for one of ours.
-                    pages.extend(seized.drain(..).map(|(page, latch)| (page, latch.frame())));
-                    latch(deadline)
+                    // Letting go for a mere write would hand our pages to the next one, without end.
+                    frame.await_write(page, deadline).and_then(|()| latch(Deadline::NOW)).or_else(
+                        |_| {
+                            // Whoever holds this page may be waiting for one of ours.
+                            pages.extend(
+                                seized.drain(..).map(|(page, latch)| (page, latch.frame())),
+                            );
+                            latch(deadline)
+                        },
+                    )
                 }
                 outcome => outcome,
             };
