@@ -16,7 +16,7 @@ const OTHER_PAGE: PageId = PageId::new(FileId::new(0), 1).unwrap();
 thread_local!(static CHILD_FIRST: Cell<bool> = const { Cell::new(false) });
 
 /// Loom does not move a thread that only reads behind a later one, so each gets to go first.
-fn model(preemptions: usize, body: fn()) {
+fn model(preemptions: usize, body: impl Fn() + Copy + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(preemptions);
     for child_first in [false, true] {
@@ -306,18 +306,26 @@ fn a_failed_load_wakes_its_waiter_and_keeps_its_frame() {
 
 #[test]
 fn a_write_in_flight_wakes_its_waiters() {
-    model(2, || {
-        let user = User::loaded();
-        user.add_one();
-        let writing = user.frame().try_read(&user.reader, PAGE, Touch::None).unwrap().begin_write();
-        let waiters = [
-            user.spawn(|user| user.frame().await_write(PAGE, Deadline::NEVER)),
-            user.spawn(|user| user.add_one_by(Company::Nobody, Deadline::NEVER)),
-        ];
-        writing.unwrap().succeed(|| ());
-        waiters.into_iter().for_each(|waiter| waiter.join().unwrap().unwrap());
-        user.ends_with(2);
-    });
+    for succeeds in [false, true] {
+        model(2, move || {
+            let user = User::loaded();
+            user.add_one();
+            let writing =
+                user.frame().try_read(&user.reader, PAGE, Touch::None).unwrap().begin_write();
+            let waiters = [
+                user.spawn(|user| user.frame().await_write(PAGE, Deadline::NEVER)),
+                user.spawn(|user| user.add_one_by(Company::Nobody, Deadline::NEVER)),
+            ];
+            let writing = writing.unwrap();
+            if succeeds {
+                writing.succeed(|| ())
+            } else {
+                drop(writing)
+            }
+            waiters.into_iter().for_each(|waiter| waiter.join().unwrap().unwrap());
+            user.ends_with(2);
+        });
+    }
 }
 
 #[test]

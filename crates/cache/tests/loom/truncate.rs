@@ -21,11 +21,28 @@ fn against_write_back() {
     let flush: fn(&Rig) = |rig| rig.flush().unwrap();
     for write_back in [flush, |rig| rig.evict_for(0)] {
         model(2, move || {
-            let rig = Rig::new(1);
+            let rig = Rig::new(2);
             rig.change(1).unwrap();
+            rig.read(2).unwrap();
             let writer = rig.spawn(write_back);
             keep_one_page(&rig);
             writer.join().unwrap();
+            nothing_comes_back(&rig);
+        });
+    }
+}
+
+#[test]
+fn against_a_reader_that_holds_one_page_and_waits_for_another() {
+    for (held, wanted) in [(1, 2), (2, 1)] {
+        model(2, move || {
+            let rig = Rig::new(2);
+            (1..3).for_each(|page| rig.change(page).unwrap());
+            let guard = rig.file.read(&rig.worker, held).unwrap();
+            let truncation = rig.spawn(keep_one_page);
+            unless(ErrorKind::PastEnd, rig.read(wanted));
+            drop(guard);
+            truncation.join().unwrap();
             nothing_comes_back(&rig);
         });
     }
