@@ -1,5 +1,7 @@
 //! Keeping a page in the pool without latching it.
 
+mod address;
+
 use std::borrow::Cow;
 use std::fmt;
 

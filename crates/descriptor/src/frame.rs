@@ -1,5 +1,7 @@
 //! One frame: its hot descriptor, and the few ways in which that is read and changed.
 
+mod address;
+
 use std::fmt;
 use std::ptr::NonNull;
 

@@ -1,5 +1,7 @@
 //! A page that stays in the pool.
 
+mod address;
+
 use std::borrow::Cow;
 
 use crate::{PageFile, ReadGuard, Result, WriteGuard};
