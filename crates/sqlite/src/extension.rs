@@ -1,0 +1,86 @@
+//! The two ways in: as a loadable extension, and from a program that links SQLite.
+
+use std::ffi::{c_char, c_void};
+use std::ptr;
+
+use crate::error::contain;
+use crate::ffi::{self, Code, Connection};
+use crate::host::Host;
+use crate::settings::Settings;
+use crate::{Error, tables, vfs};
+
+/// Registers the VFS, and the statistics tables for every connection that is opened afterwards.
+/// Calling it again does nothing. The default VFS stays as it is.
+///
+/// The program must link SQLite, as any that uses `rusqlite` does.
+///
+/// # Errors
+/// A `NUMAPOOL_*` variable has a bad value, or this SQLite is older than 3.31 or takes no extensions.
+// Being inline keeps these symbols out of the shared library, whose host may not export them.
+#[inline]
+pub fn register() -> Result<(), Error> {
+    unsafe extern "C" {
+        fn sqlite3_auto_extension(entry: ffi::EntryPoint) -> Code;
+        fn sqlite3_open(name: *const c_char, connection: *mut *mut Connection) -> Code;
+        fn sqlite3_close(connection: *mut Connection) -> Code;
+    }
+    let mut connection = ptr::null_mut();
+    // SAFETY: the declarations are those of `sqlite3.h`, and closing null is allowed.
+    unsafe {
+        // Opening any connection makes SQLite hand over its table.
+        sqlite3_auto_extension(on_connection);
+        sqlite3_open(c":memory:".as_ptr(), &mut connection);
+        sqlite3_close(connection);
+    }
+    install(Host::known().ok_or_else(|| {
+        Error::new("it needs SQLite 3.31 or later, with extensions and virtual tables")
+    })?)
+}
+
+fn install(host: &'static Host) -> Result<(), Error> {
+    // Here a bad variable can be told in words; an open can only give a code.
+    Settings::gather(|_| None)?;
+    vfs::register(host)
+}
+
+/// The entry point that SQLite derives from the name `libnumapool_sqlite.so`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sqlite3_numapoolsqlite_init(
+    connection: *mut Connection,
+    message: *mut *mut c_char,
+    table: *const c_void,
+) -> Code {
+    let load = || {
+        // SAFETY: SQLite gives an entry point its table and an open connection.
+        unsafe {
+            let host = Host::meet(table)?;
+            install(host)?;
+            ffi::check(tables::register(host, connection))
+                .and_then(|()| ffi::check((host.auto_extension)(on_connection)))
+                .map_err(|code| Error::new(format!("cannot add its tables: SQLite's code {code}")))
+        }
+    };
+    let explain = |error| {
+        // SAFETY: the table is SQLite's, and `message` is null or takes text from its allocator.
+        unsafe {
+            if let (false, Ok(host)) = (message.is_null(), Host::meet(table)) {
+                *message = host.allocate(error);
+            }
+        }
+        ffi::ERROR
+    };
+    contain(|| load().map_or_else(explain, |()| ffi::OK_LOAD_PERMANENTLY)).unwrap_or(ffi::ERROR)
+}
+
+/// Runs for every new connection of the process, whatever its VFS.
+unsafe extern "C" fn on_connection(
+    connection: *mut Connection,
+    _message: *mut *mut c_char,
+    table: *const c_void,
+) -> Code {
+    // An unsuitable SQLite is for `register` to report, and must not stop others' connections.
+    // SAFETY: SQLite gives an entry point its table and an open connection.
+    let add =
+        || unsafe { Host::meet(table).map_or(ffi::OK, |host| tables::register(host, connection)) };
+    contain(add).unwrap_or(ffi::ERROR)
+}

@@ -1,0 +1,262 @@
+//! One connection's database file: what each call means for the pool.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use numapool::Pin;
+
+use crate::coherence::Probe;
+use crate::database::{Database, State};
+use crate::error::contain;
+use crate::ffi::{self, Code};
+use crate::pages::{Miss, Pages};
+use crate::stock::StockFile;
+use crate::version::{Header, Stamp, Version, WalIndex};
+
+/// The file as one connection has it open.
+pub(crate) struct Source {
+    pub(crate) stock: StockFile,
+    pub(crate) path: PathBuf,
+    /// The user promised that nobody changes the file, and SQLite takes no locks.
+    pub(crate) immutable: bool,
+    pub(crate) index: Option<WalIndex>,
+}
+
+impl Probe for Source {
+    fn version(&self) -> Option<Version> {
+        if let Some(index) = self.index {
+            return Some(index.version()?.0);
+        }
+        // WAL mode does not keep the counters up.
+        let header =
+            Header::read(self.stock).filter(|header| self.immutable || !header.is_in_wal_mode())?;
+        Some(Version::Counted { counters: header.counters(), stamp: self.stamp() })
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        Stamp::of(&self.path)
+    }
+
+    fn is_log_drained(&self) -> bool {
+        self.index.and_then(WalIndex::version).is_some_and(|(_, drained)| drained)
+    }
+}
+
+/// Cloning it writes nothing that other threads share. All clones stay inside one handle, and go
+/// from thread to thread together.
+type Held = Rc<Arc<Pages>>;
+
+/// A frame that SQLite points into.
+struct Fetched {
+    offset: u64,
+    /// It borrows from `_pages`, and is dropped first.
+    pin: Pin<'static>,
+    _pages: Held,
+}
+
+pub(crate) struct Handle {
+    source: Source,
+    database: Arc<Database>,
+    /// Where reads go until a lock changes: undecided, to the file, or to these pages.
+    route: Option<Option<Held>>,
+    lock: c_int,
+    /// Whether the file has writes that a journal may yet undo.
+    uncommitted: bool,
+    /// Whether this holds each of the index's write and checkpoint locks.
+    logging: bool,
+    checkpointing: bool,
+    fetched: Vec<Fetched>,
+}
+
+impl Handle {
+    pub(crate) fn new(source: Source, database: Arc<Database>) -> Self {
+        Self {
+            source,
+            database,
+            route: None,
+            lock: ffi::LOCK_NONE,
+            uncommitted: false,
+            logging: false,
+            checkpointing: false,
+            fetched: Vec::new(),
+        }
+    }
+
+    /// Whether it came through a `fork`. Then it must be neither used nor dropped.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.database.process.is_current()
+    }
+
+    #[inline]
+    fn pages(&mut self) -> Option<Held> {
+        let decide = || {
+            // Without a lock a writer may be at work. And a checkpointer reads the file only to
+            // learn what an interrupted checkpoint has left there.
+            let is_steady = self.lock > ffi::LOCK_NONE || self.source.immutable;
+            (is_steady && !self.checkpointing).then_some(())?;
+            self.database.pages(&self.source, &self.source.path).map(Rc::new)
+        };
+        self.route.get_or_insert_with(decide).clone()
+    }
+
+    #[inline]
+    pub(crate) fn read(&mut self, buffer: &mut [u8], offset: u64) -> Code {
+        let stock = self.source.stock;
+        match self.pages().map(|pages| pages.read(stock, buffer, offset)) {
+            Some(Ok(())) => return ffi::OK,
+            Some(Err(Miss::Io(code))) => return code,
+            Some(Err(Miss::Refused)) => {
+                _ = self.database.process.fallbacks.fetch_add(1, Ordering::Relaxed)
+            }
+            Some(Err(Miss::PastEnd)) | None => {}
+        }
+        stock.read(buffer, offset)
+    }
+
+    /// The address of these bytes until [`unfetch`](Self::unfetch), or `None` to have them read.
+    #[inline]
+    pub(crate) fn fetch(&mut self, offset: u64, len: usize) -> Result<Option<NonNull<u8>>, Code> {
+        let Some(pages) = self.pages() else { return Ok(None) };
+        // SAFETY: `Fetched` keeps the pages, which are on the heap, for longer than the pin.
+        let lasting: &'static Pages = unsafe { &*Arc::as_ptr(&pages) };
+        match lasting.pin(self.source.stock, offset, len) {
+            Some(Ok(pin)) => {
+                // Nobody takes a write guard on these pages, so the bytes stay as they are.
+                let address = pin.as_ptr().cast();
+                self.fetched.push(Fetched { offset, pin, _pages: pages });
+                Ok(Some(address))
+            }
+            Some(Err(Miss::Io(code))) => Err(code),
+            _ => Ok(None),
+        }
+    }
+
+    /// A page can be out twice, even from different [`Pages`], so the address tells which.
+    #[inline]
+    pub(crate) fn unfetch(&mut self, address: *mut c_void) {
+        let is_it = |fetched: &Fetched| fetched.pin.as_ptr().cast().as_ptr() == address;
+        if let Some(index) = self.fetched.iter().rposition(is_it) {
+            self.fetched.swap_remove(index);
+        }
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8], offset: u64) -> Code {
+        // Even a failed write may have changed some of it.
+        let code = self.source.stock.write(bytes, offset);
+        let range = offset..offset + bytes.len() as u64;
+        self.changed(range.clone(), |pages| pages.discard(range));
+        code
+    }
+
+    pub(crate) fn truncate(&mut self, size: u64) -> Code {
+        let code = self.source.stock.truncate(size);
+        self.changed(size..u64::MAX, |pages| pages.cut(size));
+        code
+    }
+
+    fn changed(&mut self, bytes: Range<u64>, remove: impl FnOnce(&Pages) -> numapool::Result<()>) {
+        self.route = None;
+        self.uncommitted |= self.source.index.is_none();
+        if self.fetched.iter().any(|fetched| bytes.contains(&fetched.offset)) {
+            // Removing the frame would wait for ourselves.
+            self.distrust();
+        } else {
+            self.database.forget(remove);
+        }
+    }
+
+    pub(crate) fn distrust(&mut self) {
+        self.route = None;
+        self.database.update(State::drop_pages);
+    }
+
+    pub(crate) fn committed(&mut self) {
+        self.uncommitted = false;
+    }
+
+    pub(crate) fn lock(&mut self, level: c_int) -> Code {
+        let code = self.source.stock.lock(level);
+        if code == ffi::OK && level > self.lock {
+            (self.lock, self.route) = (level, None);
+            if level == ffi::LOCK_EXCLUSIVE {
+                self.database.update(|state| state.begin_guard(&self.source));
+            }
+        }
+        code
+    }
+
+    /// Comes before the lock is lowered to `level`.
+    pub(crate) fn unlocking(&mut self, level: c_int) {
+        if level >= self.lock {
+            return;
+        }
+        // If a hot journal is left, another process may undo these writes and then commit its own
+        // under the same change counter.
+        if std::mem::take(&mut self.uncommitted) {
+            self.distrust();
+        }
+        if self.lock == ffi::LOCK_EXCLUSIVE {
+            self.database.update(|state| state.end_guard(&self.source));
+        }
+        (self.lock, self.route) = (level, None);
+    }
+
+    pub(crate) fn mapped(&mut self, index: WalIndex) {
+        self.route = None;
+        if self.source.index.replace(index).is_none() {
+            self.database.update(State::begin_mapping);
+        }
+    }
+
+    /// Comes before the index is unmapped.
+    pub(crate) fn unmapping(&mut self) {
+        self.hold_index_locks(WalIndex::WRITE_LOCK..WalIndex::CHECKPOINT_LOCK + 1, false);
+        if self.source.index.is_some() {
+            // Not even a panic may leave the address behind.
+            contain(|| self.database.update(|state| state.end_mapping(&self.source)));
+            self.source.index = None;
+        }
+    }
+
+    pub(crate) fn shm_lock(&mut self, first: c_int, count: c_int, flags: c_int) -> Code {
+        // A transaction is validated at its first read, which is after it has chosen its snapshot.
+        self.route = None;
+        let exclusive = if flags & ffi::SHM_EXCLUSIVE == 0 { 0..0 } else { first..first + count };
+        if flags & ffi::SHM_LOCK == 0 {
+            self.hold_index_locks(exclusive, false);
+            return self.source.stock.shm_lock(first, count, flags);
+        }
+        let code = self.source.stock.shm_lock(first, count, flags);
+        if code == ffi::OK {
+            self.hold_index_locks(exclusive, true);
+        }
+        code
+    }
+
+    fn hold_index_locks(&mut self, locks: Range<c_int>, held: bool) {
+        self.route = None;
+        if locks.contains(&WalIndex::WRITE_LOCK) && self.logging != held {
+            self.logging = held;
+            self.database.update(|state| state.set_logging(held, &self.source));
+        }
+        if locks.contains(&WalIndex::CHECKPOINT_LOCK) && self.checkpointing != held {
+            self.checkpointing = held;
+            let change = if held { State::begin_guard } else { State::end_guard };
+            self.database.update(|state| change(state, &self.source));
+        }
+    }
+
+    /// Comes before the file is closed, which gives up whatever locks are left.
+    pub(crate) fn closing(&mut self) {
+        self.fetched.clear();
+        self.unmapping();
+        self.unlocking(ffi::LOCK_NONE);
+        self.database.process.databases.disconnect(&self.database);
+    }
+}

@@ -1,0 +1,26 @@
+#![doc = include_str!("../README.md")]
+
+mod coherence;
+mod database;
+mod error;
+mod extension;
+mod ffi;
+mod handle;
+mod host;
+mod methods;
+mod pages;
+mod process;
+mod reports;
+mod settings;
+mod stock;
+mod tables;
+mod version;
+mod vfs;
+
+pub use error::Error;
+pub use extension::register;
+pub use numapool;
+pub use process::{pool, use_pool};
+
+/// The name under which the VFS is registered.
+pub const VFS_NAME: &str = "numapool";

@@ -1,0 +1,222 @@
+//! The methods of a database file, as SQLite calls them.
+//!
+//! Every `unsafe` here rests on the contract of `sqlite3_io_methods`: the file is one that
+//! [`Shim::start`] filled in and is not yet closed, one thread at a time calls on it, and each
+//! pointer is valid for the use that `sqlite3.h` describes.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use crate::error::contain;
+use crate::ffi::{self, Code, File};
+use crate::handle::Handle;
+use crate::host::Host;
+use crate::stock::StockFile;
+use crate::version::WalIndex;
+
+/// Our `sqlite3_file`. The stock VFS's own follows it in memory.
+#[repr(C)]
+pub(crate) struct Shim {
+    base: File,
+    stock: StockFile,
+    /// `None` makes this a stock connection in all but name, which is always safe.
+    handle: Option<Box<Handle>>,
+    /// What `PRAGMA mmap_size` says. SQLite fetches if it is above zero.
+    fetch_limit: i64,
+}
+
+impl Shim {
+    /// # Safety
+    /// `file` has room for a `Shim`, and `stock` stays open until `file` is closed.
+    pub(crate) unsafe fn start(file: *mut File, stock: StockFile, handle: Option<Handle>) {
+        let (base, handle) = (File { methods: &METHODS }, handle.map(Box::new));
+        // SAFETY: the caller's promise.
+        unsafe { file.cast::<Self>().write(Self { base, stock, handle, fetch_limit: 0 }) }
+    }
+
+    /// Runs `call` on the handle, if there is one that this process may use.
+    #[inline]
+    fn pooled(&mut self, call: impl FnOnce(&mut Handle) -> Code) -> Option<Code> {
+        let handle = self.handle.as_deref_mut().filter(|handle| !handle.is_inherited())?;
+        Some(contain(|| call(handle)).unwrap_or_else(|| {
+            // It may have stopped between a write and the removal of its pages.
+            contain(|| handle.distrust());
+            ffi::IOERR
+        }))
+    }
+
+    /// Tells the handle of something that goes ahead whatever it does.
+    #[inline]
+    fn tell(&mut self, news: impl FnOnce(&mut Handle)) {
+        self.pooled(|handle| {
+            news(handle);
+            ffi::OK
+        });
+    }
+}
+
+/// # Safety
+/// The module's contract.
+unsafe fn shim<'a>(file: *mut File) -> &'a mut Shim {
+    // SAFETY: the module's contract.
+    unsafe { &mut *file.cast() }
+}
+
+/// Defines callbacks whose first argument is the [`Shim`].
+macro_rules! callbacks {
+    ($(fn $name:ident($shim:ident $(, $argument:ident: $type:ty)*) $(-> $output:ty)? $body:block)*) => {$(
+        unsafe extern "C" fn $name(file: *mut File $(, $argument: $type)*) $(-> $output)? {
+            // SAFETY: the module's contract.
+            let $shim = unsafe { shim(file) };
+            $body
+        }
+    )*};
+}
+
+static METHODS: ffi::IoMethods = ffi::IoMethods {
+    version: 3,
+    close,
+    read,
+    write,
+    truncate,
+    sync,
+    file_size,
+    lock,
+    unlock,
+    check_reserved_lock,
+    file_control,
+    sector_size,
+    device_characteristics,
+    shm_map: Some(shm_map),
+    shm_lock: Some(shm_lock),
+    shm_barrier: Some(shm_barrier),
+    shm_unmap: Some(shm_unmap),
+    fetch,
+    unfetch,
+};
+
+callbacks! {
+    fn close(shim) -> Code {
+        shim.tell(Handle::closing);
+        match shim.handle.take() {
+            Some(handle) if handle.is_inherited() => std::mem::forget(handle),
+            handle => _ = contain(|| drop(handle)),
+        }
+        // SAFETY: the handle is gone, and SQLite makes no more calls.
+        unsafe { shim.stock.close() }
+    }
+
+    fn read(shim, buffer: *mut c_void, len: c_int, offset: i64) -> Code {
+        // SAFETY: the module's contract. The bytes are only written.
+        let buffer = unsafe { slice::from_raw_parts_mut(buffer.cast(), len as usize) };
+        shim.pooled(|handle| handle.read(buffer, offset as u64))
+            .unwrap_or_else(|| shim.stock.read(buffer, offset as u64))
+    }
+
+    fn write(shim, bytes: *const c_void, len: c_int, offset: i64) -> Code {
+        // SAFETY: the module's contract.
+        let bytes = unsafe { slice::from_raw_parts(bytes.cast(), len as usize) };
+        shim.pooled(|handle| handle.write(bytes, offset as u64))
+            .unwrap_or_else(|| shim.stock.write(bytes, offset as u64))
+    }
+
+    fn truncate(shim, size: i64) -> Code {
+        shim.pooled(|handle| handle.truncate(size as u64))
+            .unwrap_or_else(|| shim.stock.truncate(size as u64))
+    }
+
+    fn sync(shim, flags: c_int) -> Code {
+        shim.stock.sync(flags)
+    }
+
+    fn file_size(shim, size: *mut i64) -> Code {
+        // SAFETY: the module's contract.
+        shim.stock.size().map(|bytes| unsafe { *size = bytes as i64 }).err().unwrap_or(ffi::OK)
+    }
+
+    fn lock(shim, level: c_int) -> Code {
+        shim.pooled(|handle| handle.lock(level)).unwrap_or_else(|| shim.stock.lock(level))
+    }
+
+    fn unlock(shim, level: c_int) -> Code {
+        shim.tell(|handle| handle.unlocking(level));
+        shim.stock.unlock(level)
+    }
+
+    fn check_reserved_lock(shim, reserved: *mut c_int) -> Code {
+        // SAFETY: the module's contract.
+        shim.stock.check_reserved_lock(unsafe { &mut *reserved })
+    }
+
+    fn file_control(shim, operation: c_int, argument: *mut c_void) -> Code {
+        match operation {
+            ffi::FCNTL_MMAP_SIZE => {
+                // SAFETY: this operation takes the new limit, and gives the old.
+                let limit = unsafe { &mut *argument.cast::<i64>() };
+                let new = std::mem::replace(limit, shim.fetch_limit);
+                shim.fetch_limit = if new < 0 { shim.fetch_limit } else { new };
+                return ffi::OK;
+            }
+            ffi::FCNTL_VFSNAME => {
+                let name = contain(|| Host::get().allocate("numapool/unix"));
+                // SAFETY: this operation gives text from SQLite's allocator.
+                unsafe { *argument.cast::<*mut c_char>() = name.unwrap_or(ptr::null_mut()) };
+                return ffi::OK;
+            }
+            ffi::FCNTL_COMMIT_PHASETWO => shim.tell(Handle::committed),
+            _ => {}
+        }
+        // SAFETY: the module's contract.
+        unsafe { shim.stock.control(operation, argument) }
+    }
+
+    fn sector_size(shim) -> c_int {
+        shim.stock.sector_size()
+    }
+
+    fn device_characteristics(shim) -> c_int {
+        shim.stock.device_characteristics()
+    }
+
+    fn shm_map(shim, region: c_int, size: c_int, grow: c_int, at: *mut *mut c_void) -> Code {
+        let mut start = ptr::null_mut();
+        let code = shim.stock.shm_map(region, size, grow, &mut start);
+        if let (0, Some(start)) = (region, NonNull::new(start)) {
+            // SAFETY: it stays mapped until `shm_unmap`, where the handle gives it up first.
+            shim.tell(|handle| handle.mapped(unsafe { WalIndex::new(start.cast()) }));
+        }
+        // SAFETY: the module's contract.
+        unsafe { *at = start };
+        code
+    }
+
+    fn shm_lock(shim, first: c_int, count: c_int, flags: c_int) -> Code {
+        shim.pooled(|handle| handle.shm_lock(first, count, flags))
+            .unwrap_or_else(|| shim.stock.shm_lock(first, count, flags))
+    }
+
+    fn shm_barrier(shim) {
+        shim.stock.shm_barrier();
+    }
+
+    fn shm_unmap(shim, delete: c_int) -> Code {
+        shim.tell(Handle::unmapping);
+        shim.stock.shm_unmap(delete)
+    }
+
+    fn fetch(shim, offset: i64, len: c_int, at: *mut *mut c_void) -> Code {
+        let mut address = None;
+        let code = shim.pooled(|handle| {
+            handle.fetch(offset as u64, len as usize).map(|found| address = found).err().unwrap_or(ffi::OK)
+        });
+        // SAFETY: the module's contract.
+        unsafe { *at = address.map_or(ptr::null_mut(), |address| address.as_ptr().cast()) };
+        code.unwrap_or(ffi::OK)
+    }
+
+    fn unfetch(shim, _offset: i64, address: *mut c_void) -> Code {
+        shim.tell(|handle| handle.unfetch(address));
+        ffi::OK
+    }
+}

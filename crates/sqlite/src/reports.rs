@@ -1,0 +1,86 @@
+//! What the statistics tables hold.
+
+use std::ffi::CStr;
+use std::sync::atomic::Ordering;
+
+use numapool::{FileStats, NodeStats};
+
+use crate::process::{Process, pool};
+
+pub(crate) enum Value {
+    Null,
+    Count(u64),
+    Real(f64),
+    Text(String),
+}
+
+use Value::{Count, Null, Real, Text};
+
+pub(crate) type Rows = Vec<Vec<Value>>;
+
+pub(crate) struct Report {
+    pub(crate) name: &'static CStr,
+    pub(crate) schema: &'static CStr,
+    pub(crate) rows: fn() -> Rows,
+}
+
+pub(crate) static REPORTS: [Report; 3] = [
+    Report { name: c"numapool_stats", schema: c"CREATE TABLE x(name TEXT, value)", rows: totals },
+    Report {
+        name: c"numapool_files",
+        schema: c"CREATE TABLE x(name TEXT, pages INTEGER, resident INTEGER)",
+        rows: files,
+    },
+    Report {
+        name: c"numapool_nodes",
+        schema: c"CREATE TABLE x(node INTEGER, hits INTEGER, misses INTEGER, \
+            local_allocations INTEGER, remote_allocations INTEGER, \
+            bytes INTEGER, placed_bytes INTEGER, huge_bytes INTEGER)",
+        rows: nodes,
+    },
+];
+
+fn totals() -> Rows {
+    let (process, pool) = (Process::current(), pool());
+    let counters = pool.as_ref().map(|pool| pool.counters()).unwrap_or_default();
+    let (frames, page_size) =
+        pool.map_or((0, 0), |pool| (pool.frames() as u64, pool.page_size() as u64));
+    let last_error =
+        process.last_error.lock().as_ref().map_or(Null, |error| Text(error.to_string()));
+    let totals = [
+        ("size", Count(frames * page_size)),
+        ("page_size", Count(page_size)),
+        ("frames", Count(frames)),
+        ("hits", Count(counters.hits)),
+        ("misses", Count(counters.misses)),
+        ("hit_ratio", Real(counters.hit_ratio())),
+        ("local_allocations", Count(counters.local_allocations)),
+        ("remote_allocations", Count(counters.remote_allocations)),
+        ("invalidations", Count(process.invalidations.load(Ordering::Relaxed))),
+        ("fallbacks", Count(process.fallbacks.load(Ordering::Relaxed))),
+        ("errors", Count(counters.errors)),
+        ("last_error", last_error),
+    ];
+    totals.into_iter().map(|(name, value)| vec![Text(name.into()), value]).collect()
+}
+
+fn files() -> Rows {
+    let row = |file: FileStats| vec![Text(file.name), Count(file.pages), Count(file.resident)];
+    pool().into_iter().flat_map(|pool| pool.stats().files).map(row).collect()
+}
+
+fn nodes() -> Rows {
+    let row = |node: NodeStats| {
+        vec![
+            Count(node.id.into()),
+            Count(node.hits),
+            Count(node.misses),
+            Count(node.local_allocations),
+            Count(node.remote_allocations),
+            Count(node.bytes),
+            node.placed_bytes.map_or(Null, Count),
+            node.huge_bytes.map_or(Null, Count),
+        ]
+    };
+    pool().into_iter().flat_map(|pool| pool.stats().nodes).map(row).collect()
+}

@@ -1,0 +1,71 @@
+//! The pool's settings, from a URI and from the environment.
+
+use std::env;
+
+use numapool::{Builder, IoEngine, Pool};
+
+use crate::Error;
+
+/// Each is `pool_NAME` in a URI and `NUMAPOOL_NAME` in the environment.
+const NAMES: &[&str] = &[
+    "size",
+    "page_size",
+    "nodes",
+    "node_sizes",
+    "partitions",
+    "placement",
+    "huge_pages",
+    "balance",
+    "replacement",
+];
+
+/// SQLite's own default.
+const USUAL_PAGE_SIZE: usize = 4096;
+
+/// The settings that were given, with their values.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings(Vec<(&'static str, String)>);
+
+impl Settings {
+    /// Takes each setting from `uri`, or else from the environment, and checks its value.
+    pub(crate) fn gather(uri: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
+        let mut given = Vec::new();
+        for &name in NAMES {
+            let (key, variable) =
+                (format!("pool_{name}"), format!("NUMAPOOL_{name}").to_uppercase());
+            let exported = env::var_os(&variable).filter(|value| !value.is_empty());
+            let (source, value) = match (uri(&key), exported) {
+                (Some(value), _) => (key, value),
+                (None, Some(value)) => (variable, value.to_string_lossy().into_owned()),
+                (None, None) => continue,
+            };
+            if let Err(cause) = Pool::builder().set(name, &value) {
+                return Err(Error::new(format!("{source}: {cause}")));
+            }
+            given.push((name, value));
+        }
+        Ok(Self(given))
+    }
+
+    /// A setting that is given here, and was not given so in `other`.
+    pub(crate) fn unmet_by(&self, other: &Self) -> Option<&'static str> {
+        self.0.iter().find(|setting| !other.0.contains(setting)).map(|(name, _)| *name)
+    }
+
+    /// Unless a page size was given, it is the first database's, if the pool can have that.
+    pub(crate) fn build(&self, database_page_size: Option<usize>) -> Result<Pool, Error> {
+        let build = |page_size| self.builder(page_size)?.build();
+        let fitted = database_page_size.filter(|&size| size != USUAL_PAGE_SIZE);
+        let fitted = fitted.and_then(|size| build(size).ok());
+        fitted.map_or_else(|| build(USUAL_PAGE_SIZE), Ok).map_err(Error::new)
+    }
+
+    fn builder(&self, page_size: usize) -> numapool::Result<Builder> {
+        // No page is ever dirty. And when frames are scarce or held, going to the file is better
+        // than waiting.
+        let builder =
+            Pool::builder().page_size(page_size).writer(false).io_engine(IoEngine::Inline);
+        let builder = builder.set("full-timeout", "0s")?.set("wait-timeout", "1s")?;
+        self.0.iter().try_fold(builder, |builder, (name, value)| builder.set(name, value))
+    }
+}

@@ -1,0 +1,159 @@
+//! Signs by which a change to a database file shows, whoever made it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, Ordering, fence};
+use std::time::{Duration, SystemTime};
+use std::{array, fs, thread};
+
+use crate::ffi;
+use crate::stock::StockFile;
+
+/// Two equal versions mean that the file has not changed in any page that a reader takes from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Version {
+    /// With a rollback journal: the bytes by which SQLite validates its own cache. The stamp also
+    /// shows a file that was copied over.
+    Counted { counters: [u8; 16], stamp: Option<Stamp> },
+    /// In WAL mode only checkpoints write the file: which log it is, and how many of its frames
+    /// they have copied. It means something only while the process has the log's index mapped.
+    Logged { salt: [u32; 2], copied: u32 },
+}
+
+/// A device and an inode.
+pub(crate) type Identity = (u64, u64);
+
+/// What `stat` says. Unlike a read, that needs no descriptor, whose closing would drop locks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) identity: Identity,
+    size: u64,
+    changed: Duration,
+}
+
+impl Stamp {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        let status = fs::metadata(path).ok()?;
+        let changed = Duration::new(status.ctime().try_into().ok()?, status.ctime_nsec() as u32);
+        Some(Self { identity: (status.dev(), status.ino()), size: status.size(), changed })
+    }
+
+    /// Whether any change from now on must give another stamp. Files' clocks advance in ticks of
+    /// up to 10 ms, or of whole seconds on some file systems.
+    pub(crate) fn is_settled(&self) -> bool {
+        let margin = if self.changed.subsec_nanos() == 0 { 3000 } else { 50 };
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        now.saturating_sub(self.changed) > Duration::from_millis(margin)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn at(seconds: u64) -> Self {
+        Self { identity: (0, 0), size: 0, changed: Duration::from_secs(seconds) }
+    }
+}
+
+/// The start of a database file: see "The Database Header" in SQLite's file format.
+pub(crate) struct Header([u8; 40]);
+
+impl Header {
+    pub(crate) fn read(file: StockFile) -> Option<Self> {
+        let mut bytes = [0; 40];
+        matches!(file.read(&mut bytes, 0), ffi::OK | ffi::IOERR_SHORT_READ).then_some(Self(bytes))
+    }
+
+    pub(crate) fn page_size(&self) -> Option<usize> {
+        // 65,536 is stored as 1.
+        let size = usize::from(self.0[16]) << 8 | usize::from(self.0[17]) << 16;
+        (self.0.starts_with(b"SQLite format 3\0") && size.is_power_of_two()).then_some(size)
+    }
+
+    pub(crate) fn is_in_wal_mode(&self) -> bool {
+        self.0[19] == 2
+    }
+
+    pub(crate) fn counters(&self) -> [u8; 16] {
+        array::from_fn(|index| self.0[24 + index])
+    }
+}
+
+/// The header of the `-shm` file, in words: see SQLite's "WAL-mode File Format".
+#[derive(Clone, Copy)]
+pub(crate) struct WalIndex(NonNull<AtomicU32>);
+
+impl WalIndex {
+    /// The lock of the one writer of the log.
+    pub(crate) const WRITE_LOCK: i32 = 0;
+    /// The lock of the one checkpointer. Recovery takes it too.
+    pub(crate) const CHECKPOINT_LOCK: i32 = 1;
+
+    const FORMAT: u32 = 3_007_000;
+    /// The header is there twice, and the count of copied frames follows.
+    const WORDS: usize = 12;
+    const FRAMES: usize = 4;
+    const SALT: usize = 8;
+    const ATTEMPTS: usize = 20;
+
+    /// # Safety
+    /// `start` is the index's first region, which stays mapped while the result is used.
+    pub(crate) unsafe fn new(start: NonNull<AtomicU32>) -> Self {
+        Self(start)
+    }
+
+    fn word(self, index: usize) -> u32 {
+        // SAFETY: a region is 32 KiB. A relaxed load is allowed on a read-only mapping.
+        unsafe { self.0.add(index).as_ref() }.load(Ordering::Relaxed)
+    }
+
+    /// The version, and whether every frame is copied. `None` if the index awaits recovery.
+    pub(crate) fn version(self) -> Option<(Version, bool)> {
+        for _ in 0..Self::ATTEMPTS {
+            // Writers change the second copy first, so equal copies enclose a quiet moment.
+            let first: [u32; Self::WORDS] = array::from_fn(|index| self.word(index));
+            fence(Ordering::Acquire);
+            let copied = self.word(2 * Self::WORDS);
+            fence(Ordering::Acquire);
+            if first == array::from_fn(|index| self.word(Self::WORDS + index)) {
+                let (frames, salt) =
+                    (first[Self::FRAMES], [first[Self::SALT], first[Self::SALT + 1]]);
+                // A restart publishes the empty log a moment before it clears the count.
+                let version = Version::Logged { salt, copied: copied.min(frames) };
+                return (first[0] == Self::FORMAT).then_some((version, copied >= frames));
+            }
+            thread::yield_now();
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(change: impl Fn(&mut [u32; 25])) -> Option<(Version, bool)> {
+        let mut words = [0; 25];
+        for copy in [0, 12] {
+            (words[copy], words[copy + 4], words[copy + 8]) = (WalIndex::FORMAT, 9, 77);
+        }
+        words[24] = 5;
+        change(&mut words);
+        // SAFETY: the words outlive the call, and are all that it reads.
+        unsafe { WalIndex::new(NonNull::from(&mut words).cast()) }.version()
+    }
+
+    #[test]
+    fn an_index_gives_no_version_that_a_later_checkpoint_could_repeat() {
+        let logged = |copied| Version::Logged { salt: [77, 0], copied };
+        assert_eq!(version(|_| {}), Some((logged(5), false)));
+        assert_eq!(version(|words| (words[4], words[16]) = (0, 0)), Some((logged(0), true)));
+        assert_eq!(version(|words| words[16] = 10), None);
+        assert_eq!(version(|words| words.fill(0)), None);
+    }
+
+    #[test]
+    fn a_fresh_stamp_is_not_settled() {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        assert!(!Stamp::at(now + 3600).is_settled());
+        assert!(Stamp::at(now - 10).is_settled());
+    }
+}

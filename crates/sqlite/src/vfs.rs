@@ -1,0 +1,132 @@
+//! The VFS: SQLite's `unix` with another `xOpen`.
+
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
+
+use crate::Error;
+use crate::error::contain;
+use crate::ffi::{self, Code, Vfs};
+use crate::handle::{Handle, Source};
+use crate::host::{Host, c_text};
+use crate::methods::Shim;
+use crate::process::Process;
+use crate::settings::Settings;
+use crate::stock::StockFile;
+use crate::version::{Header, Stamp};
+
+const NAME: &CStr = c"numapool";
+
+pub(crate) fn register(host: &Host) -> Result<(), Error> {
+    static OUTCOME: OnceLock<Result<(), Error>> = OnceLock::new();
+    OUTCOME.get_or_init(|| register_once(host)).clone()
+}
+
+fn register_once(host: &Host) -> Result<(), Error> {
+    if !host.find_vfs(NAME).is_null() {
+        return Err(Error::new("another copy of it has registered the VFS already"));
+    }
+    let unix = host.find_vfs(c"unix");
+    // SAFETY: a registered VFS lasts, and one of version 3 has every field. Only `next` changes.
+    let ours = unsafe {
+        if unix.is_null() || (*unix).version < 3 {
+            return Err(Error::new("this SQLite has no `unix` VFS"));
+        }
+        Vfs {
+            version: 3,
+            file_size: size_of::<Shim>() as c_int + (*unix).file_size,
+            longest_path: (*unix).longest_path,
+            next: ptr::null_mut(),
+            name: NAME.as_ptr(),
+            app_data: unix.cast(),
+            open,
+            // None of these looks at the VFS that it is called on.
+            others: (*unix).others,
+        }
+    };
+    // SAFETY: it is complete, and never freed.
+    let code = unsafe { (host.vfs_register)(Box::into_raw(Box::new(ours)), 0) };
+    ffi::check(code)
+        .map_err(|code| Error::new(format!("cannot register the VFS: SQLite's code {code}")))
+}
+
+unsafe extern "C" fn open(
+    vfs: *mut Vfs,
+    name: *const c_char,
+    file: *mut ffi::File,
+    flags: c_int,
+    out_flags: *mut c_int,
+) -> Code {
+    // SAFETY: SQLite passes our VFS, and `file_size` bytes: room for a shim and a stock file.
+    let (unix, inner) = unsafe {
+        (*file).methods = ptr::null();
+        ((*vfs).app_data.cast::<Vfs>(), NonNull::new_unchecked(file.byte_add(size_of::<Shim>())))
+    };
+    // SAFETY: these are the arguments that we were given, with room for a stock file.
+    let open_at = |file| unsafe { ((*unix).open)(unix, name, file, flags, out_flags) };
+    // Journals, logs and temporary files are not ours at all.
+    if flags & ffi::OPEN_MAIN_DB == 0 || name.is_null() {
+        return open_at(file);
+    }
+
+    // A bad setting is refused before a file is created.
+    let uri = Uri(name);
+    let Some(settings) = attempt(|| Settings::gather(|key| uri.parameter(key))) else {
+        return ffi::CANTOPEN;
+    };
+    // The stock VFS leaves nothing to close when it fails.
+    if let Err(code) = ffi::check(open_at(inner.as_ptr())) {
+        return code;
+    }
+    // SAFETY: it is open, and closed only below or with the shim.
+    unsafe {
+        let stock = StockFile::new(inner);
+        let Some(handle) = attempt(|| connect(stock, &uri, settings)) else {
+            stock.close();
+            return ffi::CANTOPEN;
+        };
+        Shim::start(file, stock, handle);
+    }
+    ffi::OK
+}
+
+fn attempt<T>(step: impl FnOnce() -> Result<T, Error>) -> Option<T> {
+    contain(|| step().map_err(|error| Process::current().note(ffi::CANTOPEN, error)).ok())?
+}
+
+/// `None` if the file was moved as it was opened, so that there is no telling which it is.
+fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Handle>, Error> {
+    stock.forbid_mapping();
+    let process = Process::current();
+    let pool = process.pool_for(settings, || Header::read(stock)?.page_size())?;
+    let path = uri.path();
+    Ok(Stamp::of(&path).filter(|_| !stock.has_moved()).map(|stamp| {
+        let source = Source { stock, path, immutable: uri.is_immutable(), index: None };
+        Handle::new(source, process.databases.connect(process, pool, stamp.identity))
+    }))
+}
+
+/// The name that SQLite gives `xOpen` for a database: a full path, with its parameters behind it.
+struct Uri(*const c_char);
+
+impl Uri {
+    fn path(&self) -> PathBuf {
+        // SAFETY: the name is a C string.
+        OsStr::from_bytes(unsafe { CStr::from_ptr(self.0) }.to_bytes()).into()
+    }
+
+    fn parameter(&self, key: &str) -> Option<String> {
+        // SAFETY: the name is one that this function takes, and it gives null or a C string.
+        unsafe {
+            let value = (Host::get().uri_parameter)(self.0, c_text(key).as_ptr());
+            (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
+        }
+    }
+
+    fn is_immutable(&self) -> bool {
+        // SAFETY: the name is one that this function takes.
+        unsafe { (Host::get().uri_boolean)(self.0, c"immutable".as_ptr(), 0) != 0 }
+    }
+}
