@@ -16,12 +16,13 @@ use crate::error::contain;
 use crate::ffi::{self, Code};
 use crate::pages::{Miss, Pages};
 use crate::stock::StockFile;
-use crate::version::{Header, Stamp, Version, WalIndex};
+use crate::version::{Header, Identity, Stamp, Version, WalIndex};
 
 /// The file as one connection has it open.
 pub(crate) struct Source {
     pub(crate) stock: StockFile,
     pub(crate) path: PathBuf,
+    pub(crate) identity: Identity,
     /// The user promised that nobody changes the file, and SQLite takes no locks.
     pub(crate) immutable: bool,
     pub(crate) index: Option<WalIndex>,
@@ -39,7 +40,7 @@ impl Probe for Source {
     }
 
     fn stamp(&self) -> Option<Stamp> {
-        Stamp::of(&self.path)
+        Stamp::of(&self.path).filter(|stamp| stamp.identity == self.identity)
     }
 
     fn is_log_drained(&self) -> bool {

@@ -220,3 +220,36 @@ callbacks! {
         ffi::OK
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::ffi::{SQLITE_FCNTL_FILE_POINTER, sqlite3_file_control};
+
+    use super::*;
+
+    #[test]
+    fn a_panic_is_an_io_error_and_drops_the_pages() {
+        crate::register().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let uri = format!("file:{}/db?vfs=numapool&pool_size=1MiB", folder.path().display());
+        let db = rusqlite::Connection::open(uri).unwrap();
+        db.execute_batch("CREATE TABLE t(x); INSERT INTO t VALUES (1)").unwrap();
+        let files = || crate::pool().unwrap().stats().files.len();
+        assert_eq!(files(), 1);
+
+        let mut file: *mut File = ptr::null_mut();
+        // SAFETY: the operation gives the connection's file, which is a shim.
+        let shim = unsafe {
+            sqlite3_file_control(
+                db.handle(),
+                ptr::null(),
+                SQLITE_FCNTL_FILE_POINTER,
+                (&raw mut file).cast(),
+            );
+            shim(file)
+        };
+        assert_eq!(shim.pooled(|_| panic!("planted")), Some(ffi::IOERR));
+        assert_eq!(files(), 0);
+        assert_eq!(db.query_row("SELECT x FROM t", [], |row| row.get(0)), Ok(1));
+    }
+}

@@ -102,9 +102,9 @@ fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Han
     let process = Process::current();
     let pool = process.pool_for(settings, || Header::read(stock)?.page_size())?;
     let path = uri.path();
-    Ok(Stamp::of(&path).filter(|_| !stock.has_moved()).map(|stamp| {
-        let source = Source { stock, path, immutable: uri.is_immutable(), index: None };
-        Handle::new(source, process.databases.connect(process, pool, stamp.identity))
+    Ok(Stamp::of(&path).filter(|_| !stock.has_moved()).map(|Stamp { identity, .. }| {
+        let source = Source { stock, path, identity, immutable: uri.is_immutable(), index: None };
+        Handle::new(source, process.databases.connect(process, pool, identity))
     }))
 }
 

@@ -1,0 +1,77 @@
+//! The shared library, in the stock shell and in Debian's Python.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::ledger;
+use crate::support::{Scratch, command, succeed};
+
+/// Cargo builds it beside the tests. SQLite adds the `.so`.
+fn library() -> PathBuf {
+    env::current_exe().unwrap().with_file_name("libnumapool_sqlite")
+}
+
+fn shell(lines: &[&str]) -> Command {
+    let mut shell = command("sqlite3");
+    shell.args(["-init", "/dev/null", "-batch", "-bail", ":memory:"]);
+    shell.arg(format!(".load {}", library().display())).args(lines);
+    shell
+}
+
+#[test]
+fn the_shell_loads_it_and_opens_a_database() {
+    let file = Scratch::new();
+    ledger::create(&file.stock(), 4096, "wal");
+    let printed = succeed(
+        shell(&[
+            &format!(".load {}", library().display()),
+            "SELECT value FROM numapool_stats WHERE name = 'frames'",
+            &format!(".open file:{}?vfs=numapool", file.path.display()),
+            ".vfsname",
+            &ledger::commit_sql(),
+            "VACUUM; PRAGMA integrity_check",
+            "SELECT value FROM numapool_stats WHERE name = 'size'",
+            "SELECT resident > 50 FROM numapool_files",
+        ])
+        .env("NUMAPOOL_SIZE", "3 MiB"),
+    );
+    assert_eq!(printed, "0\nnumapool/unix\nok\n3145728\n1\n");
+    assert_eq!(ledger::audit(&file.stock()), 1);
+}
+
+#[test]
+fn a_bad_variable_fails_the_load_by_name() {
+    let output = shell(&[]).env("NUMAPOOL_SIZE", "big").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1));
+    assert!(said.contains("NUMAPOOL_SIZE: pool-size cannot be \"big\": it takes a size"), "{said}");
+}
+
+#[test]
+fn a_bad_parameter_is_in_the_error_log() {
+    let file = Scratch::new();
+    let attach = format!("ATTACH 'file:{}?vfs=numapool&pool_size=big' AS a", file.path.display());
+    let output = shell(&[".log stderr", &attach]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.contains("(14) numapool: pool_size: pool-size cannot be \"big\""), "{said}");
+}
+
+#[test]
+fn it_links_no_sqlite_of_its_own() {
+    let mut symbols = Command::new("readelf");
+    let listed = succeed(
+        symbols.args(["-W", "--dynamic", "--dyn-syms"]).arg(library().with_extension("so")),
+    );
+    let mentions: Vec<_> =
+        listed.split_whitespace().filter(|word| word.contains("sqlite3")).collect();
+    assert_eq!(mentions, ["sqlite3_numapoolsqlite_init"]);
+}
+
+#[test]
+fn python_uses_it_from_threads_and_forked_children() {
+    let file = Scratch::new();
+    let mut python = command("/usr/bin/python3");
+    python.args(["-c", include_str!("client.py")]).arg(library()).arg(&file.path);
+    assert_eq!(succeed(&mut python), "done\n");
+}

@@ -1,0 +1,88 @@
+//! Pages stay in the pool when they may.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+use std::{fs, thread};
+
+use crate::ledger::{self, audit, commit};
+use crate::support::{Scratch, growth, one, run, stat};
+
+/// Waits until the file's time of change can tell later changes apart.
+fn settle(file: &Scratch) {
+    let is_coarse = fs::metadata(&file.path).unwrap().ctime_nsec() == 0;
+    thread::sleep(Duration::from_millis(if is_coarse { 3100 } else { 100 }));
+}
+
+isolated! {
+    fn our_own_commits_and_checkpoints_cost_only_the_pages_that_they_write() {
+        for journal in ["delete", "truncate", "memory", "wal"] {
+            let file = Scratch::new();
+            let connections = [file.pooled(), file.pooled(), file.pooled()];
+            ledger::create(&connections[0], 4096, journal);
+            run(&connections[0], "PRAGMA wal_checkpoint");
+            assert!(growth("misses", || _ = audit(&connections[1])) >= 60);
+            for round in 0..12 {
+                let [writer, checkpointer, reader] = [0, 1, 2].map(|role| &connections[(round + role) % 3]);
+                let misses = growth("misses", || {
+                    commit(writer);
+                    run(checkpointer, ["PRAGMA wal_checkpoint", "PRAGMA wal_checkpoint(TRUNCATE)"][round % 2]);
+                    assert_eq!(audit(reader), round as i64 + 1);
+                });
+                assert!((1..20).contains(&misses), "{journal}, round {round}: {misses}");
+            }
+        }
+    }
+
+    fn pages_outlast_the_last_connection_unless_the_file_changes() {
+        for (journal, parameters) in [("delete", ""), ("wal", ""), ("wal", "mode=ro"), ("wal", "immutable=1")] {
+            let file = Scratch::new();
+            ledger::create(&file.stock(), 4096, journal);
+            for commits in 0..2 {
+                settle(&file);
+                let visit = || assert_eq!(audit(&file.pooled_with(parameters)), commits);
+                assert!(growth("misses", visit) >= 60, "{journal} {parameters}");
+                assert_eq!(growth("misses", visit), 0, "{journal} {parameters}");
+                commit(&file.stock());
+            }
+        }
+    }
+
+    fn exclusive_locking_is_cached_too() {
+        for journal in ["delete", "wal"] {
+            let file = Scratch::new();
+            ledger::create(&file.stock(), 4096, journal);
+            let db = rusqlite::Connection::open(format!("file:{}?vfs=numapool", file.path.display())).unwrap();
+            run(&db, "PRAGMA locking_mode = exclusive; PRAGMA cache_size = 5");
+            commit(&db);
+            audit(&db);
+            assert!(growth("hits", || assert_eq!(growth("misses", || _ = audit(&db)), 0)) > 40);
+        }
+    }
+
+    fn only_so_many_closed_files_are_remembered() {
+        let files = [(); 70].map(|()| Scratch::new());
+        files.iter().for_each(|file| run(&file.stock(), "CREATE TABLE t(x)"));
+        settle(&files[69]);
+        files.iter().for_each(|file| drop(file.pooled()));
+        assert_eq!(one::<u64>(&files[69].stock(), "SELECT count(*) FROM numapool_files"), 64);
+    }
+
+    fn the_tables_agree_with_each_other_and_with_the_file() {
+        let file = Scratch::new();
+        ledger::create(&file.stock(), 8192, "delete");
+        assert_eq!(stat::<u64>("frames"), 0);
+        let db = file.pooled_with("pool_size=2MiB");
+        audit(&db);
+        audit(&db);
+        assert_eq!(["size", "page_size", "frames"].map(stat::<u64>), [2 << 20, 8192, 256]);
+        let pages: u64 = one(&db, "PRAGMA page_count");
+        let listed: String = one(&db, "SELECT name || ' ' || pages || ' ' || resident FROM numapool_files");
+        assert_eq!(listed, format!("{} {pages} {pages}", file.path.canonicalize().unwrap().display()));
+        assert_eq!(stat::<u64>("misses"), pages);
+        assert_eq!(one::<u64>(&file.stock(), "SELECT sum(hits) FROM numapool_nodes"), stat::<u64>("hits"));
+        assert!((0.3..0.7).contains(&stat::<f64>("hit_ratio")));
+
+        run(&db, "CREATE VIEW spy AS SELECT name FROM numapool_files");
+        assert!(db.prepare("SELECT * FROM spy").unwrap_err().to_string().contains("unsafe use"));
+    }
+}
