@@ -1,0 +1,11 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod backend;
+mod bytes;
+mod exact;
+mod lock;
+mod options;
+
+pub use backend::Backend;
+pub use options::Options;
