@@ -78,10 +78,3 @@ impl DataFile {
         Ok(())
     }
 }
-
-impl Drop for DataFile {
-    fn drop(&mut self) {
-        // The scratch directory goes in the end anyway; this frees the space early.
-        let _ = std::fs::remove_file(&self.path);
-    }
-}

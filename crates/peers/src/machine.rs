@@ -1,8 +1,9 @@
 //! What the kernel says of the machine and of this process.
 
+use std::process::Command;
 use std::{fmt, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -39,4 +40,55 @@ fn field(path: &str, name: &str) -> Result<String> {
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     let found = fields.find(|(key, _)| key.trim() == name);
     Ok(found.with_context(|| format!("{path} has no {name}"))?.1.trim().into())
+}
+
+/// A `name: value` line of a file under `/proc`, in bytes.
+pub fn proc_bytes(path: &str, name: &str) -> Result<u64> {
+    let value = field(path, name)?;
+    Ok(match value.strip_suffix(" kB") {
+        Some(kib) => kib.parse::<u64>()? << 10,
+        None => value.parse()?,
+    })
+}
+
+/// What this process has had fetched from a disk, or 0 if the kernel does not count that.
+fn bytes_from_disk() -> u64 {
+    proc_bytes("/proc/self/io", "read_bytes").unwrap_or(0)
+}
+
+/// Notices when a file that should be in the page cache was read from the disk.
+#[derive(Default)]
+pub struct DiskWatch(u64);
+
+impl DiskWatch {
+    pub fn during<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        let before = bytes_from_disk();
+        let outcome = work();
+        self.0 += bytes_from_disk().saturating_sub(before);
+        outcome
+    }
+
+    pub fn note(&self) -> Option<String> {
+        (self.0 > 0)
+            .then(|| format!("doubtful: {} KiB came from the disk while timed", self.0 >> 10))
+    }
+}
+
+/// Whether a program is installed.
+pub fn has(program: &str) -> bool {
+    Command::new(program).arg("--version").output().is_ok_and(|output| output.status.success())
+}
+
+/// Runs a command to its end, and gives what it printed.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "{program} ended with {}: {}",
+        output.status,
+        complaint.trim()
+    );
+    Ok(String::from_utf8(output.stdout)?)
 }

@@ -6,15 +6,21 @@ mod chart;
 mod contenders;
 mod data;
 mod machine;
+mod mixed;
 mod options;
+mod probe;
 mod sections;
 mod sequence;
+mod stamps;
 mod threads;
 
 use anyhow::{Context, Result};
 use clap::Parser;
 
 fn main() -> Result<()> {
+    if probe::run_if_asked()? {
+        return Ok(());
+    }
     let options = options::Options::parse();
     let mut bench = bench::Bench::new(options.clone())?;
     let mut failed = Vec::new();

@@ -1,6 +1,15 @@
 //! The pool and its peers behind one interface.
 
 pub mod array;
+#[cfg(feature = "foyer")]
+mod foyer;
+#[cfg(hyperclock)]
+mod hyperclock;
+pub mod kernel;
+#[cfg(feature = "moka")]
+mod moka;
+#[cfg(feature = "page-db")]
+mod page_db;
 pub mod pool;
 mod quick;
 mod source;
@@ -14,7 +23,10 @@ use crate::data::DataFile;
 use crate::sequence::Access;
 
 pub const POOL: &str = "numapool";
-pub const PEERS: [&str; 2] = ["array", "quick_cache"];
+pub const PEERS: [&str; 8] =
+    ["array", "mmap", "pread", "quick_cache", "hyperclock", "foyer", "moka", "page-db"];
+/// The peers that keep to a capacity.
+pub const CACHES: &[&str] = PEERS.split_at(3).1;
 
 /// Something that serves the pages of a data file.
 pub trait Contender: Sync {
@@ -61,6 +73,16 @@ fn build(name: &str, data: &Arc<DataFile>, capacity: usize) -> Result<Option<Box
     Ok(Some(match name {
         "array" => Box::new(array::Array::filled(data.pages, crate::data::fill)?),
         "quick_cache" => Box::new(quick::QuickCache::new(data, capacity)),
+        "mmap" => Box::new(kernel::Mapped::new(data)?),
+        "pread" => Box::new(kernel::Pread(data.clone())),
+        #[cfg(hyperclock)]
+        "hyperclock" => Box::new(hyperclock::HyperClock::new(data, capacity)?),
+        #[cfg(feature = "foyer")]
+        "foyer" => Box::new(foyer::Foyer::new(data, capacity)),
+        #[cfg(feature = "moka")]
+        "moka" => Box::new(moka::Moka::new(data, capacity)),
+        #[cfg(feature = "page-db")]
+        "page-db" => Box::new(page_db::PageDb::new(data, capacity)?),
         _ => return Ok(None),
     }))
 }

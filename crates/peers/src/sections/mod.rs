@@ -1,7 +1,16 @@
 //! The sections of a run. A new one is a module and a line in `ALL`.
 
 mod chain;
+mod crowd;
+mod direct;
+mod growth;
 mod hits;
+pub mod instructions;
+pub mod lines;
+pub mod memory;
+mod misses;
+mod scan;
+mod writes;
 
 use anyhow::Result;
 
@@ -17,4 +26,13 @@ pub struct Section {
 pub const ALL: &[Section] = &[
     Section { name: "hits", about: "look a page up, read 8 bytes, release it", run: hits::run },
     Section { name: "chain", about: "dependent look-ups with frame hints", run: chain::run },
+    Section { name: "misses", about: "data four times the pool, in the page cache", run: misses::run },
+    Section { name: "writes", about: "reader bias on against off", run: writes::run },
+    Section { name: "crowd", about: "64 threads on two cores", run: crowd::run },
+    Section { name: "scan", about: "a cached file, against page-sized preads", run: scan::run },
+    Section { name: "direct", about: "streamed direct reads, against fio", run: direct::run },
+    Section { name: "memory", about: "what a pool takes beyond its frames", run: memory::run },
+    Section { name: "growth", about: "a pool against one ten times its size", run: growth::run },
+    Section { name: "instructions", about: "callgrind's counts", run: instructions::run },
+    Section { name: "lines", about: "the cache lines that hits and misses write", run: lines::run },
 ];

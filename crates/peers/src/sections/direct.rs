@@ -1,0 +1,83 @@
+//! Random reads past the page cache, 32 in flight. `fio` replays the same list of pages.
+
+use std::fmt::Write;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use numapool::{FileOptions, IoEngine};
+
+use crate::bench::Bench;
+use crate::contenders::POOL;
+use crate::contenders::pool::builder;
+use crate::data::{DataFile, PAGE, word_at};
+use crate::machine::{has, output_of};
+use crate::sequence::{Access, Pattern};
+
+const DEPTH: usize = 32;
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    if !has("fio") {
+        bench.notice("skipped: fio is not installed");
+        return Ok(());
+    }
+    let data = bench.data()?;
+    let reads = (bench.options.ops() / 10).min(data.pages as usize);
+    let pool = builder(data.pages / 4).build()?;
+    let engine = if pool.io_engine() == IoEngine::Uring { "io_uring" } else { "libaio" };
+    let options = FileOptions::new().read_only(true).direct(true);
+
+    // No page comes twice, and the pool forgets the file between rounds: every read is a miss.
+    let prepare = |round| -> Vec<_> {
+        let mut pages: Vec<_> = (0..data.pages).collect();
+        fastrand::Rng::with_seed(round).shuffle(&mut pages);
+        let offsets = Pattern::OnePage(0).sequence(round, reads);
+        pages.into_iter().zip(offsets).map(|(page, at)| Access::new(page, at.offset())).collect()
+    };
+    let title = format!("{reads} reads at depth {DEPTH}");
+    let mut case =
+        bench.interleave(title, "ns/read", &[POOL, "fio"], prepare, |accesses, who| {
+            if who == 1 {
+                return fio(&data, accesses, engine);
+            }
+            let file = pool.open_with(&data.path, &options)?;
+            let (misses, start) = (pool.counters().misses, Instant::now());
+            let mut scan = file.scan(accesses.iter().map(|access| access.page())).depth(DEPTH);
+            for access in accesses {
+                let page = scan.next_page()?.context("the stream ended early")?;
+                access.check(word_at(&page, access.offset()));
+            }
+            let elapsed = start.elapsed();
+            drop(scan);
+            ensure!(pool.counters().misses - misses >= reads as u64, "some reads were hits");
+            file.close()?;
+            Ok(elapsed.as_nanos() as f64 / reads as f64)
+        })?;
+    let pools = pool.stats().io_engine;
+    case.notes
+        .push(format!("the pool uses {pools}; fio uses {engine}, and does not check the bytes"));
+    case.speed_target("fio", 0.85);
+    bench.record(case);
+    Ok(())
+}
+
+/// By fio's own clock, which leaves its start-up out.
+fn fio(data: &DataFile, accesses: &[Access], engine: &str) -> Result<f64> {
+    let dir = data.path.parent().context("the data is in a directory")?;
+    let name = data.path.file_name().context("the data has a name")?.display();
+    let mut log = format!("fio version 2 iolog\n{name} add\n{name} open\n");
+    for access in accesses {
+        writeln!(log, "{name} read {} {PAGE}", access.page() * PAGE as u64)?;
+    }
+    std::fs::write(dir.join("reads.log"), log)?;
+    let mut fio = Command::new("fio");
+    fio.current_dir(dir).args(["--readonly", "--output-format=json", "--output=fio.json"]);
+    fio.args(["--name=reads", "--read_iolog=reads.log", "--direct=1", "--gtod_reduce=1"]);
+    output_of(fio.arg(format!("--ioengine={engine}")).arg(format!("--iodepth={DEPTH}")))?;
+    let report: serde_json::Value = serde_json::from_slice(&std::fs::read(dir.join("fio.json"))?)?;
+    let read = &report["jobs"][0]["read"];
+    let counted = read["io_bytes"].as_u64().unwrap_or(0) as usize / PAGE;
+    // It leaves out the reads that are in flight when the list ends.
+    ensure!(accesses.len().abs_diff(counted) <= DEPTH, "fio read {counted} pages");
+    Ok(1e9 / read["iops"].as_f64().context("fio gave no rate")?)
+}
