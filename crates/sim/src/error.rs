@@ -1,0 +1,62 @@
+//! What can go wrong.
+
+use std::fmt::{self, Display};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// A failure, with the line of the input that caused it if one did.
+#[derive(Debug, thiserror::Error)]
+pub struct Error {
+    kind: ErrorKind,
+    line: Option<u64>,
+    message: String,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A trace or a scenario could not be read, or is malformed.
+    Input,
+    /// The machine or the pool that was asked for cannot be modelled.
+    Config,
+    /// The cache failed, as for want of memory.
+    Cache,
+}
+
+impl Error {
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Input, line: None, message: message.to_string() }
+    }
+
+    pub(crate) fn config(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Config, ..Self::input(message) }
+    }
+
+    pub(crate) fn cache(error: numapool_cache::Error) -> Self {
+        Self { kind: ErrorKind::Cache, ..Self::input(error) }
+    }
+
+    pub(crate) fn at_line(line: u64, message: impl Display) -> Self {
+        Self { line: Some(line), ..Self::input(message) }
+    }
+
+    /// Its broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The line at fault, counted from 1.
+    pub fn line(&self) -> Option<u64> {
+        self.line
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "line {line}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Traces with a header and columns.
+
+use std::collections::HashMap;
+
+use super::Fault;
+use super::number::{number, shown};
+
+const SECTOR: u64 = 512;
+const MAX_VOLUMES: usize = 1 << 20;
+
+/// Names are compared without case, spaces and punctuation. In each list the first one found wins.
+const PAGE: &[&str] = &[
+    "page",
+    "pagenumber",
+    "pageno",
+    "pageid",
+    "block",
+    "blocknumber",
+    "blockno",
+    "blkno",
+    "objid",
+    "key",
+];
+const SECTORS: &[&str] = &["lbn", "lba", "sector"];
+const OFFSET: &[&str] = &["offset", "byteoffset"];
+const COUNT: &[&str] = &["count", "pages", "blocks"];
+const BYTES: &[&str] = &["size", "bytes", "length", "len", "sizebytes", "iosize"];
+const VOLUME: &[&str] = &["file", "fileid", "relation", "volume", "device", "disk", "disknumber"];
+
+/// What a row's position counts.
+#[derive(Clone, Copy)]
+enum Unit {
+    Pages,
+    Bytes(u64),
+}
+
+pub(super) struct Columns {
+    separator: char,
+    count: usize,
+    unit: Unit,
+    position: usize,
+    /// In pages if the position is, and otherwise in bytes.
+    length: Option<usize>,
+    volume: Option<usize>,
+    volumes: HashMap<String, u32>,
+}
+
+impl Columns {
+    /// `None` for the `sep=;` that may precede a header.
+    pub(super) fn from_header(line: &str) -> Result<Option<Self>, Fault> {
+        let hint = line.trim_matches([' ', '"']).to_ascii_lowercase();
+        if hint.strip_prefix("sep=").is_some_and(|separator| separator.len() == 1) {
+            return Ok(None);
+        }
+        // The likeliest reading is the one with the most columns. Spaces are a last resort, and so
+        // is a single column.
+        let reading = |separator| Self::separated_by(separator, line);
+        let punctuated = ['|', '\t', ';', ','].into_iter().filter_map(reading);
+        let columns = punctuated.max_by_key(|columns| columns.count).or_else(|| reading(' '));
+        let refusal = || {
+            format!(
+                "{} is neither a page number nor a header with a column named page, block, lbn or offset",
+                shown(line)
+            )
+        };
+        columns.map(Some).ok_or_else(refusal)
+    }
+
+    fn separated_by(separator: char, header: &str) -> Option<Self> {
+        let simplify = |name: &str| -> String {
+            name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+        };
+        let mut names: Vec<String> = fields(header, separator).map(simplify).collect();
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        let find = |known: &[&str]| {
+            known.iter().find_map(|known| names.iter().position(|name| name == known))
+        };
+        let kinds = [
+            (PAGE, Unit::Pages, COUNT),
+            (SECTORS, Unit::Bytes(SECTOR), BYTES),
+            (OFFSET, Unit::Bytes(1), BYTES),
+        ];
+        let (position, unit, length) = kinds
+            .into_iter()
+            .find_map(|(position, unit, length)| Some((find(position)?, unit, find(length))))?;
+        let (count, volume) = (names.len(), find(VOLUME));
+        Some(Self { separator, count, unit, position, length, volume, volumes: HashMap::new() })
+    }
+
+    /// A row's volume, its first page and how many pages it touches.
+    pub(super) fn row(&mut self, line: &str, page_size: u64) -> Result<(u32, u64, u64), Fault> {
+        let (mut position, mut length, mut volume, mut count) = ("", None, None, 0);
+        for (index, field) in fields(line, self.separator).enumerate() {
+            match Some(index) {
+                _ if index == self.position => position = field,
+                column if column == self.length => length = Some(field),
+                column if column == self.volume => volume = Some(field),
+                _ => {}
+            }
+            if index < self.count || !field.is_empty() {
+                count = index + 1;
+            }
+        }
+        if count != self.count {
+            return Err(format!(
+                "{} has {count} fields, and the header {}",
+                shown(line),
+                self.count
+            ));
+        }
+        let (position, length) = (number(position)?, length.map_or(Ok(1), number)?);
+        let volume = volume.map_or(Ok(0), |name| self.number_of(name))?;
+        let Unit::Bytes(unit) = self.unit else { return Ok((volume, position, length)) };
+        let start = position.checked_mul(unit).filter(|start| start.checked_add(length).is_some());
+        let start = start.ok_or("its bytes lie beyond 2^64")?;
+        let first = start / page_size;
+        Ok((
+            volume,
+            first,
+            if length == 0 { 0 } else { (start + length).div_ceil(page_size) - first },
+        ))
+    }
+
+    fn number_of(&mut self, volume: &str) -> Result<u32, Fault> {
+        match (self.volumes.get(volume), self.volumes.len()) {
+            (Some(&known), _) => Ok(known),
+            (None, MAX_VOLUMES) => Err(format!("a trace names at most {MAX_VOLUMES} files")),
+            (None, next) => Ok(*self.volumes.entry(volume.to_owned()).or_insert(next as u32)),
+        }
+    }
+}
+
+/// Splits outside double quotes, and takes the quotes and spaces off each field.
+fn fields(line: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    let fields = line.split(move |c| {
+        quoted ^= c == '"';
+        c == separator && !quoted
+    });
+    let fields = fields.filter(move |field| separator != ' ' || !field.is_empty());
+    fields.map(|field| field.trim().trim_matches('"').trim())
+}

@@ -1,0 +1,112 @@
+//! The simulator and the replacement rules against outside data, in `$NUMAPOOL_CORPUS`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use numapool_sim::{Contender, Policy, Replacement, Replay, Scenario, Simulation, Trace, Trial};
+
+const READ_NS: [f64; 2] = [2500.0, 80_000.0];
+
+fn path(name: &str) -> PathBuf {
+    let root = std::env::var_os("NUMAPOOL_CORPUS").expect("NUMAPOOL_CORPUS names the data folder");
+    PathBuf::from(root).join(name)
+}
+
+/// The rows of a CSV file, grouped by their first field.
+fn rows(name: &str) -> BTreeMap<String, Vec<Vec<String>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for line in fs::read_to_string(path(name)).unwrap().lines().skip(1) {
+        let mut fields = line.split(',').map(String::from);
+        groups.entry(fields.next().unwrap()).or_default().push(fields.collect());
+    }
+    groups
+}
+
+/// Misses under `replacement` over the reference's misses under `clock`, by trace and size.
+fn misses_against_reference(
+    replacement: Replacement,
+    partitions: Option<usize>,
+) -> Vec<(String, f64)> {
+    let mut ratios = Vec::new();
+    for (name, mut rows) in rows("traces/reference.csv") {
+        rows.retain(|row| row[2] == "clock");
+        let trial =
+            |row: &Vec<String>| Trial::new(row[0].parse().unwrap(), replacement, Policy::default());
+        let trace = Trace::new(File::open(path("traces").join(&name)).unwrap()).unwrap();
+        let trials: Vec<_> = rows.iter().map(trial).collect();
+        let results = Replay::default().partitions(partitions).run(trace, &trials).unwrap();
+        for (row, result) in rows.iter().zip(results) {
+            assert_eq!(result.requests.to_string(), row[1], "requests of {name}");
+            let ratio = result.misses as f64 / row[3].parse::<f64>().unwrap();
+            ratios.push((format!("{name} in {} frames", row[0]), ratio));
+        }
+    }
+    assert_eq!(ratios.len(), 18);
+    ratios
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn one_clock_misses_exactly_as_the_reference() {
+    for (case, ratio) in misses_against_reference(Replacement::Clock, Some(1)) {
+        assert_eq!(ratio, 1.0, "{case}");
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn the_default_misses_8_percent_less_and_never_5_percent_more() {
+    let ratios = misses_against_reference(Replacement::default(), None);
+    ratios.iter().for_each(|(case, ratio)| println!("{case:40} {ratio:.4}"));
+    let mean = ratios.iter().map(|(_, ratio)| ratio).sum::<f64>() / ratios.len() as f64;
+    println!("mean {mean:.4}");
+    assert!(mean <= 0.92, "{mean}");
+    assert!(ratios.iter().all(|&(_, ratio)| ratio <= 1.05));
+}
+
+/// What is wrong with one scenario's costs, given its rows of the model.
+fn faults(name: &str, model: &[Vec<String>]) -> Vec<String> {
+    let file = File::open(path(&format!("scenarios/{name}.toml"))).unwrap();
+    let scenario = Scenario::read(file, name).unwrap();
+    let run = |replacement, contender| {
+        Simulation::new(&scenario).replacement(replacement).run(contender, |_| ()).unwrap()
+    };
+    let (&adaptive, others) = Contender::ALL.split_last().unwrap();
+    let others: Vec<_> =
+        others.iter().map(|&other| (other, run(Replacement::Clock, other))).collect();
+    let ours = [Replacement::Clock, Replacement::default()].map(|rule| (rule, run(rule, adaptive)));
+
+    let mut faults = Vec::new();
+    for read_ns in READ_NS {
+        for (contender, outcome) in &others[..2] {
+            let key = [read_ns.to_string(), contender.to_string()];
+            let row = model.iter().find(|row| row[..2] == key).unwrap();
+            let ratio = outcome.cost_ns(read_ns) / row[2].parse::<f64>().unwrap();
+            if !(0.95..=1.05).contains(&ratio) {
+                faults.push(format!("{name} at {read_ns}: {contender} is {ratio:.3} of the model"));
+            }
+        }
+        let best = others.iter().map(|(_, other)| other.cost_ns(read_ns)).fold(f64::MAX, f64::min);
+        for (rule, outcome) in &ours {
+            let ratio = outcome.cost_ns(read_ns) / best;
+            let figure =
+                format!("{name:20} at {read_ns:5}, {rule:9}: {ratio:.3} of the best other");
+            println!("{figure}");
+            faults.extend((ratio > 1.05).then_some(figure));
+        }
+    }
+    faults
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn baselines_match_the_model_and_adaptive_is_within_5_percent_of_the_best() {
+    let model = rows("scenarios/model.csv");
+    assert_eq!(model.len(), 15);
+    let faults: Vec<String> = std::thread::scope(|scope| {
+        let runs = model.iter().map(|(name, rows)| scope.spawn(|| faults(name, rows)));
+        runs.collect::<Vec<_>>().into_iter().flat_map(|run| run.join().unwrap()).collect()
+    });
+    assert!(faults.is_empty(), "{faults:#?}");
+}
