@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod bench;
+mod models;
 mod verify;
 
 use anyhow::Result;
@@ -17,6 +18,10 @@ pub(crate) enum Command {
     // The machine.
 
     // Models.
+    /// Run a trace through the real cache, and compare policies and pool sizes
+    Replay(models::replay::Args),
+    /// Price each balancing policy on a modelled machine
+    Simulate(models::simulate::Args),
 
     // Files.
     /// Check every page of a checksummed file
@@ -32,6 +37,8 @@ impl Command {
             // The machine.
 
             // Models.
+            Self::Replay(args) => models::replay::run(&args, output),
+            Self::Simulate(args) => models::simulate::run(&args, output),
 
             // Files.
             Self::Verify(args) => verify::run(&args, output),

@@ -1,0 +1,196 @@
+//! `numapool replay`: streams a trace through the real cache, in several pools at once.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use numapool::placement::Size;
+use numapool_sim::{Format, Policy, Replacement, Replay, Replayed, Trace, Trial};
+use serde::Serialize;
+
+use super::config::Config;
+use super::{ModelledMachine, chart, judge, open, percent};
+use crate::failure::usage;
+use crate::flags;
+use crate::output::{NewFile, Output, Table, grouped, plain, progress, spinner};
+
+const USUAL_FRAMES: [u64; 7] = [1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20];
+const MAX_TRIALS: usize = 1024;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// One page number a line, ARC .lis, or CSV with a header; plain, gzip or zstd; - is standard input
+    trace: PathBuf,
+    /// Pool sizes in frames, as in 1000,4000 [default: 256 to 1048576]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = frames)]
+    frames: Vec<u64>,
+    /// Pool sizes in bytes, as in 1GB,4GB
+    #[arg(long, value_name = "SIZE", value_delimiter = ',', value_parser = flags::size)]
+    pool_size: Vec<u64>,
+    /// The size of a page, for --pool-size and for traces of sectors or bytes [default: 8KiB]
+    #[arg(long, value_name = "SIZE", value_parser = flags::page_size)]
+    page_size: Option<usize>,
+    /// Rules by which pages are evicted [default: probation,clock]
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    replacement: Vec<Replacement>,
+    /// Balancing policies, which differ only on several nodes [default: adaptive]
+    #[arg(long, value_name = "POLICY", value_delimiter = ',')]
+    balance: Vec<Policy>,
+    /// Partitions in each pool [default: 4 on one node]
+    #[arg(long, value_name = "N")]
+    partitions: Option<usize>,
+    /// A pool's TOML file, for its sizes, policies and partitions; flags win
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How the trace is written: pages, lis or csv [default: told by its first line]
+    #[arg(long, value_parser = format)]
+    format: Option<Format>,
+    /// Draw the miss-ratio curve in a new SVG file
+    #[arg(long, value_name = "FILE", visible_alias = "svg")]
+    chart: Option<PathBuf>,
+    #[command(flatten)]
+    machine: ModelledMachine,
+}
+
+fn frames(text: &str) -> Result<u64, &'static str> {
+    // `100,000` would otherwise be two pools.
+    let count = text.trim().parse().ok().filter(|_| !text.starts_with('0'));
+    count.ok_or("give a count in plain digits; commas separate pools")
+}
+
+fn format(text: &str) -> Result<Format, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "pages" => Ok(Format::Pages),
+        "lis" => Ok(Format::Lis),
+        "csv" => Ok(Format::Csv),
+        _ => Err("give pages, lis or csv"),
+    }
+}
+
+#[derive(Debug, Serialize)]
+struct Report {
+    trace: String,
+    nodes: usize,
+    page_size: u64,
+    requests: u64,
+    /// Those of the first result.
+    misses: u64,
+    results: Vec<Row>,
+}
+
+#[derive(Debug, Serialize)]
+struct Row {
+    frames: u64,
+    replacement: Replacement,
+    balance: Policy,
+    requests: u64,
+    misses: u64,
+    miss_ratio: f64,
+    remote_ratio: f64,
+}
+
+pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
+    let (path, config) = (&args.trace, Config::read(args.config.as_deref())?);
+    let page_size =
+        args.page_size.or(config.get_by("page-size", flags::page_size)?).unwrap_or(8192) as u64;
+    let trials = args.trials(&config, page_size)?;
+    let machine = args.machine.get()?;
+    let nodes = machine.as_ref().map_or(1, |machine| machine.nodes());
+    let replay = machine.into_iter().fold(Replay::default(), Replay::machine);
+    let replay = replay.partitions(args.partitions.or(config.get("partitions")?));
+    let chart = args.chart.as_deref().map(NewFile::create).transpose()?;
+
+    let (file, len) = open(path)?;
+    let bar = if len == 0 { spinner("replaying") } else { progress("replaying", len) };
+    let results = Trace::new(bar.wrap_read(file)).and_then(|trace| {
+        let trace = NonZeroU64::new(page_size).into_iter().fold(trace, Trace::page_size);
+        replay.run(args.format.into_iter().fold(trace, Trace::format), &trials)
+    });
+    drop(bar);
+    let results = results.map_err(judge).with_context(|| format!("cannot replay {path:?}"))?;
+
+    let Replayed { requests, misses, .. } = results[0];
+    let results = results.iter().map(Row::new).collect();
+    let report = Report { trace: plain(path), nodes, page_size, requests, misses, results };
+    output.result(&report, || report.text())?;
+    let name = plain(path.file_name().unwrap_or_default());
+    chart.map_or(Ok(()), |file| file.finish(report.chart(&name)?))
+}
+
+impl Args {
+    /// At least one.
+    fn trials(&self, config: &Config, page_size: u64) -> Result<Vec<Trial>> {
+        let sizes = self.pool_size.iter().map(|bytes| bytes / page_size);
+        let frames: Vec<_> = self.frames.iter().copied().chain(sizes).collect();
+        let configured = config.get_by("pool-size", flags::size)?.map(|bytes| bytes / page_size);
+        let frames = first_given(&frames, configured, &USUAL_FRAMES);
+        let replacements =
+            first_given(&self.replacement, config.get("replacement")?, Replacement::ALL);
+        let policies = first_given(&self.balance, config.get("balance")?, &[Policy::default()]);
+        if frames.len() * replacements.len() * policies.len() > MAX_TRIALS {
+            return Err(usage(format!("one replay compares at most {MAX_TRIALS} pools")));
+        }
+        let mut trials = Vec::new();
+        for frames in frames {
+            for &replacement in &replacements {
+                trials
+                    .extend(policies.iter().map(|&policy| Trial::new(frames, replacement, policy)));
+            }
+        }
+        Ok(trials)
+    }
+}
+
+fn first_given<T: Copy>(flags: &[T], configured: Option<T>, default: &[T]) -> Vec<T> {
+    match (flags, configured) {
+        ([], Some(value)) => vec![value],
+        ([], None) => default.to_vec(),
+        _ => flags.to_vec(),
+    }
+}
+
+impl Row {
+    fn new(&Replayed { trial, requests, misses, remote, .. }: &Replayed) -> Self {
+        let Trial { frames, replacement, policy: balance, .. } = trial;
+        let [miss_ratio, remote_ratio] =
+            [misses, remote].map(|count| count as f64 / requests as f64);
+        Self { frames, replacement, balance, requests, misses, miss_ratio, remote_ratio }
+    }
+}
+
+impl Report {
+    fn policy_of(&self, row: &Row) -> String {
+        match self.results.iter().any(|other| other.balance != row.balance) || self.nodes > 1 {
+            true => format!("{}, {}", row.replacement, row.balance),
+            false => row.replacement.to_string(),
+        }
+    }
+
+    fn text(&self) -> String {
+        let columns = if self.nodes > 1 { 6 } else { 5 };
+        let heads = ["frames", "pool size", "policy", "misses", "miss ratio", "remote (modelled)"];
+        let mut table = Table::new(&heads[..columns]).left([2]);
+        for row in &self.results {
+            let (frames, size) =
+                (grouped(row.frames), Size(row.frames * self.page_size).to_string());
+            let (ratio, remote) = (percent(row.miss_ratio), percent(row.remote_ratio));
+            table.row(
+                &[frames, size, self.policy_of(row), grouped(row.misses), ratio, remote][..columns],
+            );
+        }
+        format!("{}: {} requests, from a cold start\n\n{table}", self.trace, grouped(self.requests))
+    }
+
+    fn chart(&self, name: &str) -> Result<String> {
+        let mut series: Vec<(String, Vec<_>)> = Vec::new();
+        for row in &self.results {
+            let (policy, point) = (self.policy_of(row), (row.frames, row.miss_ratio));
+            match series.iter_mut().find(|(name, _)| *name == policy) {
+                Some((_, points)) => points.push(point),
+                None => series.push((policy, vec![point])),
+            }
+        }
+        let x_name = format!("frames of {}", Size(self.page_size));
+        chart::curves(&format!("Miss ratio of {name}"), &x_name, &series)
+    }
+}
