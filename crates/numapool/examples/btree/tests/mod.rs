@@ -6,11 +6,12 @@ mod rig;
 use std::thread;
 
 use fastrand::Rng;
-use numapool::store::{Call, Fault};
-use numapool::{BoxError, Error, ErrorKind};
+use numapool::store::{Call, Fault, MemoryStore};
+use numapool::{BoxError, Error, ErrorKind, Store};
 
 use self::client::{Client, check};
 use self::rig::{Flaw, Rig};
+use crate::log::Log;
 use crate::tree::Tree;
 use crate::{Result, key};
 
@@ -155,4 +156,18 @@ fn no_commit_succeeds_after_the_log_has_failed() {
         assert!(tree.commit().is_err());
     }
     assert_eq!(tree.file.checkpoint().unwrap_err().kind(), ErrorKind::Log);
+}
+
+#[test]
+fn a_record_beyond_a_torn_one_never_comes_back() {
+    let store = MemoryStore::new();
+    let (log, _) = Log::open(store.clone()).unwrap();
+    let [_, torn, last] = [b"kept", b"torn", b"gone"].map(|record| log.append(record));
+    log.flush(last).unwrap();
+    store.write_at(b"?", torn - 1).unwrap();
+
+    let (log, records) = Log::open(store.clone()).unwrap();
+    assert_eq!(records, [b"kept"]);
+    log.flush(log.append(b"next")).unwrap();
+    assert_eq!(Log::open(store).unwrap().1, [b"kept", b"next"]);
 }
