@@ -22,7 +22,9 @@ impl Allocator {
     ) -> Option<Grant<F::Frame>> {
         let is_return = self.returns.recognise(page, &self.partitions);
         let chosen = self.choose(cursor, wish, is_return);
-        let proven = is_return || wish == Wish::Balanced && self.is_expected_back(cursor, chosen);
+        let proven = is_return
+            || wish == Wish::Balanced
+                && self.partitions[cursor.home.index()].trusts_new_pages.load(Relaxed);
         let mut miss = Miss { allocator: self, cursor, frames, proven };
         if !self.search() || self.partitions.len() == 1 {
             return miss.search(iter::once(chosen));
@@ -75,14 +77,6 @@ impl Allocator {
         let asker = if wish == Wish::Balanced { home } else { &self.partitions[chosen.index()] };
         asker.count_request(is_return);
         chosen
-    }
-
-    /// `adaptive` sends a new page to another node only when it expects the page to be used again.
-    #[inline]
-    fn is_expected_back(&self, cursor: &Cursor, chosen: PartitionId) -> bool {
-        self.partitions[chosen.index()].node != self.partitions[cursor.home.index()].node
-            && self.policy() == Policy::Adaptive
-            && self.recalculation()
     }
 
     fn partitions_on(&self, nodes: &[NodeRank]) -> impl Iterator<Item = PartitionId> + Clone {

@@ -1,7 +1,7 @@
 //! What the allocator keeps for one partition, on that partition's node.
 
-// Plain std atomics: these are statistics, and no protocol rests on them.
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+// Plain std atomics: these are statistics and hints, and no protocol rests on them.
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Placed};
@@ -20,6 +20,8 @@ pub(crate) struct Partition {
     pub(crate) sweep: Sweep,
     pub(crate) new_pages: Row,
     pub(crate) returns: Row,
+    /// Whether the new pages of the threads at home here skip probation.
+    pub(crate) trusts_new_pages: AtomicBool,
     pub(crate) free: CachePadded<FreeList>,
     asked: CachePadded<Asked>,
     given: CachePadded<Given>,
@@ -80,11 +82,21 @@ impl Partition {
             frames,
             new_pages: Row::new(weights, arena)?,
             returns: Row::new(weights, arena)?,
+            trusts_new_pages: false.into(),
             free: FreeList::new(frames, arena)?.into(),
             sweep: Sweep::new(frames, settings.replacement, settings.tick_batch, arena)?,
             asked: CachePadded::default(),
             given: Given { alarm: NO_ALARM.into(), ..Given::default() }.into(),
         })
+    }
+
+    /// Steers the threads at home here. What stays the same is not written.
+    pub(crate) fn steer(&self, new_pages: &Weights, returns: &Weights, trust: bool) {
+        self.new_pages.publish(new_pages);
+        self.returns.publish(returns);
+        if self.trusts_new_pages.load(Relaxed) != trust {
+            self.trusts_new_pages.store(trust, Relaxed);
+        }
     }
 
     #[inline]

@@ -69,8 +69,11 @@ impl Allocator {
         for node in self.geometry.nodes() {
             let (new_pages, returns) = (balancer.for_new_pages(node), balancer.for_returns(node));
             for id in self.geometry.partitions_on(node) {
-                self.partitions[id.index()].new_pages.publish(&new_pages);
-                self.partitions[id.index()].returns.publish(&returns);
+                self.partitions[id.index()].steer(
+                    &new_pages,
+                    &returns,
+                    balancer.trusts_new_pages(node),
+                );
             }
         }
     }
@@ -110,8 +113,7 @@ impl Allocator {
         }
         let weights = Weights::from_parts(parts).ok_or(Error::ZeroWeights)?;
         let _alone = self.steering.rounds.lock();
-        home.new_pages.publish(&weights);
-        home.returns.publish(&weights);
+        home.steer(&weights, &weights, false);
         self.steering.edition.fetch_add(1, Release);
         Ok(())
     }

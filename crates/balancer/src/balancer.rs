@@ -55,10 +55,16 @@ impl Balancer {
         }
     }
 
+    /// Whether `node`'s new pages are expected back, and so should be treated as returns already.
+    /// They are while `adaptive` sees a working set arrive that fits the pool and not the node.
+    pub fn trusts_new_pages(&self, node: NodeRank) -> bool {
+        self.market.is_overflowing(node)
+    }
+
     /// Where `node`'s threads put a page that is seen for the first time.
     pub fn for_new_pages(&self, node: NodeRank) -> Weights {
         match self.policy {
-            Policy::Adaptive if !self.market.trusts_new_pages(node) => self.geometry.local(node),
+            Policy::Adaptive if !self.trusts_new_pages(node) => self.geometry.local(node),
             _ => self.for_returns(node),
         }
     }

@@ -52,12 +52,14 @@ impl Market {
         let mut shares = Shares::local(geometry);
         for borrower in geometry.nodes().filter(|&node| geometry.frames_on(node) > 0) {
             self.borrow(geometry, borrower, &mut shares);
+            if shares.row(borrower)[borrower.index()] == 1.0 {
+                self.outlooks[borrower.index()].found_no_room();
+            }
         }
         Some(shares)
     }
 
-    /// Whether `node`'s new pages are expected back, and so go where its returns go.
-    pub(crate) fn trusts_new_pages(&self, node: NodeRank) -> bool {
+    pub(crate) fn is_overflowing(&self, node: NodeRank) -> bool {
         self.outlooks[node.index()].is_overflowing()
     }
 

@@ -51,6 +51,10 @@ impl Outlook {
         follow(&mut self.worth, worth, SMOOTHING);
         follow(&mut self.lenders_worth, worth, FORGIVENESS);
         self.lenders_worth = self.lenders_worth.max(self.worth);
+        // Ratios of fading averages do not fade, so an idle node is told to forget.
+        if load.requested == 0 {
+            (self.requests, self.returns, self.echoes) = (0.0, 0.0, 0.0);
+        }
         self.overflow = self.estimate_overflow();
     }
 
@@ -64,12 +68,19 @@ impl Outlook {
         let pages_behind = |misses: f64| misses * self.frames / self.echoes;
         let (missing, unseen) =
             (pages_behind(self.requests), pages_behind(self.requests - self.returns));
-        let outgrows_node = self.is_overflowing() || unseen > DOUBT * self.frames;
+        // It has arrived once nearly all misses are returns.
+        let still_arriving = self.is_overflowing() && unseen > missing / 4.0;
+        let outgrows_node = still_arriving || unseen > DOUBT * self.frames;
         if outgrows_node && missing < self.pool_frames {
             (1.0 - self.frames / missing).max(0.0)
         } else {
             0.0
         }
+    }
+
+    /// Takes back the estimate: a working set does not fit a pool that has no room for it.
+    pub(crate) fn found_no_room(&mut self) {
+        self.overflow = 0.0;
     }
 
     pub(crate) fn is_overflowing(&self) -> bool {

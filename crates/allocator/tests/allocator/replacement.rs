@@ -77,7 +77,7 @@ fn a_miss_succeeds_while_every_page_is_used_as_fast_as_it_ages() {
 fn counters_say_where_frames_came_from() {
     let mut pool = Pool::new(Settings::default(), &[(0, 100)]);
     pool.misses((0..130).chain([93]));
-    pool.discard(1);
+    pool.discard(50);
     let counters = pool.allocator.partition(PartitionId::new(0));
     assert_eq!((counters.requested, counters.returned, counters.served), (131, 1, 131));
     assert_eq!((counters.from_queue, counters.from_hand, counters.empty), (30, 1, 1));

@@ -52,6 +52,13 @@ fn low_traffic_slows_the_decision_and_does_not_prevent_it() {
 }
 
 #[test]
+fn an_idle_node_starts_again_from_home() {
+    let mut balancer = adaptive([NEEDY, IDLE, IDLE]);
+    balancer.round(&[IDLE, SCANNING, IDLE]);
+    assert_eq!(percent(&balancer, 0), [100, 0, 0]);
+}
+
+#[test]
 fn a_new_working_set_is_spread_at_once_only_if_it_fits_the_pool_and_not_the_node() {
     // 1,000 first sights, while the last 250 pages to leave came back `echoes` times.
     let at_home = |echoes| {
