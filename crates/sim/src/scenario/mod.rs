@@ -89,12 +89,6 @@ impl Scenario {
         Ok(Self { partitions, ..self })
     }
 
-    /// The same with a pool of `frames` frames. The clients' data grows with the pool.
-    pub fn with_frames(self, frames: u64) -> Result<Self> {
-        let partitions = self.partitions;
-        Self { frames, ..self }.in_partitions(partitions)
-    }
-
     pub(crate) fn phases(&self) -> impl Iterator<Item = Phase> {
         let step = |part: f64| (part * self.accesses as f64).round() as u64;
         let spans: Vec<_> = self

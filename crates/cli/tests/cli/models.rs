@@ -1,0 +1,84 @@
+//! `numapool simulate` and `numapool replay`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{Run, numapool};
+
+const SCAN: &str =
+    "nodes = 4\nframes = 256\naccesses = 4096\n[[client]]\nnode = 0\npattern = 'loop'\nsize = 16\n";
+
+fn saved(name: &str, text: &str) -> (TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    fs::write(&path, text).unwrap();
+    (folder, path)
+}
+
+fn column(report: &Value, key: &str) -> Vec<Value> {
+    report["results"].as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+#[test]
+fn simulate_prices_five_policies_and_says_that_it_models() {
+    let (_folder, scenario) = saved("scan.toml", SCAN);
+    let mut command = numapool("simulate --replacement clock --read-ns 80000");
+    assert!(command.arg(&scenario).exits(0).stdout.contains("modelled"));
+    let report = command.arg("--json").exits(0).json();
+    assert_eq!(
+        column(&report, "policy"),
+        ["global", "local", "proportional", "threshold", "adaptive"]
+    );
+    assert_eq!(column(&report, "cost_ns")[..2], [93_300.0, 90_600.0]);
+    assert_eq!(column(&report, "remote_ratio")[0], 0.75);
+    assert_eq!(column(&command.args(["--nodes", "2"]).exits(0).json(), "remote_ratio")[0], 0.5);
+}
+
+#[test]
+fn replay_compares_sizes_and_policies() {
+    let (_folder, trace) = saved("loop.lis", &"0 40 0 0\n".repeat(5));
+    let report = numapool("replay --json --frames 16 --pool-size 320k").arg(&trace).exits(0).json();
+    assert_eq!(report["requests"], 200);
+    assert_eq!(column(&report, "frames"), [16, 16, 40, 40]);
+    assert_eq!(column(&report, "replacement")[..2], ["probation", "clock"]);
+    assert_eq!(column(&report, "misses")[1..], [200, 40, 40]);
+    assert_eq!(report["misses"], column(&report, "misses")[0]);
+}
+
+#[test]
+fn replay_takes_a_pools_own_settings_and_another_machine() {
+    let (_folder, trace) = saved("loop.lis", &"0 40 0 0\n".repeat(5));
+    let (_other, config) =
+        saved("pool.toml", "pool_size = '256KiB'\npage-size = 4096\nreplacement = 'clock'");
+    let mut command = numapool("replay --json --nodes 4 --balance adaptive,local");
+    let report = command.flag("--config", config).arg(trace).exits(0).json();
+    assert_eq!(column(&report, "frames"), [64, 64]);
+    assert_eq!(column(&report, "misses"), [40, 200]);
+    assert_eq!(column(&report, "remote_ratio"), [0.6, 0.0]);
+}
+
+#[test]
+fn charts_keep_names_as_text_and_overwrite_nothing() {
+    for (words, text) in [("simulate", SCAN), ("replay --frames 16,64", "1\n2\n1\n")] {
+        let (folder, input) = saved("<a>&\u{1}.in", text);
+        let (mut command, chart) = (numapool(words), folder.path().join("chart.svg"));
+        command.arg(input).flag("--chart", &chart).exits(0);
+        let svg = fs::read_to_string(&chart).unwrap();
+        assert!(svg.starts_with("<svg") && svg.contains(r"&lt;a&gt;&amp;\u{1}"), "{svg}");
+        assert!(command.exits(1).stderr.contains("exists"));
+    }
+}
+
+#[test]
+fn bad_input_is_a_failure_with_its_line_and_bad_flags_are_wrong_usage() {
+    let (_folder, file) = saved("input", "# fine\n1\nwrong\n");
+    assert!(numapool("replay --frames 16").arg(&file).exits(1).stderr.contains("line 3"));
+    assert!(numapool("simulate").arg(&file).exits(1).stderr.contains("line 2"));
+    for words in ["--frames 15", "--frames 100,000", "--frames 16 --partitions 17", "--nodes 0"] {
+        numapool(&format!("replay {words}")).arg(&file).exits(2);
+    }
+    numapool("simulate --nodes 8 --partitions 2").exits(2);
+}

@@ -1,0 +1,131 @@
+//! Reading and replaying traces.
+
+use std::io::{Read, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use numapool_sim::{Error, ErrorKind, Policy, Replacement, Replay, Trace, Trial};
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+fn read(bytes: impl Read) -> Result<Vec<u64>, Error> {
+    let runs = Trace::new(bytes)?.collect::<Result<Vec<_>, _>>()?;
+    Ok(runs.into_iter().flat_map(|run| run.pages).collect())
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zstd(text: &str) -> Vec<u8> {
+    compress_to_vec(text.as_bytes(), CompressionLevel::Fastest)
+}
+
+/// Hands over one byte at a time, as a slow pipe may.
+struct Trickle<'a>(&'a [u8]);
+
+impl Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0.by_ref().take(1).read(buffer)
+    }
+}
+
+const SPELLINGS: &[&str] = &[
+    "7\n8\n3\n",
+    "\u{feff}# a comment\r\n7\r\n\r\n  8 # another\r\n3",
+    "7\r8\r3\r",
+    "7;\n;;\n\"8\"\n0x3\n",
+    "7 2 0 0\n3\t1\t0\t1\n",
+    "7;2;0;0\n3;1;0;1\n",
+    "Page\n7\n8.0\n3\n",
+    "sep=;\n\"Time, s\";PAGE_NUMBER;Count\n0,5;7;2\n;;\n1,5;3;1;\n",
+    "version,time,op,size,lbn\n1,5,2a,1024,127\n1,6,28,8192,48\n",
+    "op\tOffset\tLength\nR\t57344\t16384\nW\t30000\t1\nW\t0\t0\n",
+    "note,page\n\"a, \"\"b\"\"\",7\n,8\n\u{1f600},3\n",
+];
+
+#[test]
+fn every_spelling_reads_the_same_however_it_is_stored() {
+    for text in SPELLINGS {
+        let marked = format!("\u{feff}{}", text.trim_start_matches('\u{feff}'));
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+        let (head, tail) = text.split_at(3);
+        let skippable = [0x50, 0x2a, 0x4d, 0x18, 1, 0, 0, 0, 9].to_vec();
+        let forms: [Vec<u8>; 6] = [
+            text.as_bytes().into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+            zstd(text),
+            [gzip(head), gzip(tail)].concat(),
+            [skippable, zstd(head), zstd(tail)].concat(),
+        ];
+        for bytes in forms {
+            assert_eq!(read(&bytes[..]).expect(text), [7, 8, 3], "{text:?}");
+            assert_eq!(read(Trickle(&bytes)).expect(text), [7, 8, 3], "{text:?}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_line_is_an_error_with_its_number() {
+    let cases = [
+        ("1\r\n\r\n# c\r\nx\r\n2\r\n", 4, "\"x\""),
+        ("1\n-2\n", 2, "whole number"),
+        ("1\n1.000\n", 2, "plain digits"),
+        ("1\n1,000\n", 2, "plain digits"),
+        ("1\n2 3\n", 2, "one page number"),
+        ("1\n18446744073709551616\n", 2, "2^64"),
+        ("1 1 0 0\n5 1\n", 2, "four numbers"),
+        ("1 1 0 0\n5 1 x 0\n", 2, "\"x\""),
+        ("1 99999999999 0 0\n", 1, "a line may ask for"),
+        ("18446744073709551615 2 0 0\n", 1, "64 bits"),
+        ("1,5,28,512,9\n", 1, "CSV header"),
+        ("time,op\n1,R\n", 1, "column named page"),
+        ("page,op\n1,R\n2\n", 3, "1 fields"),
+        ("page,op\n1,R\n2,000,R\n", 3, "3 fields"),
+        ("page,op\n,R\n", 2, "whole number"),
+        ("lbn,size\n18446744073709551615,1\n", 2, "beyond"),
+    ];
+    for (text, line, cause) in cases {
+        let error = read(text.as_bytes()).expect_err(text);
+        assert_eq!(error.line(), Some(line), "{text:?}");
+        assert!(error.to_string().contains(cause), "{text:?}: {error}");
+    }
+    assert!(read(std::io::repeat(b'1')).unwrap_err().to_string().contains("longer than"));
+}
+
+#[test]
+fn a_compressed_file_that_was_cut_short_is_an_error() {
+    let text: String = (0..60).map(|page| format!("{page}\n")).collect();
+    for whole in [gzip(&text), zstd(&text)] {
+        assert_eq!(read(&whole[..]).unwrap().len(), 60);
+        (1..whole.len()).for_each(|len| assert!(read(&whole[..len]).is_err(), "{len} bytes"));
+    }
+}
+
+fn replay(text: &str, frames: &[u64]) -> Result<Vec<u64>, Error> {
+    let trials = frames.iter().map(|&frames| Trial::new(frames, Replacement::Clock, Policy::Local));
+    let results =
+        Replay::default().run(Trace::new(text.as_bytes())?, &trials.collect::<Vec<_>>())?;
+    Ok(results.iter().map(|result| result.misses).collect())
+}
+
+#[test]
+fn a_loop_misses_until_the_pool_holds_it() {
+    assert_eq!(replay(&"0 40 0 0\n".repeat(5), &[16, 40]).unwrap(), [200, 40]);
+}
+
+#[test]
+fn pages_of_other_files_and_huge_numbers_stay_apart() {
+    let rows = format!("a,0\nb,0\na,{}\nb,{}\nc,0\n", 1u64 << 40, u64::MAX);
+    assert_eq!(replay(&format!("file,page\n{rows}{rows}"), &[16]).unwrap(), [5]);
+}
+
+#[test]
+fn an_empty_trace_and_impossible_pools_are_refused() {
+    assert_eq!(replay("# nothing\n", &[16]).unwrap_err().kind(), ErrorKind::Input);
+    for frames in [15, u64::MAX] {
+        assert_eq!(replay("1\n", &[frames]).unwrap_err().kind(), ErrorKind::Config);
+    }
+}
