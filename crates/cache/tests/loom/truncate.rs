@@ -40,7 +40,7 @@ fn against_a_reader_that_holds_one_page_and_waits_for_another() {
             (1..3).for_each(|page| rig.change(page).unwrap());
             let guard = rig.file.read(&rig.worker, held).unwrap();
             let truncation = rig.spawn(keep_one_page);
-            unless(ErrorKind::PastEnd, rig.read(wanted));
+            unless(ErrorKind::PastEnd, rig.file.read(&rig.worker, wanted));
             drop(guard);
             truncation.join().unwrap();
             nothing_comes_back(&rig);
