@@ -98,7 +98,7 @@ impl Draft<'_> {
 
     fn check_room(&mut self, held: &[bool]) -> Result<(), Error> {
         let bytes = self.outstanding(held);
-        if bytes < SMALL {
+        if bytes < SMALL && self.placement != Placement::Strict {
             return Ok(());
         }
         // Page tables take 8 bytes for each 4 KiB, and the threads that populate need stacks.

@@ -17,6 +17,7 @@ pub struct Plan {
     layout: Layout,
     ranks: Ranks,
     placement: Placement,
+    asked_huge_pages: HugePages,
     huge_page_size: Option<u64>,
     nodes: Vec<NodePlan>,
     shared_bytes: u64,
@@ -68,6 +69,7 @@ impl Plan {
             shared_bytes: draft.shared_bytes(),
             huge_page_size,
             placement: draft.placement,
+            asked_huge_pages: request.huge_pages,
             layout: draft.layout,
             notices: draft.notices,
         })
@@ -86,6 +88,11 @@ impl Plan {
     /// The placement asked for, or the one that it falls back to.
     pub fn placement(&self) -> Placement {
         self.placement
+    }
+
+    /// The pages asked for.
+    pub fn asked_huge_pages(&self) -> HugePages {
+        self.asked_huge_pages
     }
 
     /// The size of explicit huge pages that is planned for, if any. Under [`HugePages::Auto`] it is
