@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -26,11 +28,26 @@ impl Residency {
         if !metadata.is_file() {
             return Err(unreadable(io::Error::other("it is not a regular file")));
         }
+        if is_hugetlbfs(&file) {
+            // Mapping it would reserve huge pages, and `mincore` would still see none.
+            let cause =
+                "it is in hugetlbfs, which has no page cache: ask about a process that maps it";
+            return Err(unreadable(io::Error::other(cause)));
+        }
         match survey(&file, metadata.len()) {
             Ok(Some(residency)) => Ok(residency),
             Ok(None) => Err(Error::CacheHidden(path.to_owned())),
             Err(error) => Err(unreadable(io::Error::other(error))),
         }
+    }
+}
+
+fn is_hugetlbfs(file: &File) -> bool {
+    let mut found = MaybeUninit::<libc::statfs>::uninit();
+    // SAFETY: there is room for the answer, which is read only if the call wrote it.
+    unsafe {
+        libc::fstatfs(file.as_raw_fd(), found.as_mut_ptr()) == 0
+            && found.assume_init().f_type as u32 == libc::HUGETLBFS_MAGIC as u32
     }
 }
 
