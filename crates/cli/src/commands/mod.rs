@@ -1,7 +1,12 @@
 //! One module for each command.
 
 mod bench;
+mod doctor;
 mod models;
+mod plan;
+mod ranges;
+mod residency;
+mod topology;
 mod verify;
 
 use anyhow::Result;
@@ -16,6 +21,14 @@ pub(crate) enum Command {
     Bench(bench::Args),
 
     // The machine.
+    /// Show a machine's nodes, and which of them a pool would use
+    Topology(topology::Args),
+    /// Show the layout that a pool would get on a machine, and the huge pages that it needs
+    Plan(plan::Args),
+    /// Build the pool here, audit and time it, and say what to fix
+    Doctor(doctor::Args),
+    /// Show which nodes hold files' page cache, or a process's memory
+    Residency(residency::Args),
 
     // Models.
     /// Run a trace through the real cache, and compare policies and pool sizes
@@ -35,6 +48,10 @@ impl Command {
             Self::Bench(args) => bench::run(&args, output),
 
             // The machine.
+            Self::Topology(args) => topology::run(&args, output),
+            Self::Plan(args) => plan::run(&args, output),
+            Self::Doctor(args) => doctor::run(&args, output),
+            Self::Residency(args) => residency::run(&args, output),
 
             // Models.
             Self::Replay(args) => models::replay::run(&args, output),
