@@ -20,6 +20,8 @@ const DEFAULT_DEPTH: usize = 32;
 const MAX_DEPTH: usize = 1024;
 /// All streams together read at most this part of the pool ahead, lest they evict their own pages.
 const POOL_PART: usize = 8;
+/// One call looks at no more new pages: only between calls does a moved thread learn its node.
+const PAGES_PER_CALL: usize = 32;
 
 /// A page that the stream has taken from its list and not yet handed out.
 struct Upcoming {
@@ -111,7 +113,8 @@ impl<'f, I: Iterator<Item = u64>> Stream<'f, I> {
     }
 
     fn look_ahead(&mut self, worker: &Worker) {
-        while self.queue.len() < self.distance && self.in_flight < self.depth {
+        let most = self.queue.len() + PAGES_PER_CALL;
+        while self.queue.len() < self.distance.min(most) && self.in_flight < self.depth {
             let Some(number) = self.numbers.next() else {
                 return self.start_read(worker);
             };

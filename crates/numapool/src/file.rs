@@ -12,6 +12,9 @@ use crate::disk::DiskFile;
 use crate::shared::Shared;
 use crate::{Checkpoint, FrameHint, NodeId, Pin, ReadGuard, Result, Scan, WriteGuard, local};
 
+/// Long lists go to the cache in parts, between which a thread that has moved is found.
+const PAGES_PER_CALL: usize = 64;
+
 /// A file of pages in a pool: page n at byte n × page size, and nothing else. Clones are the same file.
 ///
 /// # Latching a page twice
@@ -109,8 +112,11 @@ impl PageFile {
     ///
     /// Up to 16 of the pages are latched at a time, so `visit` must not wait for a latch.
     #[inline]
-    pub fn read_batch(&self, pages: &[u64], visit: impl FnMut(usize, &[u8])) -> Result<()> {
-        self.file.read_batch(&*self.worker()?, pages, visit)
+    pub fn read_batch(&self, pages: &[u64], mut visit: impl FnMut(usize, &[u8])) -> Result<()> {
+        for (first, part) in (0..).step_by(PAGES_PER_CALL).zip(pages.chunks(PAGES_PER_CALL)) {
+            self.file.read_batch(&*self.worker()?, part, |at, page| visit(first + at, page))?;
+        }
+        Ok(())
     }
 
     /// Reads a range or any other sequence of pages, loading them ahead of their use.
@@ -132,8 +138,11 @@ impl PageFile {
     /// A hint that these pages are wanted soon. It starts to load up to an eighth of the pool,
     /// and ignores what fails or is past the end.
     pub fn prefetch(&self, pages: Range<u64>) {
-        if let Ok(worker) = self.worker() {
-            self.file.prefetch(&worker, pages);
+        let most = self.pool.cache.frames() as u64 / 8;
+        let end = pages.end.min(self.pages()).min(pages.start.saturating_add(most));
+        for start in (pages.start..end).step_by(PAGES_PER_CALL) {
+            let Ok(worker) = self.worker() else { return };
+            self.file.prefetch(&worker, start..end.min(start + PAGES_PER_CALL as u64));
         }
     }
 
