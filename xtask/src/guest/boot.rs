@@ -83,7 +83,7 @@ impl Emulator {
         }
 
         let mut init = include_str!("init.sh").to_owned();
-        if let Some(cpu) = shape.late_cpu() {
+        for cpu in shape.late_cpus() {
             init += &format!("echo 1 >/sys/devices/system/cpu/cpu{cpu}/online\n");
         }
         for same_program in tests.chunk_by(|a, b| a.program == b.program) {

@@ -14,8 +14,8 @@ struct Node {
 
 const FULL: Node = Node { has_cpu: true, mebibytes: 512 };
 
-/// Dozens of emulated CPUs take too long to boot, so a wide machine starts only this many.
-const WIDE_BOOT_CPUS: usize = 3;
+/// Dozens of emulated CPUs take too long to start, so a wide machine runs so many and its last.
+const WIDE_FIRST_CPUS: usize = 3;
 
 impl Shape {
     pub(super) fn all() -> Vec<Self> {
@@ -34,13 +34,20 @@ impl Shape {
         shapes.into_iter().map(|(name, nodes)| Self { name, nodes }).collect()
     }
 
-    /// The last CPU of a wide machine, which must be brought online after the boot.
-    pub(super) fn late_cpu(&self) -> Option<usize> {
-        (self.cpus() > 8).then(|| self.cpus() - 1)
+    /// The CPUs that are brought online only after the boot.
+    ///
+    /// The root file system is unpacked on the node of any running CPU, and would fill a small one.
+    pub(super) fn late_cpus(&self) -> Vec<usize> {
+        let is_small = |node: &Node| (1..FULL.mebibytes).contains(&node.mebibytes);
+        let comes_online = |&cpu: &usize| cpu < WIDE_FIRST_CPUS || cpu == self.cpus() - 1;
+        match self.nodes.iter().any(is_small) {
+            true => (1..self.cpus()).filter(comes_online).collect(),
+            false => Vec::new(),
+        }
     }
 
-    pub(super) fn kernel_args(&self) -> String {
-        self.late_cpu().map(|_| format!("maxcpus={WIDE_BOOT_CPUS}")).unwrap_or_default()
+    pub(super) fn kernel_args(&self) -> &'static str {
+        if self.late_cpus().is_empty() { "" } else { "maxcpus=1" }
     }
 
     pub(super) fn qemu_args(&self) -> Vec<String> {
