@@ -1,0 +1,21 @@
+//! Node 2 has memory and no CPU, like a GPU or a CXL device.
+
+use numapool::{Affinity, NodeId};
+
+use crate::support::{MIB, Machine, Survey, workload};
+
+placement_tests!(Machine::usual([0, 1]));
+
+#[test]
+#[ignore = "needs a guest"]
+fn it_is_used_when_named() {
+    let sizes = workload::ids([0, 2]).zip([2 * MIB, 5 * MIB]);
+    let pool = workload::builder().page_size(32 << 10).node_sizes(sizes).build().unwrap();
+    assert_eq!(Survey::of(&pool).assert_bound().frames(), [(0, 64), (2, 160)].into());
+
+    let far = workload::file(&pool, 20, Affinity::Node(NodeId::new(2)));
+    assert_eq!(workload::nodes_read(&far, 0..20), [2]);
+    // Node 1 is not in the pool, and shares a socket with node 0.
+    let near = workload::file(&pool, 20, Affinity::Local);
+    assert_eq!(workload::on_node(1, || workload::nodes_read(&near, 0..20)), [0]);
+}
