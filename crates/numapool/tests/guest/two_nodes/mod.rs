@@ -1,5 +1,6 @@
 //! Kinds of pages, shortages and sandboxes.
 
+mod full_disk;
 mod sandbox;
 mod shortage;
 
