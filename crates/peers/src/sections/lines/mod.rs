@@ -44,7 +44,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.record(case);
     bench.notice(format!(
         "a line is shared if two threads write it, and fixed if every thread writes it in each of \
-         {WINDOWS} runs of {OPERATIONS} operations; a thread's own stack is left out"
+         {WINDOWS} runs of {OPERATIONS} operations; stacks are left out"
     ));
     Ok(())
 }

@@ -25,13 +25,13 @@ pub const OPERATIONS: usize = 128;
 /// Small, as the filling is traced too. A larger pool shares fewer lines by chance.
 const FRAMES: usize = 4096;
 
-static MARKERS: [AtomicU8; 4] = [const { AtomicU8::new(0) }; 4];
+static MARKERS: [AtomicU8; 3] = [const { AtomicU8::new(0) }; 3];
 
 /// `number` threads run the case.
 pub fn probe(probe: &Probe) -> Result<()> {
     let threads = probe.number as usize;
-    announce("markers", MARKERS.as_ptr().addr());
-    announce("base", program_base()?);
+    announce("markers", format_args!("{:x}", MARKERS.as_ptr().addr()));
+    announce("base", format_args!("{:x}", program_base()?));
     match &*probe.case {
         "hot" | "unbiased" => {
             let builder = builder(16).reader_bias(probe.case == "hot");
@@ -87,8 +87,8 @@ fn trace<W>(
     let barrier = Barrier::new(threads);
     on_threads(threads, |index| {
         let (worker, mut rng) = (worker(index), Rng::with_seed(index as u64));
-        mark(Marker::Stack);
-        std::hint::black_box(index);
+        let (start, size) = own_stack();
+        announce("stack", format_args!("{start:x},{size}"));
         for _ in 0..lead_in.div_ceil(OPERATIONS) {
             (0..OPERATIONS).for_each(|_| operation(&worker, rng.u64(..SPARSE_PAGES)));
             barrier.wait();
@@ -113,9 +113,21 @@ fn mark(marker: Marker) {
 }
 
 /// In one write, as the trace goes to the same pipe.
-fn announce(what: &str, address: usize) {
-    let line = format!("@{what} {address:x}\n");
+fn announce(what: &str, place: std::fmt::Arguments) {
+    let line = format!("@{what} {place}\n");
     std::io::stderr().write_all(line.as_bytes()).expect("the trace is being read");
+}
+
+/// The start and the size of the calling thread's stack, with its thread-locals.
+fn own_stack() -> (usize, usize) {
+    let (mut attributes, mut start, mut size) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only after they were filled.
+    unsafe {
+        assert_eq!(libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()), 0);
+        assert_eq!(libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size), 0);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    (start.addr(), size)
 }
 
 fn program_base() -> Result<usize> {

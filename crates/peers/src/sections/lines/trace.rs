@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 const LINE: u64 = 64;
-/// How far from one address on a thread's stack its frames and thread-locals may be.
-const STACK_REACH: u64 = 256 << 10;
 
 /// What a store at this distance from the first marker means.
 #[derive(Clone, Copy)]
@@ -16,8 +15,6 @@ pub enum Marker {
     Begin,
     End,
     NextWindow,
-    /// The thread's next store is to its stack.
-    Stack,
 }
 
 pub struct Operation {
@@ -37,7 +34,6 @@ pub struct Trace {
 
 #[derive(Default)]
 struct Thread {
-    stack: Option<u64>,
     window: usize,
     open: Option<Operation>,
 }
@@ -46,7 +42,7 @@ impl Trace {
     pub fn read(mut log: impl BufRead) -> Result<Self> {
         let (mut trace, mut threads) = (Self::default(), HashMap::<u32, Thread>::new());
         let (mut running, mut instruction, mut markers) = (1, 0, u64::MAX);
-        let mut text = String::new();
+        let (mut text, mut stacks) = (String::new(), Vec::<Range<u64>>::new());
         while log.read_line(&mut text)? > 0 {
             if let Some(access) = text.strip_prefix("I ") {
                 instruction = address_and_size(access)?.0;
@@ -61,10 +57,8 @@ impl Trace {
                     trace.operations.extend(thread.open.take());
                 } else if marks(Marker::NextWindow) {
                     thread.window += 1;
-                } else if marks(Marker::Stack) {
-                    thread.stack = None;
-                } else if address.abs_diff(*thread.stack.get_or_insert(address)) > STACK_REACH
-                    && let Some(operation) = &mut thread.open
+                } else if let Some(operation) = &mut thread.open
+                    && !stacks.iter().any(|stack| stack.contains(&address))
                 {
                     for line in address / LINE..=(address + size - 1) / LINE {
                         operation.lines.entry(line).or_insert(instruction);
@@ -80,6 +74,9 @@ impl Trace {
                 markers = hex(address)?;
             } else if let Some(address) = text.strip_prefix("@base") {
                 trace.program_base = hex(address)?;
+            } else if let Some(stack) = text.strip_prefix("@stack") {
+                let (start, size) = address_and_size(stack)?;
+                stacks.push(start..start + size);
             } else if !text.starts_with("==") {
                 trace.remarks.push(text.trim_end().into());
             }
@@ -150,7 +147,7 @@ mod tests {
         for (thread, windows) in [(2, [["1000", "2000"], ["3000", "3000"]]), (3, [["2008"; 2]; 2])]
         {
             log += &format!("--7--   SCHED[{thread}]:  acquired lock (x)\n");
-            log += &format!(" S 7000,8\n S 13,1\n S {thread}000000,8\n");
+            log += &format!("@stack {thread}000000,4096\n");
             for stores in windows {
                 log += &format!(" S 12,1\n S 5000,8\n S 10,1\nI  99,3\n S {thread}000008,8\n");
                 log.extend(stores.map(|address| format!(" S {address},8\n")));
