@@ -10,6 +10,7 @@ pub mod lines;
 pub mod memory;
 mod misses;
 mod scan;
+mod sqlite;
 mod writes;
 
 use anyhow::Result;
@@ -35,4 +36,6 @@ pub const ALL: &[Section] = &[
     Section { name: "growth", about: "a pool against one ten times its size", run: growth::run },
     Section { name: "instructions", about: "callgrind's counts", run: instructions::run },
     Section { name: "lines", about: "the cache lines that hits and misses write", run: lines::run },
+    // Last, because its pool lasts as long as the process.
+    Section { name: "sqlite", about: "SQLite on the pool, against its stock VFS", run: sqlite::run },
 ];
