@@ -14,12 +14,14 @@ use crate::process::find;
 const BOOT_SECONDS: usize = 120;
 const TEST_SECONDS: usize = 120;
 
-const QEMU_ARGS: &str = "-accel tcg -cpu max,la57=off -nodefaults -display none -no-reboot \
-    -initrd root.cpio -serial file:console -serial stdio -serial file:verdicts";
+/// With `erms` or `fsrm`, memory would be cleared and copied one emulated byte at a time.
+const QEMU_ARGS: &str = "-accel tcg -cpu max,la57=off,erms=off,fsrm=off -nodefaults -display none \
+    -no-reboot -initrd root.cpio -serial file:console -serial stdio -serial file:verdicts";
 
-/// A panic ends QEMU. The rest skips work that is slow or unreliable under emulation.
+/// A panic ends QEMU. The rest skips work that is slow or unreliable under emulation: with
+/// random addresses, QEMU would translate each test's code anew.
 const KERNEL_ARGS: &str =
-    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests";
+    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests norandmaps";
 
 pub(super) struct Emulator {
     qemu: PathBuf,
