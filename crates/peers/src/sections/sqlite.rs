@@ -95,12 +95,12 @@ fn lookups(bench: &mut Bench, connect: Connect) -> Result<()> {
     let (path, rows) = (bench.scratch("lookups.db"), bench.options.bytes() / 4096 * ROWS_PER_PAGE);
     create(&path, 0..rows)?;
     let mut crews = Vec::new();
-    for who in 0..CONTENDERS.len() {
+    for (who, (_, vfs, maps)) in CONTENDERS.into_iter().enumerate() {
         let mut crew = Vec::new();
         for _ in 0..CONNECTIONS {
             let db = connect(&path, who)?;
             // Each connection has a mapping of its own, whose page faults should not be timed.
-            let is_cold = crew.is_empty() || CONTENDERS[who].1 == "unix" && CONTENDERS[who].2;
+            let is_cold = crew.is_empty() || (vfs == "unix" && maps);
             ensure!(!is_cold || scan(&db)? == rows, "rows are missing");
             crew.push(Mutex::new(db));
         }
