@@ -132,6 +132,11 @@ impl Allocator {
         self.partitions[partition.index()].set_alarm(after_served);
     }
 
+    /// Whether the slot is in the probation queue, so that the hand passes over it.
+    pub fn is_queued(&self, partition: PartitionId, slot: Slot) -> bool {
+        self.partitions[partition.index()].sweep.is_queued(slot)
+    }
+
     /// Shows up to `limit` slots of the probation queue, from its oldest end, each with the highest
     /// usage at which it would be taken. No lock is held meanwhile. Under `clock` there are none.
     pub fn upcoming(&self, partition: PartitionId, limit: usize, mut show: impl FnMut(Slot, u8)) {

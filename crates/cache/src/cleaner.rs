@@ -1,20 +1,24 @@
 //! One node's background writer, without the thread: each call is one round.
 
+mod round;
+
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use numapool_allocator::{Counters, Replacement};
-use numapool_descriptor::Frame;
-use numapool_ids::{NodeRank, PageId, PartitionId, Slot};
-use numapool_pacer::{Allowance, Observation, Pacer, Plan, Scan, Settings};
+use numapool_ids::{NodeRank, PartitionId};
+use numapool_pacer::{Allowance, Observation, Pacer, Scan, Settings};
 
-use crate::write_back::{Batch, Origin};
 use crate::{Cache, Worker};
+use round::{Found, Round};
 
-/// Pages chosen before any is written: enough to find neighbours, few enough that the ones
-/// nearest to eviction are not kept waiting.
-const SORTED_AT_ONCE: usize = 128;
+/// Frames kept ready however low the demand, except in a small partition. Threads claim ticks by
+/// the batch, so a hand that stood still can leap.
+const RESERVE: u64 = 4 * TICKS_PER_CLAIM;
+/// The allocator's default batch.
+const TICKS_PER_CLAIM: u64 = 64;
 
 /// Cleans the frames that one node's partitions will evict next.
 pub struct Cleaner {
@@ -33,8 +37,7 @@ impl Cache {
     pub fn cleaner(self: &Arc<Self>, node: NodeRank, settings: Settings) -> Cleaner {
         let partitions: Vec<_> =
             self.partition_ids().filter(|id| self.partitions[id.index()].node == node).collect();
-        let pacer =
-            |id: &PartitionId| Pacer::new(self.partitions[id.index()].cold.len() as u64, settings);
+        let pacer = |id: &PartitionId| Pacer::new(self.frames_in(*id), settings);
         Cleaner {
             cache: self.clone(),
             settings,
@@ -44,6 +47,10 @@ impl Cache {
             allowance: Allowance::new(settings),
         }
     }
+
+    fn frames_in(&self, partition: PartitionId) -> u64 {
+        self.partitions[partition.index()].cold.len() as u64
+    }
 }
 
 impl Cleaner {
@@ -52,24 +59,36 @@ impl Cleaner {
     pub fn run(&mut self, worker: &Worker, elapsed: Duration) -> Duration {
         let allocator = &self.cache.allocator;
         let counters: Vec<_> = self.partitions.iter().map(|&id| allocator.partition(id)).collect();
-        for (pacers, counters) in self.pacers.chunks_exact_mut(2).zip(&counters) {
-            plan(pacers, counters, allocator.replacement(), elapsed);
+        let threads: usize = self.cache.worker_groups().iter().map(|group| group.active).sum();
+        let mut behind = Vec::with_capacity(counters.len());
+        for (index, pacers) in self.pacers.chunks_exact_mut(2).enumerate() {
+            let outlook = Outlook {
+                counters: &counters[index],
+                replacement: allocator.replacement(),
+                frames: self.cache.frames_in(self.partitions[index]),
+                claimed: threads as u64 * TICKS_PER_CLAIM,
+                is_busy: counters[index].served != self.served[index],
+            };
+            behind.push(outlook.plan(pacers, elapsed));
         }
 
-        let batch = Batch::new(&self.cache, worker, Origin::Writer);
-        let mut round = Round { cache: &self.cache, batch, chosen: Vec::new() };
+        let mut round = Round::new(&self.cache, worker);
         let mut queue_scanned = vec![0; self.partitions.len()];
         let written = self.allowance.share(elapsed, &mut self.pacers, |index, plan, writes| {
             let (id, counters) = (self.partitions[index / 2], &counters[index / 2]);
-            match index % 2 {
+            let found = match index % 2 {
                 // Nothing is evicted while empty frames last.
-                _ if u64::from(counters.empty) >= plan.sought => Scan::default(),
-                0 => round.ahead_of_hand(id, plan, writes),
+                _ if u64::from(counters.empty) >= plan.sought => Found::default(),
+                // A pool that is only read should not pay for the search.
+                _ if self.cache.partitions[id.index()].dirty.seems_empty() => {
+                    Found { scanned: plan.sought, ready: plan.sought, written: 0 }
+                }
+                0 => round.around_hand(id, &mut behind[index / 2], plan, writes),
                 _ => round.along_queue(id, &mut queue_scanned[index / 2], plan, writes),
-            }
+            };
+            Scan::new(found.scanned, found.ready, found.written)
         });
-        round.write_chosen();
-        round.batch.finish();
+        round.finish();
 
         let allocated =
             counters.iter().zip(&self.served).any(|(now, &before)| now.served != before);
@@ -88,13 +107,36 @@ impl Cleaner {
     }
 }
 
-fn plan(pacers: &mut [Pacer], counters: &Counters, replacement: Replacement, elapsed: Duration) {
-    let by_hand =
-        if replacement == Replacement::Clock { counters.served } else { counters.from_hand };
-    pacers[0].plan(Observation::new(counters.hand, by_hand, elapsed));
-    // A queue has no hand to stay ahead of: each round starts again at its oldest end.
-    let oldest_end = pacers[1].remaining().start;
-    pacers[1].plan(Observation::new(oldest_end, counters.served.saturating_sub(by_hand), elapsed));
+/// One partition at the start of a round.
+struct Outlook<'a> {
+    counters: &'a Counters,
+    replacement: Replacement,
+    frames: u64,
+    /// The most ticks of a hand that threads have claimed and not yet spent.
+    claimed: u64,
+    /// Whether it served any allocation since the last round.
+    is_busy: bool,
+}
+
+impl Outlook<'_> {
+    /// Plans the hand's and the queue's scans. Gives the tickets that overtook the cursor, but whose
+    /// threads may not have come to them yet.
+    fn plan(&self, pacers: &mut [Pacer], elapsed: Duration) -> Range<u64> {
+        let Counters { hand, served, from_hand, queue_len, .. } = *self.counters;
+        let by_hand = if self.replacement == Replacement::Clock { served } else { from_hand };
+        let cursor = pacers[0].remaining().start;
+        pacers[0].plan(Observation::new(hand, by_hand, elapsed));
+        pacers[1].plan(Observation::new(0, served.saturating_sub(by_hand), elapsed));
+        // A page that leaves the queue can lie, dirty and unused, where the cursor has been. So only
+        // in a quiet partition does the cursor go on around its lap.
+        if self.is_busy {
+            pacers[0].recount(RESERVE.min(self.frames.div_ceil(8)));
+        }
+        // A queue has no hand to stay ahead of: each round starts again at its oldest end. Claims
+        // can go round a short queue, and then any of its pages may be the next victim.
+        pacers[1].recount(if self.is_busy { self.claimed.min(queue_len.into()) } else { 0 });
+        cursor.max(hand.saturating_sub(self.claimed.min(self.frames)))..hand
+    }
 }
 
 /// The allocations after which the hand's or the queue's clean frames are half gone.
@@ -104,77 +146,6 @@ fn wake_after(pacers: &[Pacer]) -> u64 {
         |pacer: &Pacer| (pacer.wake_after() as f64 * demand / pacer.demand()) as u64;
     let in_use = pacers.iter().filter(|pacer| pacer.demand() >= 1.0);
     in_use.map(in_allocations).min().unwrap_or_else(|| pacers[1].wake_after())
-}
-
-struct Round<'c, 'w> {
-    cache: &'c Cache,
-    batch: Batch<'c, 'w>,
-    chosen: Vec<(PageId, Frame<'c>)>,
-}
-
-impl<'c> Round<'c, '_> {
-    fn ahead_of_hand(&mut self, partition: PartitionId, plan: Plan, writes: u64) -> Scan {
-        let frames = self.cache.partitions[partition.index()].cold.len() as u64;
-        let slot = |step| (Slot::new((plan.start.wrapping_add(step) % frames) as u32), 0);
-        self.scan(partition, (0..plan.room).map(slot), plan, writes).1
-    }
-
-    fn along_queue(
-        &mut self,
-        partition: PartitionId,
-        scanned: &mut usize,
-        plan: Plan,
-        writes: u64,
-    ) -> Scan {
-        // Pages that were used will be passed over, so look further than is sought.
-        let mut queue = Vec::new();
-        let limit = scanned.saturating_add((plan.sought as usize).saturating_mul(2));
-        self.cache.allocator.upcoming(partition, limit, |slot, usage| queue.push((slot, usage)));
-        let (looked_at, scan) =
-            self.scan(partition, queue.into_iter().skip(*scanned), plan, writes);
-        *scanned += looked_at as usize;
-        scan
-    }
-
-    /// Each candidate is a slot, and the highest usage at which it would be evicted.
-    fn scan(
-        &mut self,
-        partition: PartitionId,
-        candidates: impl Iterator<Item = (Slot, u8)>,
-        plan: Plan,
-        writes: u64,
-    ) -> (u64, Scan) {
-        let (mut scanned, mut found, mut written) = (0, 0, 0);
-        for (slot, evicted_at) in candidates {
-            if found >= plan.sought || written >= writes {
-                break;
-            }
-            scanned += 1;
-            let frame = self.cache.frames.at(partition, slot);
-            let status = frame.status();
-            if status.is_pinned() || status.is_poisoned() || status.usage() > evicted_at {
-                continue;
-            }
-            found += 1;
-            if let Some(page) = frame.page().filter(|_| status.is_dirty()) {
-                written += 1;
-                self.chosen.push((page, frame));
-                if self.chosen.len() >= SORTED_AT_ONCE {
-                    self.write_chosen();
-                }
-            }
-        }
-        (scanned, Scan::new(scanned, found, written))
-    }
-
-    fn write_chosen(&mut self) {
-        self.chosen.sort_unstable_by_key(|(page, _)| *page);
-        for (page, frame) in self.chosen.drain(..) {
-            if !self.batch.has_failed(page.file()) {
-                self.batch.try_add(frame, page);
-            }
-        }
-    }
 }
 
 impl fmt::Debug for Cleaner {

@@ -56,6 +56,11 @@ impl DirtySet {
         self.frames[word].fetch_and(!bit, SeqCst);
     }
 
+    /// A quick guess, which may be wrong either way.
+    pub(crate) fn seems_empty(&self) -> bool {
+        self.summary.iter().all(|word| word.load(SeqCst) == 0)
+    }
+
     /// Shows at least every slot that was in the set throughout the call.
     pub(crate) fn for_each(&self, mut show: impl FnMut(Slot)) {
         let _alone = self.scanning.lock();

@@ -104,11 +104,21 @@ impl Pacer {
         self.learn_demand(allocations, now.elapsed);
 
         let ready = (self.lead() as f64 / self.density) as u64;
-        let for_demand = (self.demand * self.settings.multiplier()) as u64;
         // Rounded up, or a small partition would never finish its lap and go idle.
         let quiet = (self.frames as f64 * now.elapsed.div_duration_f64(QUIET_LAP)).ceil() as u64;
-        let goal = for_demand.max(ready.saturating_add(quiet));
+        let goal = self.for_demand().max(ready.saturating_add(quiet));
         self.round = Round { allocations, ready, goal, scanned: 0, found: 0 };
+        self.remaining()
+    }
+
+    /// Starts this round's scan over from the hand, to find at least `least` frames.
+    ///
+    /// Ready frames are then counted instead of presumed. That costs a second look at them, and is for a caller
+    /// whose frames can turn dirty and stay unused after the cursor has passed.
+    pub fn recount(&mut self, least: u64) -> Plan {
+        self.cursor = self.hand;
+        let goal = self.for_demand().max(least);
+        self.round = Round { allocations: self.round.allocations, goal, ..Round::default() };
         self.remaining()
     }
 
@@ -149,6 +159,10 @@ impl Pacer {
         self.demand
     }
 
+    fn for_demand(&self) -> u64 {
+        (self.demand * self.settings.multiplier()) as u64
+    }
+
     fn lead(&self) -> u64 {
         self.cursor.wrapping_sub(self.hand)
     }
@@ -186,6 +200,15 @@ mod tests {
         assert_eq!((pacer.density, pacer.demand), (9.5625, 1_000.0));
         assert_eq!((pacer.round.ready, pacer.round.goal), (52, 2_000));
         assert_eq!(plan, Plan { start: 3_500, room: 15_884, sought: 1_948 });
+    }
+
+    #[test]
+    fn a_recount_presumes_nothing() {
+        let settings = Settings::default();
+        let mut pacer = Pacer { cursor: 3_500, ..Pacer::new(16_384, settings) };
+        pacer.plan(Observation::new(3_000, 1_000, settings.delay()));
+        assert_eq!(pacer.recount(10), Plan { start: 3_000, room: 16_384, sought: 2_000 });
+        assert_eq!(pacer.recount(5_000).sought, 5_000);
     }
 
     #[test]

@@ -79,6 +79,11 @@ impl Sweep {
         self.queue.as_ref().map_or(0, Queue::len)
     }
 
+    /// Whether the slot is in the probation queue, so that the hand passes over it.
+    pub fn is_queued(&self, slot: Slot) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.holds(slot))
+    }
+
     /// The queued slots from the oldest on, each with the highest usage at which it would be taken.
     pub fn upcoming(&self) -> impl Iterator<Item = (Slot, u8)> {
         self.queue.iter().flat_map(Queue::iter).map(|(slot, unsettled)| (slot, unsettled.into()))
@@ -189,7 +194,7 @@ impl Sweep {
         let (mut spared, mut passed) = (0, 0);
         while passed < patience {
             let slot = self.hand.next(&mut place.hand);
-            if self.queue.as_ref().is_some_and(|queue| queue.holds(slot)) {
+            if self.is_queued(slot) {
                 passed += 1;
                 continue;
             }
