@@ -7,8 +7,11 @@ use crate::hand::{Hand, Ticks};
 use crate::queue::{Claim, Queue};
 use crate::{Demand, Replacement, Source, Verdict, Victim};
 
-/// Frames that a quick search passes over, busy or queued, before it gives up.
+/// Busy frames in a row at which a quick search gives up.
 const PATIENCE: u32 = 128;
+/// Queued frames that one search steps over. They can lie in long runs, so it treats any more
+/// like the others.
+const DETOUR: u32 = 256;
 /// Pages that one search spares under `probation`. It takes the next whatever its usage.
 const MERCY: u64 = 64;
 /// While only one of the two hands is needed, the other takes a step for so many of its victims.
@@ -184,23 +187,23 @@ impl Sweep {
         }
     }
 
-    /// Moves the hand until it takes a frame, or passes over `patience` of them in a row.
+    /// Moves the hand until it takes a frame, or finds `patience` in a row busy.
     fn turn<T>(
         &self,
         place: &mut Place,
         patience: u32,
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {
-        let (mut spared, mut passed) = (0, 0);
-        while passed < patience {
+        let (mut spared, mut busy, mut detour) = (0, 0, DETOUR.min(self.frames));
+        while busy < patience {
             let slot = self.hand.next(&mut place.hand);
-            if self.is_queued(slot) {
-                passed += 1;
+            if detour > 0 && self.is_queued(slot) {
+                detour -= 1;
                 continue;
             }
             match visit(slot, if spared < self.mercy { Demand::Age } else { Demand::Any }) {
-                Verdict::Busy => passed += 1,
-                Verdict::Spared => (spared, passed) = (spared + 1, 0),
+                Verdict::Busy => busy += 1,
+                Verdict::Spared => (spared, busy) = (spared + 1, 0),
                 Verdict::Taken { frame, evicted } => {
                     return Some((slot, Victim { frame, evicted, source: Source::Hand }));
                 }

@@ -110,6 +110,16 @@ fn an_allocation_is_bounded_when_every_frame_is_hot() {
 }
 
 #[test]
+fn an_allocation_is_bounded_where_the_hand_meets_a_run_of_queued_frames() {
+    let mut partition = Partition::new(20_000, 0);
+    for _ in 0..20_000 {
+        let before = partition.sweep.hand().tickets();
+        partition.evict(true);
+        assert!(partition.sweep.hand().tickets() - before <= 320);
+    }
+}
+
+#[test]
 fn the_history_keeps_most_pages_with_their_notes_and_invents_few() {
     for stride in [1, 4096, 1 << 20] {
         let page = |n: u64| PageId::new(FileId::new(3), n * stride).unwrap();
