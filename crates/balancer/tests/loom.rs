@@ -13,15 +13,19 @@ fn spend_during_a_change(old: [u32; 4], new: [u32; 4]) {
         let row = Arc::new(Row::new(&weights(old), &Arena::heap()).unwrap());
         let home = old.iter().position(|&weight| weight > 0).unwrap();
         let mut budget = Budget::new(PartitionId::from_index(home), 4, 0);
-        let publisher = loom::thread::spawn({
+        // This thread publishes, and so runs first: the spender then reads every mix of old and new.
+        let spender = loom::thread::spawn({
             let row = row.clone();
-            move || row.publish(&weights(new))
+            move || {
+                for _ in 0..3 {
+                    let chosen = budget.spend(&row).index();
+                    assert!(old[chosen] + new[chosen] > 0, "no row sends anything to {chosen}");
+                }
+                budget
+            }
         });
-        for _ in 0..3 {
-            let chosen = budget.spend(&row).index();
-            assert!(old[chosen] + new[chosen] > 0, "neither row sends anything to {chosen}");
-        }
-        publisher.join().unwrap();
+        row.publish(&weights(new));
+        let mut budget = spender.join().unwrap();
 
         // The cycle that was under way ends, and the next is exactly the new row.
         budget.spend(&row);
