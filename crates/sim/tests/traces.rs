@@ -84,6 +84,7 @@ fn a_bad_line_is_an_error_with_its_number() {
         ("time,op\n1,R\n", 1, "column named page"),
         ("page,op\n1,R\n2\n", 3, "1 fields"),
         ("page,op\n1,R\n2,000,R\n", 3, "3 fields"),
+        ("time,page\n1,5\nTotal,5\n", 3, "totals"),
         ("page,op\n,R\n", 2, "whole number"),
         ("lbn,size\n18446744073709551615,1\n", 2, "beyond"),
     ];

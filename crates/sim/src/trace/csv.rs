@@ -95,6 +95,9 @@ impl Columns {
                 _ if index == self.position => position = field,
                 column if column == self.length => length = Some(field),
                 column if column == self.volume => volume = Some(field),
+                Some(0) if field.eq_ignore_ascii_case("total") => {
+                    return Err("a row of totals is no request: remove it".into());
+                }
                 _ => {}
             }
             if index < self.count || !field.is_empty() {
