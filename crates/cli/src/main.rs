@@ -1,7 +1,5 @@
 //! The `numapool` program.
 
-// Until every command has arrived.
-#![allow(dead_code)]
 #![deny(unsafe_code)]
 // These panic on a closed pipe. Everything goes through `output`.
 #![deny(clippy::print_stdout, clippy::print_stderr)]

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use numapool::placement::Size;
 
-#[allow(unused_imports)]
 pub(crate) use {machine::MachineFlags, pool::PoolFlags};
 
 /// Parses a size such as `8GB`, `8 gib` or `8G` into bytes.

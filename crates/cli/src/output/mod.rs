@@ -12,7 +12,6 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-#[allow(unused_imports)]
 pub(crate) use {
     file::NewFile,
     progress::{progress, spinner},
