@@ -1,12 +1,13 @@
 //! The one error type.
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
 use numapool_store::BoxError;
+// Every call of the user's store, codec or log goes through this, so that a panic neither strands a
+// frame nor poisons the pages that the calling thread happens to hold.
+pub(crate) use numapool_store::catch_panic as foreign;
 
 use crate::census::Shortage;
 
@@ -93,7 +94,7 @@ impl Error {
 
     /// Adds the page that it concerns.
     #[must_use]
-    pub fn at_page(mut self, page: u64) -> Self {
+    pub(crate) fn at_page(mut self, page: u64) -> Self {
         self.0.page = Some(page);
         self
     }
@@ -166,18 +167,6 @@ impl From<Error> for io::Error {
         };
         Self::new(kind, error)
     }
-}
-
-/// Runs the user's store, codec or log. Its panic becomes an error, so that it neither strands a
-/// frame nor poisons the pages that the calling thread happens to hold.
-pub(crate) fn foreign<T, E: From<io::Error>>(call: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(panicked(&*panic).into()))
-}
-
-fn panicked(panic: &(dyn Any + Send)) -> io::Error {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    io::Error::other(format!("it panicked: {}", text.unwrap_or("no message")))
 }
 
 static_assertions::assert_impl_all!(Error: Send, Sync);

@@ -1,13 +1,11 @@
 //! Transfers that outlive the call that starts them.
 
-use std::any::Any;
 use std::fmt;
 use std::io::{self, IoSliceMut};
-use std::panic::{self, AssertUnwindSafe};
 
 use numapool_ids::NodeRank;
 
-use crate::{Store, read_fully, write_fully};
+use crate::{Store, catch_panic, read_fully, write_fully};
 
 /// The memory side of an [`Operation`].
 pub enum Buffers<'a> {
@@ -102,12 +100,6 @@ pub trait Engine: Send + Sync + 'static {
 ///
 /// A panic in the store becomes the transfer's error. A panic in [`Transfer::finish`] reaches the caller.
 pub fn perform(mut transfer: Box<dyn Transfer>) {
-    let result = panic::catch_unwind(AssertUnwindSafe(|| transfer.operation().run()));
-    transfer.finish(result.unwrap_or_else(|payload| Err(panic_error(&*payload))));
-}
-
-fn panic_error(payload: &(dyn Any + Send)) -> io::Error {
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-    io::Error::other(format!("the store panicked: {}", text.unwrap_or("no message")))
+    let result = catch_panic(|| transfer.operation().run());
+    transfer.finish(result);
 }

@@ -136,7 +136,7 @@ fn a_panic_in_a_store_becomes_the_transfers_error() {
     perform(Box::new(Write(Scripted(|at| panic!("broken at {at}")), sender)));
     assert_eq!(
         receiver.recv().unwrap().unwrap_err().to_string(),
-        "the store panicked: broken at 7"
+        "it panicked: broken at 7"
     );
 }
 
