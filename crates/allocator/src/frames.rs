@@ -18,6 +18,7 @@ pub trait Frames {
 
 /// Where a page should go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Wish {
     /// Wherever the policy says.
     #[default]

@@ -122,7 +122,8 @@ impl Pool {
         self.shared.memory.ranks().nodes()
     }
 
-    /// The placement that was asked for, the one that was got, and a notice for each fallback.
+    /// The placement that was asked for, the one that was got when the pool was built, and a notice
+    /// for each fallback.
     pub fn placement(&self) -> &Report {
         self.shared.memory.report()
     }

@@ -57,7 +57,7 @@ impl Hand {
 
     /// The slot that `ticket` looks at.
     #[inline]
-    pub fn slot_of(&self, ticket: u64) -> Slot {
+    fn slot_of(&self, ticket: u64) -> Slot {
         Slot::new((ticket % u64::from(self.frames)) as u32)
     }
 }

@@ -19,6 +19,7 @@ const IDLE_PERIOD: u8 = 16;
 
 /// How hard to search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Effort {
     /// Give up on a long run of busy frames, since another partition may have none.
     Quick,

@@ -31,6 +31,7 @@ impl Demand {
 /// The answer to a [`Demand`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
+#[non_exhaustive]
 pub enum Verdict<T> {
     /// The frame is pinned or empty, or could not be cleaned.
     Busy,
