@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use numapool_allocator::{Counters, Replacement};
 use numapool_ids::{NodeRank, PartitionId};
-use numapool_pacer::{Allowance, Observation, Pacer, Scan, Settings};
+use numapool_pacer::{Allowance, Findings, Observation, Pacer, Settings};
 
 use crate::{Cache, Worker};
 use round::{Found, Round};
@@ -86,7 +86,7 @@ impl Cleaner {
                 0 => round.around_hand(id, &mut behind[index / 2], plan, writes),
                 _ => round.along_queue(id, &mut queue_scanned[index / 2], plan, writes),
             };
-            Scan::new(found.scanned, found.ready, found.written)
+            Findings::new(found.scanned, found.ready, found.written)
         });
         round.finish();
 

@@ -5,7 +5,7 @@ use std::io::{self, IoSliceMut};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use numapool_fs::{EngineChoice, FileOptions, FileStore, IoEngine};
+use numapool_fs::{EngineChoice, FileStore, IoEngine, OpenOptions};
 use numapool_ids::NodeRank;
 use numapool_store::{BoxError, Engine, Operation, Store, Transfer};
 
@@ -35,7 +35,7 @@ impl Transfer for Read {
 
 fn main() -> Result<(), BoxError> {
     let path = std::env::args_os().nth(1).ok_or("usage: random_reads FILE")?;
-    let file = Arc::new(FileOptions::new().read_only(true).direct(PAGE).open(path)?);
+    let file = Arc::new(OpenOptions::new().read_only(true).direct(PAGE).open(path)?);
     let last =
         (file.size()? / PAGE as u64).checked_sub(1).ok_or("the file is shorter than a page")?;
     for choice in [EngineChoice::Auto, EngineChoice::Threads] {

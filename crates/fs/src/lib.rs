@@ -7,4 +7,4 @@ mod file;
 #[cfg(all(loom, feature = "io-uring"))]
 pub use engine::refuse_rings_after;
 pub use engine::{EngineChoice, EngineKind, IoEngine};
-pub use file::{Alignment, FileIdentity, FileOptions, FileStore, OpenError};
+pub use file::{Alignment, FileIdentity, FileStore, OpenError, OpenOptions};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use numapool_fs::{EngineChoice, EngineKind, FileOptions, IoEngine};
+use numapool_fs::{EngineChoice, EngineKind, IoEngine, OpenOptions};
 use numapool_ids::NodeRank;
 use numapool_store::{
     Call, Engine, Fault, FaultDisk, MemoryStore, Operation, Store, Transfer, write_fully,
@@ -81,7 +81,7 @@ fn pattern() -> Vec<u8> {
 /// A file without a name that holds the pattern.
 fn file() -> Arc<dyn Store> {
     let directory = tempfile::tempdir().unwrap();
-    let store = FileOptions::new().create(directory.path().join("file")).unwrap();
+    let store = OpenOptions::new().create(directory.path().join("file")).unwrap();
     write_fully(&store, &pattern(), 0).unwrap();
     Arc::new(store)
 }
@@ -117,7 +117,7 @@ fn a_stores_error_reaches_the_transfer() {
         let disk = FaultDisk::new(0);
         disk.inject(Fault::next(Call::Write).disk_full());
         let named = tempfile::NamedTempFile::new().unwrap();
-        let read_only = FileOptions::new().read_only(true).open(named.path()).unwrap();
+        let read_only = OpenOptions::new().read_only(true).open(named.path()).unwrap();
         let kind =
             |store: Arc<dyn Store>| Job::write(&store, 0, vec![1]).run(&engine).unwrap_err().kind();
         assert_eq!(kind(Arc::new(disk.open("data"))), ErrorKind::StorageFull);

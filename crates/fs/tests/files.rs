@@ -5,7 +5,7 @@ use std::io::{ErrorKind, IoSliceMut};
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use numapool_fs::{FileIdentity, FileOptions, FileStore, OpenError};
+use numapool_fs::{FileIdentity, FileStore, OpenError, OpenOptions};
 use numapool_store::{Store, read_fully, write_fully};
 use rustix::fs::{CWD, Mode, OFlags, fcntl_getfl, mkfifoat};
 use tempfile::TempDir;
@@ -24,7 +24,7 @@ fn is_locked(result: Result<FileStore, OpenError>) -> bool {
 #[test]
 fn more_buffers_than_one_call_takes_are_all_filled() {
     let (_directory, path) = scratch();
-    let store = FileOptions::new().create(&path).unwrap();
+    let store = OpenOptions::new().create(&path).unwrap();
     let bytes: Vec<u8> = (0..3_000).map(|index| (index % 251) as u8).collect();
     write_fully(&store, &bytes, 0).unwrap();
     store.set_size(3_001).unwrap();
@@ -46,7 +46,7 @@ fn more_buffers_than_one_call_takes_are_all_filled() {
 #[test]
 fn a_writer_excludes_everyone_and_readers_exclude_writers() {
     let (_directory, path) = scratch();
-    let (writing, reading) = (FileOptions::new(), FileOptions::new().read_only(true));
+    let (writing, reading) = (OpenOptions::new(), OpenOptions::new().read_only(true));
     let writer = writing.create(&path).unwrap();
     assert!(is_locked(writing.open(&path)) && is_locked(reading.open(&path)));
     // As a forked child would hold it.
@@ -67,7 +67,7 @@ fn a_writer_excludes_everyone_and_readers_exclude_writers() {
 #[test]
 fn every_name_of_a_locked_file_has_its_identity() {
     let (directory, path) = scratch();
-    let store = FileOptions::new().create(&path).unwrap();
+    let store = OpenOptions::new().create(&path).unwrap();
     let [hard, soft, other] = ["hard", "soft", "other"].map(|name| directory.path().join(name));
     fs::hard_link(&path, &hard).unwrap();
     symlink(&path, &soft).unwrap();
@@ -83,7 +83,7 @@ fn what_is_not_a_regular_file_is_refused_by_name() {
     mkfifoat(CWD, &fifo, Mode::RWXU).unwrap();
     for (path, name) in [(directory.path(), "a directory"), (&fifo, "a FIFO")] {
         for read_only in [false, true] {
-            let error = FileOptions::new().read_only(read_only).open(path).unwrap_err();
+            let error = OpenOptions::new().read_only(read_only).open(path).unwrap_err();
             assert_eq!(error.to_string(), format!("it is {name}, not a regular file"));
         }
     }
@@ -94,10 +94,10 @@ fn creating_never_overwrites_and_opening_never_creates() {
     let (_directory, path) = scratch();
     let kind =
         |result: Result<FileStore, OpenError>| std::io::Error::from(result.unwrap_err()).kind();
-    assert_eq!(kind(FileOptions::new().open(&path)), ErrorKind::NotFound);
-    assert_eq!(kind(FileOptions::new().read_only(true).create(&path)), ErrorKind::InvalidInput);
+    assert_eq!(kind(OpenOptions::new().open(&path)), ErrorKind::NotFound);
+    assert_eq!(kind(OpenOptions::new().read_only(true).create(&path)), ErrorKind::InvalidInput);
     fs::write(&path, "precious").unwrap();
-    assert_eq!(kind(FileOptions::new().create(&path)), ErrorKind::AlreadyExists);
+    assert_eq!(kind(OpenOptions::new().create(&path)), ErrorKind::AlreadyExists);
     assert_eq!(fs::read(&path).unwrap(), b"precious");
 }
 
@@ -108,7 +108,7 @@ fn removal_follows_the_file_and_not_the_working_directory() {
     let original = std::env::current_dir().unwrap();
     let stores = [&first, &second].map(|directory| {
         std::env::set_current_dir(directory).unwrap();
-        FileOptions::new().create("a.db").unwrap()
+        OpenOptions::new().create("a.db").unwrap()
     });
     stores[0].remove().unwrap();
     std::env::set_current_dir(original).unwrap();
@@ -125,7 +125,7 @@ fn removal_follows_the_file_and_not_the_working_directory() {
 #[test]
 fn offsets_past_the_kernels_limit_are_errors() {
     let (_directory, path) = scratch();
-    let store = FileOptions::new().create(&path).unwrap();
+    let store = OpenOptions::new().create(&path).unwrap();
     for offset in [1 << 63, u64::MAX] {
         let results = [
             store.set_size(offset).map(|()| 0),
@@ -144,7 +144,7 @@ fn a_direct_file_reads_its_unaligned_tail_and_explains_misalignment() {
     struct Pages([u8; 8192]);
 
     let (_directory, path) = scratch();
-    let unfit = FileOptions::new().direct(100).create(&path).unwrap_err();
+    let unfit = OpenOptions::new().direct(100).create(&path).unwrap_err();
     assert!(!path.exists(), "a failed creation leaves nothing behind");
     if matches!(unfit, OpenError::DirectRefused) {
         return eprintln!("skipped: {unfit}");
@@ -152,7 +152,7 @@ fn a_direct_file_reads_its_unaligned_tail_and_explains_misalignment() {
     assert!(matches!(unfit, OpenError::PageSize { page_size: 100, .. }), "{unfit}");
 
     fs::write(&path, [7; 5_000]).unwrap();
-    let store = FileOptions::new().direct(4096).open(&path).unwrap();
+    let store = OpenOptions::new().direct(4096).open(&path).unwrap();
     assert!(fcntl_getfl(store.descriptor().unwrap()).unwrap().contains(OFlags::DIRECT));
     let mut pages = Pages([1; 8192]);
     write_fully(&store, &pages.0[..4096], 0).unwrap();

@@ -13,7 +13,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
-use numapool_fs::{EngineChoice, FileOptions, FileStore, IoEngine, OpenError};
+use numapool_fs::{EngineChoice, FileStore, IoEngine, OpenError, OpenOptions};
 use numapool_ids::NodeRank;
 use numapool_store::{Engine, Operation, Transfer};
 use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq};
@@ -82,7 +82,7 @@ fn write(engine: &IoEngine, file: &Arc<FileStore>) -> String {
 }
 
 fn create(path: &Path) -> Arc<FileStore> {
-    Arc::new(FileOptions::new().create(path).unwrap())
+    Arc::new(OpenOptions::new().create(path).unwrap())
 }
 
 fn engine(choice: EngineChoice) -> io::Result<IoEngine> {
@@ -162,7 +162,7 @@ fn refused_direct_io_is_a_clear_error_and_leaves_things_as_they_were() {
     in_child(|path| {
         let sets_direct = (2, MaskedEq(libc::O_DIRECT as u64), libc::O_DIRECT);
         refuse(libc::SYS_fcntl, libc::EINVAL, Some(sets_direct));
-        let direct = FileOptions::new().direct(4096);
+        let direct = OpenOptions::new().direct(4096);
         assert!(matches!(direct.create(path), Err(OpenError::DirectRefused)));
         assert!(!path.exists());
 
@@ -170,7 +170,7 @@ fn refused_direct_io_is_a_clear_error_and_leaves_things_as_they_were() {
         let error = io::Error::from(direct.open(path).unwrap_err());
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(error.to_string().contains("refuses direct I/O"), "{error}");
-        assert_eq!(fs::read(FileOptions::new().open(path).unwrap().path()).unwrap(), b"precious");
+        assert_eq!(fs::read(OpenOptions::new().open(path).unwrap().path()).unwrap(), b"precious");
     });
 }
 
@@ -187,7 +187,7 @@ fn creating_syncs_the_directory_and_the_file() {
     in_child(|path| {
         for (earlier, message) in [(1, UNSYNCED), (0, "Input/output error (os error 5)")] {
             refuse_sync(path, earlier);
-            assert_eq!(FileOptions::new().create(path).unwrap_err().to_string(), message);
+            assert_eq!(OpenOptions::new().create(path).unwrap_err().to_string(), message);
             assert!(!path.exists());
         }
     });
@@ -240,7 +240,7 @@ fn a_forked_child_does_not_keep_the_lock() {
             assert_eq!(from_parent.read(&mut [0]).unwrap(), 0);
         });
         drop(file);
-        FileOptions::new().open(path).unwrap();
+        OpenOptions::new().open(path).unwrap();
         drop(to_child);
         wait();
     });
@@ -258,7 +258,7 @@ fn a_forked_child_may_drop_the_file_and_the_engine_without_harm_to_its_parent() 
             }
             let ((engine, file), wait) = fork((engine, file), drop);
             wait();
-            assert!(matches!(FileOptions::new().open(path), Err(OpenError::Locked)));
+            assert!(matches!(OpenOptions::new().open(path), Err(OpenError::Locked)));
             write(&engine, &file);
             file.remove().unwrap();
         }

@@ -66,7 +66,7 @@ impl Shared {
                 ));
             }
         }
-        let how = numapool_fs::FileOptions::new().read_only(options.read_only);
+        let how = numapool_fs::OpenOptions::new().read_only(options.read_only);
         let how = if options.direct { how.direct(self.cache.page_size()) } else { how };
         let store = match mode {
             Mode::Create => {

@@ -22,7 +22,7 @@ mod steering;
 pub use checkpoint::Checkpoint;
 pub use config::{Builder, IoEngine, Setting};
 pub use file::PageFile;
-pub use numapool_allocator::{Policy, Replacement};
+pub use numapool_allocator::{Policy, Replacement, UnknownPolicy, UnknownReplacement};
 pub use numapool_cache::{
     Error, ErrorKind, FrameHint, Progress, ReadGuard, Result, RingKind, Shortage, WriteGuard,
 };
@@ -40,10 +40,26 @@ pub use numapool_store as store;
 /// Nodes, CPUs and distances.
 pub use numapool_topology as topology;
 
+/// A locked file as a [`Store`], to wrap in a store of your own or to keep a log in.
+///
+/// ```
+/// use numapool::{Pool, fs::OpenOptions};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let store = OpenOptions::new().create(dir.path().join("table.db"))?;
+/// let file = Pool::builder().size(1 << 20).build()?.attach("table", store)?;
+/// assert_eq!(file.pages(), 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub mod fs {
+    pub use numapool_fs::{Alignment, FileIdentity, FileStore, OpenError, OpenOptions};
+}
+
 /// Where a pool's memory would go, where it went, and where the kernel says that it is.
 pub mod placement {
+    pub use numapool_ids::{NodeRank, PartitionId};
     pub use numapool_placement::{
-        Audit, Binding, Layout, NodeBytes, NodePlan, Notice, Plan, RegionAudit, RegionReport,
-        Report, Size,
+        Audit, Binding, Error, ErrorKind, Layout, NodeBytes, NodePlan, NodeShare, Notice,
+        ParseError, Partition, Plan, Ranks, RegionAudit, RegionReport, Report, Size,
     };
 }

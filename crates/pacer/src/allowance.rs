@@ -6,13 +6,13 @@ use crate::{Pacer, Plan, Settings};
 
 /// What came of following a [`Plan`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Scan {
+pub struct Findings {
     scanned: u64,
     found: u64,
     written: u64,
 }
 
-impl Scan {
+impl Findings {
     /// The frames looked at, those of them that were unpinned and unused, and those of these that needed a write.
     pub fn new(scanned: u64, found: u64, written: u64) -> Self {
         Self { scanned, found, written }
@@ -41,7 +41,7 @@ impl Allowance {
         &mut self,
         elapsed: Duration,
         pacers: &mut [Pacer],
-        mut scan: impl FnMut(usize, Plan, u64) -> Scan,
+        mut scan: impl FnMut(usize, Plan, u64) -> Findings,
     ) -> u64 {
         let granted = self.earn(elapsed);
         let mut left = granted;

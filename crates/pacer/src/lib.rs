@@ -6,7 +6,7 @@ mod checkpoint;
 mod pacer;
 mod settings;
 
-pub use allowance::{Allowance, Scan};
+pub use allowance::{Allowance, Findings};
 pub use checkpoint::checkpoint_pause;
 pub use pacer::{Observation, Pacer, Plan};
 pub use settings::{Settings, SettingsError};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use numapool_pacer::{Allowance, Observation, Pacer, Scan, Settings, checkpoint_pause};
+use numapool_pacer::{Allowance, Findings, Observation, Pacer, Settings, checkpoint_pause};
 
 const DELAY: Duration = Duration::from_millis(200);
 
@@ -25,7 +25,7 @@ fn writes(allowance: &mut Allowance, elapsed: Duration, partitions: &[(u64, u64)
         let dirty = (partitions[index].1 - written[index]).min(plan.sought);
         let found = if dirty >= limit { limit } else { plan.sought };
         written[index] += dirty.min(limit);
-        Scan::new(found, found, dirty.min(limit))
+        Findings::new(found, found, dirty.min(limit))
     });
     assert_eq!(total, written.iter().sum());
     written
@@ -53,7 +53,7 @@ fn the_allowance_follows_time_and_not_rounds() {
 fn a_scan_that_gets_nowhere_ends_the_round() {
     let mut pacers = [pacer(1_000)];
     pacers[0].plan(Observation::new(100, 100, DELAY));
-    assert_eq!(allowance(u64::MAX).share(DELAY, &mut pacers, |_, _, _| Scan::default()), 0);
+    assert_eq!(allowance(u64::MAX).share(DELAY, &mut pacers, |_, _, _| Findings::default()), 0);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn foreground_share(per_millisecond: [u64; 4], wake_early: bool) -> f64 {
                 written += u64::from(std::mem::take(frame));
                 scanned += 1;
             }
-            Scan::new(scanned, scanned, written)
+            Findings::new(scanned, scanned, written)
         });
         wake_at = std::array::from_fn(|index| hands[index] + pacers[index].wake_after());
     }

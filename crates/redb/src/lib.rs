@@ -9,3 +9,6 @@ mod options;
 
 pub use backend::Backend;
 pub use options::Options;
+
+// Both are in this crate's signatures, so a user needs these very versions.
+pub use {numapool, redb};

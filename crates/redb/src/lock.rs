@@ -9,7 +9,7 @@ use std::ops::Bound::Unbounded;
 use std::os::unix::fs::MetadataExt;
 
 use numapool::Store;
-use numapool_fs::FileStore;
+use numapool::fs::FileStore;
 use redb::backends::FileBackend;
 use redb::{Database, DatabaseError, ReadOnlyDatabase, StorageBackend, StorageError};
 

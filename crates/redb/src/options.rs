@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use numapool::fs::{FileStore, OpenError};
 use numapool::{Affinity, BoxError, Error, ErrorKind, FileOptions, Pool, Store};
-use numapool_fs::{FileStore, OpenError};
 use redb::{DatabaseError, StorageError};
 
 use crate::Backend;
@@ -72,8 +72,8 @@ impl Options {
         Ok(Backend { bytes, lock: None.into(), read_only: self.read_only })
     }
 
-    fn for_file(self, pool: &Pool) -> numapool_fs::FileOptions {
-        let how = numapool_fs::FileOptions::new().read_only(self.read_only);
+    fn for_file(self, pool: &Pool) -> numapool::fs::OpenOptions {
+        let how = numapool::fs::OpenOptions::new().read_only(self.read_only);
         if self.direct { how.direct(pool.page_size()) } else { how }
     }
 

@@ -20,7 +20,7 @@ mod thread;
 pub use error::{Error, ErrorKind};
 pub use ids::{MAX_CPUS, MAX_NODES};
 pub use machine::{ThpMode, Topology};
-pub use node::{HugePages, Node};
+pub use node::{HugePagePool, Node};
 pub use numapool_ids::{CpuId, NodeId};
 pub use synthetic::Synthetic;
 pub use thread::{affinity, current_cpu, pin_to_cpu, pin_to_cpus};

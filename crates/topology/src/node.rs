@@ -11,7 +11,7 @@ pub struct Node {
     pub(crate) free: Option<u64>,
     pub(crate) reclaimable: Option<u64>,
     pub(crate) distances: Vec<(NodeId, u32)>,
-    pub(crate) huge_pages: Vec<HugePages>,
+    pub(crate) huge_pages: Vec<HugePagePool>,
 }
 
 impl Node {
@@ -69,25 +69,25 @@ impl Node {
     }
 
     /// Its explicit huge pages, by ascending size. Empty if there is no such size, or if unknown.
-    pub fn huge_pages(&self) -> &[HugePages] {
+    pub fn huge_pages(&self) -> &[HugePagePool] {
         &self.huge_pages
     }
 
     /// Its explicit huge pages of `page_size` bytes.
-    pub fn huge_pages_of(&self, page_size: u64) -> Option<HugePages> {
+    pub fn huge_pages_of(&self, page_size: u64) -> Option<HugePagePool> {
         self.huge_pages.iter().copied().find(|pages| pages.page_size == page_size)
     }
 }
 
 /// A node's explicit huge pages of one size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HugePages {
+pub struct HugePagePool {
     pub(crate) page_size: u64,
     pub(crate) total: u64,
     pub(crate) free: Option<u64>,
 }
 
-impl HugePages {
+impl HugePagePool {
     /// The bytes in one page.
     pub fn page_size(self) -> u64 {
         self.page_size

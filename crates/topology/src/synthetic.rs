@@ -3,7 +3,7 @@
 use numapool_ids::{CpuId, NodeId};
 
 use crate::ids::{MAX_CPUS, MAX_NODES};
-use crate::{Error, HugePages, Node, ThpMode, Topology};
+use crate::{Error, HugePagePool, Node, ThpMode, Topology};
 
 /// The description of a machine; see [`Topology::synthetic`].
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Synthetic {
     memory_per_node: Option<u64>,
     exceptions: Vec<(NodeId, usize, u64)>,
     distances: Option<Vec<Vec<u32>>>,
-    huge_pages: Vec<HugePages>,
+    huge_pages: Vec<HugePagePool>,
     thp: Option<(ThpMode, u64)>,
     base_page_size: u64,
 }
@@ -76,7 +76,7 @@ impl Synthetic {
     /// Gives each node with memory `per_node` free explicit huge pages of `page_size` bytes.
     pub fn huge_pages(mut self, page_size: u64, per_node: u64) -> Self {
         self.huge_pages.retain(|pages| pages.page_size != page_size);
-        self.huge_pages.push(HugePages { page_size, total: per_node, free: Some(per_node) });
+        self.huge_pages.push(HugePagePool { page_size, total: per_node, free: Some(per_node) });
         self.huge_pages.sort_unstable_by_key(|pages| pages.page_size);
         self
     }

@@ -8,7 +8,7 @@ use numapool_ids::{CpuId, NodeId};
 use crate::error::excerpt;
 use crate::ids::{Id, holds, parse_list, parse_mask};
 use crate::text::{self, Text};
-use crate::{Error, HugePages, Node, ThpMode, Topology, allowed, kernel, thread};
+use crate::{Error, HugePagePool, Node, ThpMode, Topology, allowed, kernel, thread};
 
 const NODES: &str = "sys/devices/system/node";
 const CPUS: &str = "sys/devices/system/cpu";
@@ -121,7 +121,7 @@ fn kibibytes(amount: &str) -> Result<u64, Error> {
     text::bytes(amount.strip_suffix("kB").ok_or_else(malformed)?.trim_end(), 10)
 }
 
-fn huge_pages(folder: &Path) -> Result<Vec<HugePages>, Error> {
+fn huge_pages(folder: &Path) -> Result<Vec<HugePagePool>, Error> {
     let mut sizes = Vec::new();
     for name in entries(folder)? {
         let Some(size) = name.strip_prefix("hugepages-").filter(|s| s.ends_with("kB")) else {
@@ -134,7 +134,7 @@ fn huge_pages(folder: &Path) -> Result<Vec<HugePages>, Error> {
         }
         if let Some(total) = value(&folder, "nr_hugepages", text::number)? {
             let free = value(&folder, "free_hugepages", text::number)?;
-            sizes.push(HugePages { page_size, total, free });
+            sizes.push(HugePagePool { page_size, total, free });
         }
     }
     sizes.sort_unstable_by_key(|pages| pages.page_size);

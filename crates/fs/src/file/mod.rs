@@ -10,5 +10,5 @@ mod store;
 pub use direct::Alignment;
 pub use error::OpenError;
 pub use identity::FileIdentity;
-pub use options::FileOptions;
+pub use options::OpenOptions;
 pub use store::FileStore;

@@ -13,12 +13,12 @@ use super::{FileIdentity, FileStore, OpenError, direct};
 /// How to open a [`FileStore`]. By default: for reading and writing, buffered.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
-pub struct FileOptions {
+pub struct OpenOptions {
     read_only: bool,
     direct_page_size: Option<usize>,
 }
 
-impl FileOptions {
+impl OpenOptions {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

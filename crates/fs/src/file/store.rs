@@ -11,7 +11,7 @@ use rustix::io::{Errno, ReadWriteFlags, pread, preadv, preadv2, pwrite};
 use super::lock::LockedFile;
 use super::{Alignment, FileIdentity};
 
-/// A regular file as a [`Store`], opened by [`FileOptions`](crate::FileOptions).
+/// A regular file as a [`Store`], opened by [`OpenOptions`](crate::OpenOptions).
 ///
 /// It holds an `flock` until it is dropped, which keeps out other stores but not programs that take no lock.
 /// The lock is the opening process's to give up. A forked child keeps it only if that process dies without dropping the store.

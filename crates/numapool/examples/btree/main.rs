@@ -58,7 +58,7 @@ fn main() -> Result<()> {
 
 /// Wires the log into a pool, and recovers the tree.
 fn open(dir: &Path) -> Result<(Pool, Tree)> {
-    let (log, records) = Log::open(numapool_fs::FileOptions::new().open(dir.join("log"))?)?;
+    let (log, records) = Log::open(numapool::fs::OpenOptions::new().open(dir.join("log"))?)?;
     let log = Arc::new(log);
     let flush = {
         let log = log.clone();

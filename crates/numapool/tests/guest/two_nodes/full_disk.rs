@@ -181,7 +181,7 @@ fn survives(engine: IoEngine, create: impl FnOnce(&Pool, &Path) -> PageFile) {
 fn survives_unbuffered(engine: IoEngine) -> Vec<bool> {
     let mut kept = None;
     survives(engine, |pool, path| {
-        let file = numapool_fs::FileOptions::new().create(path).unwrap();
+        let file = numapool_fs::OpenOptions::new().create(path).unwrap();
         let store = kept.insert(Arc::new(Unbuffered { file, by_io_threads: Mutex::default() }));
         pool.attach(path, store.clone()).unwrap()
     });

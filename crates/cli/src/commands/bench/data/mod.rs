@@ -53,7 +53,7 @@ impl Data {
             Access::Buffered => Ok(pool.open_with(path, &options)?),
             Access::Direct => Ok(pool.open_with(path, &options.clone().direct(true))?),
             Access::Slow { latency, depth } => {
-                let file = numapool_fs::FileOptions::new().read_only(read_only).open(path)?;
+                let file = numapool::fs::OpenOptions::new().read_only(read_only).open(path)?;
                 Ok(pool.attach_with(
                     path,
                     SlowStore::new(file, latency, depth as usize),
