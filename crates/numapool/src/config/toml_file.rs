@@ -5,7 +5,7 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::{Builder, named};
+use super::{Builder, Setting, named};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -17,37 +17,24 @@ impl Builder {
     /// numapool::Pool::builder().toml("pool-size = '8GiB'\nnodes = [0, 1]\nwriter = false")?;
     /// # Ok::<(), numapool::Error>(())
     /// ```
-    pub fn toml(mut self, text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
-        let at = |offset: usize| {
-            let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-            Error::new(ErrorKind::Config, format!("line {line}"))
-        };
-        let table = DeTable::parse(text).map_err(|error| {
-            at(error.span().map_or(0, |span| span.start)).caused_by(error.message())
-        })?;
-        let mut entries: Vec<_> = table.get_ref().iter().collect();
-        entries.sort_by_key(|(key, _)| key.span().start);
-        let mut seen = Vec::new();
-        for (key, value) in entries {
-            let on_line = |error: Error| at(key.span().start).caused_by(error);
-            let setting = named::find(key.get_ref()).map_err(on_line)?;
-            if seen.contains(&setting.name()) {
-                return Err(
-                    at(key.span().start).caused_by(format!("{} is set twice", setting.name()))
-                );
-            }
-            seen.push(setting.name());
-            let refused = || on_line(setting.refuse(text.get(value.span()).unwrap_or_default()));
-            self = self
-                .set(setting.name(), &as_text(value.get_ref()).ok_or_else(refused)?)
-                .map_err(on_line)?;
-        }
-        Ok(self)
+    pub fn toml(self, text: &str) -> Result<Self> {
+        self.set_all(values(text)?)
     }
 
     /// Applies the settings in a TOML file of up to 1 MiB, in UTF-8 or marked UTF-16.
     pub fn config_file(self, path: impl AsRef<Path>) -> Result<Self> {
+        self.set_all(Setting::values_in(path)?)
+    }
+
+    fn set_all(self, values: Vec<(&Setting, String)>) -> Result<Self> {
+        values.iter().try_fold(self, |builder, (setting, value)| builder.set(setting.name(), value))
+    }
+}
+
+impl Setting {
+    /// The settings in a file, in its order, each with its value as [`Builder::set`] takes it.
+    /// What [`Builder::config_file`] would refuse is refused in the same words.
+    pub fn values_in(path: impl AsRef<Path>) -> Result<Vec<(&'static Self, String)>> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
         let refuse = |kind, message: &str| Error::new(kind, message).in_file(path);
         std::fs::File::open(path)
@@ -56,8 +43,35 @@ impl Builder {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(refuse(ErrorKind::Limit, "a file of settings has at most 1 MiB"));
         }
-        self.toml(&decode(&bytes)).map_err(|error| error.in_file(path))
+        values(&decode(&bytes)).map_err(|error| error.in_file(path))
     }
+}
+
+fn values(text: &str) -> Result<Vec<(&'static Setting, String)>> {
+    let text = text.trim_start_matches('\u{feff}');
+    let at = |offset: usize| {
+        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        Error::new(ErrorKind::Config, format!("line {line}"))
+    };
+    let table = DeTable::parse(text).map_err(|error| {
+        at(error.span().map_or(0, |span| span.start)).caused_by(error.message())
+    })?;
+    let mut entries: Vec<_> = table.get_ref().iter().collect();
+    entries.sort_by_key(|(key, _)| key.span().start);
+    let mut values: Vec<(&Setting, _)> = Vec::new();
+    for (key, value) in entries {
+        let on_line = |error: Error| at(key.span().start).caused_by(error);
+        let setting = named::find(key.get_ref()).map_err(on_line)?;
+        if values.iter().any(|(seen, _)| seen.name() == setting.name()) {
+            return Err(at(key.span().start).caused_by(format!("{} is set twice", setting.name())));
+        }
+        let refused = || on_line(setting.refuse(text.get(value.span()).unwrap_or_default()));
+        let value = as_text(value.get_ref()).ok_or_else(refused)?;
+        // Checked here, where the line is known.
+        let _ = Builder::default().set(setting.name(), &value).map_err(on_line)?;
+        values.push((setting, value.trim().to_owned()));
+    }
+    Ok(values)
 }
 
 /// No key or value has anything but ASCII, so bytes that are not text can spoil only a comment or
