@@ -20,7 +20,8 @@ const RESERVE: u64 = 4 * TICKS_PER_CLAIM;
 /// The allocator's default batch.
 const TICKS_PER_CLAIM: u64 = 64;
 
-/// Cleans the frames that one node's partitions will evict next.
+/// One node's background writer: it cleans the frames that its partitions will evict next.
+#[doc(alias = "writer")]
 pub struct Cleaner {
     cache: Arc<Cache>,
     settings: Settings,

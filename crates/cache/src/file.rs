@@ -14,45 +14,7 @@ use crate::affinity::Users;
 use crate::durability::{Durability, uninterrupted};
 use crate::error::foreign;
 use crate::registry::Lease;
-use crate::{Affinity, Cache, Error, ErrorKind, Result};
-
-/// How a cache treats one file.
-#[derive(Clone, Default)]
-pub struct FileSettings {
-    codec: Option<Arc<dyn Codec>>,
-    affinity: Affinity,
-    read_only: bool,
-}
-
-impl FileSettings {
-    /// Checks each page after it is read, and prepares a copy of it before it is written.
-    #[must_use]
-    pub fn codec(self, codec: Arc<dyn Codec>) -> Self {
-        Self { codec: Some(codec), ..self }
-    }
-
-    /// Where its pages should go.
-    #[must_use]
-    pub fn affinity(self, affinity: Affinity) -> Self {
-        Self { affinity, ..self }
-    }
-
-    /// Refuses every change.
-    #[must_use]
-    pub fn read_only(self, read_only: bool) -> Self {
-        Self { read_only, ..self }
-    }
-}
-
-impl fmt::Debug for FileSettings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("FileSettings");
-        fields
-            .field("affinity", &self.affinity)
-            .field("read_only", &self.read_only)
-            .finish_non_exhaustive()
-    }
-}
+use crate::{Affinity, Cache, Error, ErrorKind, FileSettings, Result};
 
 pub(crate) struct FileState {
     pub(crate) id: FileId,

@@ -1,40 +1,13 @@
-//! What a cache is given from above.
+//! The settings of a cache, and of each of its files.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use numapool_allocator::Allocator;
-use numapool_arena::Arena;
-use numapool_descriptor::Frames;
-use numapool_ids::NodeRank;
-use numapool_store::{BoxError, Engine};
-use numapool_table::Table;
+use numapool_store::{BoxError, Codec, Engine};
 
-use crate::Error;
-use crate::cold::Partition;
 use crate::log::Flush;
-
-/// What a cache asks of whoever runs it. None of these may panic.
-pub trait Host: Send + Sync + 'static {
-    /// Memory on `node` for more workers' records.
-    fn arena(&self, node: NodeRank, bytes: usize) -> Arena {
-        let _ = (node, bytes);
-        Arena::heap()
-    }
-
-    /// The [`Cleaner`](crate::Cleaner) of `node` should run before its time.
-    fn wake_cleaner(&self, node: NodeRank) {
-        let _ = node;
-    }
-
-    /// Something failed where no caller could be told.
-    fn report(&self, error: &Error) {
-        let _ = error;
-    }
-}
-
-impl Host for () {}
+use crate::{Affinity, Host};
 
 /// How a cache behaves.
 #[derive(Clone)]
@@ -127,43 +100,40 @@ impl fmt::Debug for Settings {
     }
 }
 
-/// Where a cache lives.
-#[derive(Clone, Debug)]
-pub struct Memory {
-    pub(crate) partitions: Vec<(NodeRank, u32)>,
-    pub(crate) distances: Vec<Vec<u32>>,
-    pub(crate) nodes: Vec<Arena>,
-    pub(crate) shared: Arena,
+/// How a cache treats one file.
+#[derive(Clone, Default)]
+pub struct FileSettings {
+    pub(crate) codec: Option<Arc<dyn Codec>>,
+    pub(crate) affinity: Affinity,
+    pub(crate) read_only: bool,
 }
 
-impl Memory {
-    /// The most that a frame takes from its node's arena beyond its page.
-    pub const BYTES_PER_FRAME: usize =
-        Frames::BYTES_PER_FRAME + Partition::BYTES_PER_FRAME + Allocator::BYTES_PER_FRAME;
-
-    /// The most that a partition takes from its node's arena besides, in a pool of `partitions`.
-    pub const fn bytes_per_partition(partitions: usize) -> usize {
-        Partition::FIXED_BYTES + Allocator::bytes_per_partition(partitions)
-    }
-
-    /// The most that a pool of so many frames takes from the shared arena.
-    pub const fn shared_bytes(frames: usize) -> usize {
-        Table::bytes_for(frames).saturating_add(Allocator::shared_bytes(frames))
-    }
-
-    /// Partitions, each a node and a number of frames, on the heap. `distances[from][to]` has a
-    /// row for each node.
-    pub fn heap(partitions: &[(NodeRank, u32)], distances: Vec<Vec<u32>>) -> Self {
-        let nodes = vec![Arena::heap(); distances.len()];
-        Self { partitions: partitions.to_vec(), distances, nodes, shared: Arena::heap() }
-    }
-
-    /// Takes each node's frames and descriptors from its own arena, and the page table and the
-    /// eviction history from `shared`.
+impl FileSettings {
+    /// Checks each page after it is read, and prepares a copy of it before it is written.
     #[must_use]
-    pub fn in_arenas(self, arena_of: impl Fn(NodeRank) -> Arena, shared: Arena) -> Self {
-        let nodes =
-            (0..self.nodes.len()).map(|rank| arena_of(NodeRank::from_index(rank))).collect();
-        Self { nodes, shared, ..self }
+    pub fn codec(self, codec: Arc<dyn Codec>) -> Self {
+        Self { codec: Some(codec), ..self }
+    }
+
+    /// Where its pages should go.
+    #[must_use]
+    pub fn affinity(self, affinity: Affinity) -> Self {
+        Self { affinity, ..self }
+    }
+
+    /// Refuses every change.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+}
+
+impl fmt::Debug for FileSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("FileSettings");
+        fields
+            .field("affinity", &self.affinity)
+            .field("read_only", &self.read_only)
+            .finish_non_exhaustive()
     }
 }

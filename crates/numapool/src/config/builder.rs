@@ -1,45 +1,15 @@
 //! The settings, one method each.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use numapool_placement::Request;
 
+use super::IoEngine;
 use crate::events::{Callback, ErrorCallback};
 use crate::{BoxError, Error, HugePages, NodeId, Placement, Policy, Replacement};
 
 type LogFlush = Callback<dyn Fn(u64) -> Result<(), BoxError> + Send + Sync>;
-
-/// What carries out the reads and writes that are in flight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IoEngine {
-    /// io_uring where the kernel allows it, and otherwise threads.
-    #[default]
-    Auto,
-    /// io_uring, or an error from `build`.
-    Uring,
-    /// Threads on each node, started as they are needed.
-    Threads,
-    /// None: whoever wants a transfer does it, one at a time.
-    Inline,
-}
-
-impl IoEngine {
-    pub(crate) const ALL: [Self; 4] = [Self::Auto, Self::Uring, Self::Threads, Self::Inline];
-}
-
-impl fmt::Display for IoEngine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Uring => "io_uring",
-            Self::Threads => "threads",
-            Self::Inline => "inline",
-        })
-    }
-}
 
 /// The settings of a pool that is yet to be built. [`build`](Self::build) checks them.
 #[derive(Clone, Debug)]

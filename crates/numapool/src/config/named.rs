@@ -1,13 +1,7 @@
 //! The settings by name, with their values as text. Files and flags both go through this table.
 
-use std::fmt::Display;
-use std::str::FromStr;
-use std::time::Duration;
-
-use numapool_placement::Size;
-
-use super::{Builder, IoEngine};
-use crate::{Error, ErrorKind, NodeId, Result};
+use super::{Builder, parse};
+use crate::{Error, ErrorKind, Result};
 
 /// A setting that [`Builder::set`] knows.
 #[derive(Clone, Copy, Debug)]
@@ -46,13 +40,13 @@ const COUNT: &str = "a whole number above 0";
 const TIME: &str = "a time such as 500ms or 2s";
 
 macro_rules! settings {
-    ($($name:literal, $about:literal, $accepts:expr, $default:literal, $method:ident($parse:expr);)*) => {
+    ($($name:literal, $about:literal, $accepts:expr, $default:literal, $method:ident($parse:ident);)*) => {
         &[$(Setting {
             name: $name,
             about: $about,
             accepts: $accepts,
             default: $default,
-            apply: |builder, text| Some(Builder::$method(builder, $parse(text)?)),
+            apply: |builder, text| Some(Builder::$method(builder, parse::$parse(text)?)),
         }),*]
     };
 }
@@ -111,7 +105,7 @@ impl Setting {
 }
 
 pub(super) fn find(name: &str) -> Result<&'static Setting> {
-    let key = normal(name);
+    let key = parse::normal(name);
     let key = if key == "size" { "pool-size" } else { &key };
     SETTINGS.iter().find(|setting| setting.name == key).ok_or_else(|| {
         let known = SETTINGS.iter().map(Setting::name).collect::<Vec<_>>().join(", ");
@@ -120,70 +114,4 @@ pub(super) fn find(name: &str) -> Result<&'static Setting> {
             format!("there is no setting {name:?}; the settings are {known}"),
         )
     })
-}
-
-fn normal(word: &str) -> String {
-    word.trim().to_ascii_lowercase().replace('_', "-")
-}
-
-fn parsed<T: FromStr>(text: &str) -> Option<T> {
-    text.trim().parse().ok()
-}
-
-fn size(text: &str) -> Option<u64> {
-    parsed(text).map(|Size(bytes)| bytes)
-}
-
-fn page_size(text: &str) -> Option<usize> {
-    let bytes =
-        size(text).filter(|bytes| bytes.is_power_of_two() && (512..=2 << 20).contains(bytes))?;
-    bytes.try_into().ok()
-}
-
-fn count<T: FromStr + Default + PartialEq>(text: &str) -> Option<T> {
-    parsed(text).filter(|count| *count != T::default())
-}
-
-fn multiplier(text: &str) -> Option<f64> {
-    parsed(text).filter(|factor| (0.0..=100.0).contains(factor))
-}
-
-fn time(text: &str) -> Option<Duration> {
-    // Only `M` differs by case, and nobody means months.
-    humantime::parse_duration(&text.to_ascii_lowercase()).ok()
-}
-
-fn switch(text: &str) -> Option<bool> {
-    match &*normal(text) {
-        "on" | "true" | "yes" | "1" => Some(true),
-        "off" | "false" | "no" | "0" => Some(false),
-        _ => None,
-    }
-}
-
-fn engine(text: &str) -> Option<IoEngine> {
-    let is_named = |engine: &dyn Display| normal(&engine.to_string()) == normal(text);
-    IoEngine::ALL.into_iter().find(|engine| is_named(engine))
-}
-
-fn node(text: &str) -> Option<u32> {
-    parsed(text).filter(|&id| (id as usize) < numapool_topology::MAX_NODES)
-}
-
-fn nodes(text: &str) -> Option<Vec<NodeId>> {
-    let mut ids = Vec::new();
-    for range in text.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let range = Some(node(first)?..=node(last)?).filter(|range| !range.is_empty())?;
-        ids.extend(range.map(NodeId::new));
-    }
-    Some(ids)
-}
-
-fn node_sizes(text: &str) -> Option<Vec<(NodeId, u64)>> {
-    let sized = |item: &str| {
-        let (id, bytes) = item.split_once([':', '='])?;
-        Some((NodeId::new(node(id)?), size(bytes)?))
-    };
-    text.split(',').map(sized).collect()
 }

@@ -1,0 +1,27 @@
+//! What a cache calls back.
+
+use numapool_arena::Arena;
+use numapool_ids::NodeRank;
+
+use crate::Error;
+
+/// What a cache asks of whoever runs it. None of these may panic.
+pub trait Host: Send + Sync + 'static {
+    /// Memory on `node` for more workers' records.
+    fn arena(&self, node: NodeRank, bytes: usize) -> Arena {
+        let _ = (node, bytes);
+        Arena::heap()
+    }
+
+    /// The [`Cleaner`](crate::Cleaner) of `node` should run before its time.
+    fn wake_cleaner(&self, node: NodeRank) {
+        let _ = node;
+    }
+
+    /// Something failed where no caller could be told.
+    fn report(&self, error: &Error) {
+        let _ = error;
+    }
+}
+
+impl Host for () {}
