@@ -6,6 +6,8 @@ mod closing;
 mod files;
 mod latches;
 mod log;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod model;
 mod settings;
 mod stats;
