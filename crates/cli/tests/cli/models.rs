@@ -61,6 +61,16 @@ fn replay_takes_a_pools_own_settings_and_another_machine() {
 }
 
 #[test]
+fn replay_reads_settings_in_utf16_as_a_pool_does() {
+    let (folder, trace) = saved("loop.lis", "0 40 0 0\n");
+    let (config, text) = (folder.path().join("pool.toml"), "\u{feff}size = '256KiB'\r\n");
+    fs::write(&config, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    let mut command = numapool("replay --json --replacement clock");
+    let report = command.flag("--config", config).arg(trace).exits(0).json();
+    assert_eq!(column(&report, "frames"), [32]);
+}
+
+#[test]
 fn charts_keep_names_as_text_and_overwrite_nothing() {
     for (words, text) in [("simulate", SCAN), ("replay --frames 16,64", "1\n2\n1\n")] {
         let (folder, input) = saved("<a>&\u{1}.in", text);
