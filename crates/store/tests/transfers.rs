@@ -134,10 +134,7 @@ fn a_panic_in_a_store_becomes_the_transfers_error() {
     }
     let (sender, receiver) = mpsc::channel();
     perform(Box::new(Write(Scripted(|at| panic!("broken at {at}")), sender)));
-    assert_eq!(
-        receiver.recv().unwrap().unwrap_err().to_string(),
-        "it panicked: broken at 7"
-    );
+    assert_eq!(receiver.recv().unwrap().unwrap_err().to_string(), "it panicked: broken at 7");
 }
 
 #[test]
