@@ -75,7 +75,7 @@ impl Frame<'_> {
     #[inline]
     pub fn status(self) -> Status {
         let state = self.state();
-        Status { state, usage: state.usage(self.frames.scale) }
+        Status { state, usage: state.usage(&self.frames.scale) }
     }
 
     /// Asks the CPU to fetch the descriptor and the start of the page.

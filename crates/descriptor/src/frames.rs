@@ -124,8 +124,7 @@ impl Frames {
     /// Sets the highest usage, from 1 to 7, in place of 5.
     #[must_use]
     pub fn with_usage_cap(self, cap: u8) -> Self {
-        let bias_after = self.scale.bias_at.map(|heat| heat - self.scale.usage_cap);
-        Self { scale: HeatScale::new(cap.clamp(1, 7), bias_after), ..self }
+        Self { scale: self.scale.with_usage_cap(cap.clamp(1, 7)), ..self }
     }
 
     /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at

@@ -32,7 +32,7 @@ impl<'f> Frame<'f> {
             if !state.admits_reader() || !self.has(page) {
                 return None;
             }
-            let latched = state.read_latched(touch, self.frames.scale);
+            let latched = state.read_latched(touch, &self.frames.scale);
             match self.hot.state.compare_exchange(
                 state.0,
                 latched.0,
@@ -52,7 +52,7 @@ impl<'f> Frame<'f> {
     pub fn try_write(self, reader: &Reader, page: PageId) -> Option<WriteLatch<'f>> {
         let latch = |state: State| {
             let open = state.admits_writer() && self.has(page);
-            open.then(|| state.write_latched(Touch::Use, self.frames.scale))
+            open.then(|| state.write_latched(Touch::Use, &self.frames.scale))
         };
         let before = self.try_update(latch).ok()?;
         let mut latch = WriteLatch::new(self, reader.free_slot(self), before);
@@ -107,7 +107,7 @@ impl<'f> ReadLatch<'f> {
         }
         let upgrade = |state: State| {
             let others = state.minus(READERS);
-            others.is_unlatched().then(|| others.write_latched(Touch::None, frame.frames.scale))
+            others.is_unlatched().then(|| others.write_latched(Touch::None, &frame.frames.scale))
         };
         match frame.try_update(upgrade) {
             Ok(before) => Ok(WriteLatch::new(frame, ManuallyDrop::new(self).slot, before)),

@@ -15,7 +15,7 @@ pub struct Pin<'f>(pub(crate) Frame<'f>);
 impl<'f> Frame<'f> {
     /// Pins `page`, waiting only while it is being loaded or removed.
     pub fn pin(self, page: PageId, touch: Touch, deadline: Deadline) -> Result<Pin<'f>, Refusal> {
-        let pinned = |state: State| Some(state.plus(PINS)?.touched(touch, self.frames.scale));
+        let pinned = |state: State| Some(state.plus(PINS)?.touched(touch, &self.frames.scale));
         let at_once = |state: State| pinned(state).filter(|_| state.any(VALID) && self.has(page));
         if self.try_update(at_once).is_ok() {
             return Some(Pin(self)).filter(|_| self.has(page)).ok_or(Refusal::Gone);

@@ -47,6 +47,13 @@ impl ReaderSlot {
         self.0.swap(FREE, Ordering::AcqRel) & COUNTED != 0
     }
 
+    /// A thread that had this reader before may have freed the slot. A writer that sees the next
+    /// note there must also see that thread's reads as done, hence `Acquire`.
+    #[inline]
+    fn is_free(&self) -> bool {
+        self.0.load(Ordering::Acquire) == FREE
+    }
+
     pub(crate) fn is_counted(&self) -> bool {
         self.0.load(Ordering::Acquire) & COUNTED != 0
     }
@@ -68,6 +75,14 @@ impl ReaderSlot {
 #[repr(C)]
 struct Record {
     slots: [ReaderSlot; SLOTS],
+}
+
+impl Record {
+    #[cold]
+    #[inline(never)]
+    fn search(&self) -> Option<&ReaderSlot> {
+        self.slots[2..].iter().find(|slot| slot.is_free())
+    }
 }
 
 /// The slots of every reader of one set of frames. It only grows.
@@ -96,7 +111,7 @@ impl Reader {
 
     /// Whether no latch is noted here.
     pub fn is_idle(&self) -> bool {
-        self.record.slots.iter().all(|slot| slot.0.load(Ordering::Acquire) == FREE)
+        self.record.slots.iter().all(ReaderSlot::is_free)
     }
 
     /// Whether a latch on `frame` is noted here.
@@ -110,11 +125,15 @@ impl Reader {
     #[inline]
     pub(crate) fn free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
         if !Arc::ptr_eq(&self.registry, &frame.frames.readers) {
+            std::hint::cold_path();
             return None;
         }
-        // A thread that had this reader before may have freed the slot. A writer that sees the
-        // next note there must also see that thread's reads as done.
-        let slot = self.record.slots.iter().find(|slot| slot.0.load(Ordering::Acquire) == FREE)?;
+        // Most threads hold one page, or a parent and its child.
+        let slot = match &self.record.slots[..] {
+            [first, ..] if first.is_free() => first,
+            [_, second, ..] if second.is_free() => second,
+            _ => self.record.search()?,
+        };
         // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
         Some(unsafe { &*std::ptr::from_ref(slot) })
     }
@@ -125,7 +144,7 @@ impl Frame<'_> {
     /// frame is `SLOTTED`. It raises the flags in `announce` as it begins.
     #[cold]
     pub(crate) fn revoke(self, announce: u64) {
-        let scale = self.frames.scale;
+        let scale = &self.frames.scale;
         let begin = |state: State| {
             let unbiased = state.with_usage(state.usage(scale), scale);
             state.any(SLOTTED).then(|| unbiased.without(SLOTTED).with(REVOKING | announce))

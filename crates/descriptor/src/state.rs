@@ -41,39 +41,41 @@ impl Field {
 const HEAT: Field = Field { shift: 0, bits: 8 };
 /// Counted read latches. Readers fill the lower half; the rest is for revoked slots.
 pub(crate) const READERS: Field = HEAT.after(18);
+/// The five that a hit tests come first, so that its masks fit in an instruction.
+const FLAGS: Field = READERS.after(11);
 /// Pins without a latch.
-pub(crate) const PINS: Field = READERS.after(16);
+pub(crate) const PINS: Field = FLAGS.after(16);
 /// Threads that wait for this page. They keep it in the frame, but are not "other pinners".
 pub(crate) const WAITERS: Field = PINS.after(10);
 
 const fn flag(index: u32) -> u64 {
-    WAITERS.after(1).one() << index
+    FLAGS.one() << index
 }
 
 /// Somebody owns the bytes.
 pub(crate) const EXCLUSIVE: u64 = flag(0);
 /// The frame is free, or on its way to another page. Nobody may take a count.
-pub(crate) const VACANT: u64 = flag(1);
+pub(crate) const VACANT: u64 = flag(6);
 /// The bytes are the page's, and it is not about to be removed.
 pub(crate) const VALID: u64 = flag(2);
 /// The store may lack a change. Set as a write latch is taken, so no checkpoint overlooks one.
-pub(crate) const DIRTY: u64 = flag(3);
+pub(crate) const DIRTY: u64 = flag(9);
 /// A copy of the page is on its way to the store.
-pub(crate) const WRITING: u64 = flag(4);
+pub(crate) const WRITING: u64 = flag(10);
 /// A write latch was taken since the last copy.
 pub(crate) const CHANGED: u64 = flag(5);
 /// A thread panicked under the write latch.
-pub(crate) const POISONED: u64 = flag(6);
+pub(crate) const POISONED: u64 = flag(1);
 /// Readers' slots may name this frame.
 pub(crate) const SLOTTED: u64 = flag(7);
 /// Somebody is turning those slots into counts.
 pub(crate) const REVOKING: u64 = flag(8);
 /// New readers wait, so that a writer gets its turn.
-pub(crate) const WRITER_WAITING: u64 = flag(9);
+pub(crate) const WRITER_WAITING: u64 = flag(3);
 /// Every newcomer waits, so that a thread that keeps losing gets its turn.
-pub(crate) const STARVING: u64 = flag(10);
+pub(crate) const STARVING: u64 = flag(4);
 /// Somebody sleeps on this word. Whoever clears the bit wakes them.
-pub(crate) const PARKED: u64 = flag(11);
+pub(crate) const PARKED: u64 = WAITERS.after(1).one();
 
 static_assertions::const_assert_eq!(PARKED, 1 << 63);
 
@@ -81,15 +83,26 @@ const READERS_FULL: u64 = (READERS.max() / 2 + 1) * READERS.one();
 const BIASED: u8 = HEAT.max() as u8;
 
 /// Where heat stops being usage, and where it turns into bias.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct HeatScale {
     pub(crate) usage_cap: u8,
-    pub(crate) bias_at: Option<u8>,
+    /// How far reads raise it.
+    read_cap: u8,
+    /// Whether a read beyond that makes the frame biased.
+    biases: bool,
 }
 
 impl HeatScale {
     pub(crate) fn new(usage_cap: u8, bias_after: Option<u8>) -> Self {
-        Self { usage_cap, bias_at: bias_after.map(|reads| usage_cap + reads) }
+        Self {
+            usage_cap,
+            read_cap: usage_cap + bias_after.unwrap_or(0),
+            biases: bias_after.is_some(),
+        }
+    }
+
+    pub(crate) fn with_usage_cap(&self, cap: u8) -> Self {
+        Self::new(cap, self.biases.then_some(self.read_cap - self.usage_cap))
     }
 }
 
@@ -166,21 +179,21 @@ impl State {
     }
 
     #[inline]
-    pub(crate) fn usage(self, scale: HeatScale) -> u8 {
+    pub(crate) fn usage(self, scale: &HeatScale) -> u8 {
         self.heat().min(scale.usage_cap)
     }
 
     /// Sets usage, which also ends a run of reads and any bias.
     #[inline]
     #[must_use]
-    pub(crate) fn with_usage(self, usage: u8, scale: HeatScale) -> Self {
+    pub(crate) fn with_usage(self, usage: u8, scale: &HeatScale) -> Self {
         self.with_heat(usage.min(scale.usage_cap))
     }
 
     /// Counts an access that is not a read latch.
     #[inline]
     #[must_use]
-    pub(crate) fn touched(self, touch: Touch, scale: HeatScale) -> Self {
+    pub(crate) fn touched(self, touch: Touch, scale: &HeatScale) -> Self {
         let cap = match touch {
             Touch::Use => scale.usage_cap,
             Touch::Bulk => 1,
@@ -192,27 +205,25 @@ impl State {
     /// Adds a counted reader. A long run of them makes the frame biased.
     #[inline]
     #[must_use]
-    pub(crate) fn read_latched(self, touch: Touch, scale: HeatScale) -> Self {
+    pub(crate) fn read_latched(self, touch: Touch, scale: &HeatScale) -> Self {
         debug_assert!(self.has_room_for_reader() && !self.any(EXCLUSIVE));
         let next = Self(self.0 + READERS.one());
-        match scale.bias_at {
-            Some(bias_at) if touch == Touch::Use => {
-                if self.heat() < bias_at {
-                    Self(next.0 + HEAT.one())
-                } else if self.any(REVOKING | WRITER_WAITING) {
-                    next
-                } else {
-                    next.with_heat(BIASED).with(SLOTTED)
-                }
-            }
-            _ => next.touched(touch, scale),
+        if touch != Touch::Use {
+            next.touched(touch, scale)
+        } else if self.heat() < scale.read_cap {
+            Self(next.0 + HEAT.one())
+        } else if scale.biases && !self.any(REVOKING | WRITER_WAITING) {
+            std::hint::cold_path();
+            next.with_heat(BIASED).with(SLOTTED)
+        } else {
+            next
         }
     }
 
     /// Takes the write latch, which ends a run of reads.
     #[inline]
     #[must_use]
-    pub(crate) fn write_latched(self, touch: Touch, scale: HeatScale) -> Self {
+    pub(crate) fn write_latched(self, touch: Touch, scale: &HeatScale) -> Self {
         debug_assert!(self.is_unlatched());
         let cooled = self.with_usage(self.heat(), scale).touched(touch, scale);
         cooled.with(EXCLUSIVE | DIRTY | CHANGED).without(WRITER_WAITING)

@@ -39,7 +39,7 @@ impl<'f> Frame<'f> {
     /// `rule` answers with its new usage, or with `None` to take it.
     #[inline]
     pub fn sweep(self, rule: impl Fn(u8) -> Option<u8>) -> Swept<'f> {
-        let scale = self.frames.scale;
+        let scale = &self.frames.scale;
         let (mut state, mut revoked) = (self.state(), false);
         loop {
             if state.is_held() || state.any(VACANT | POISONED) {
@@ -96,7 +96,7 @@ impl<'f> Vacant<'f> {
         let frame = ManuallyDrop::new(self).0;
         frame.hot.tag.store(page.to_bits(), Ordering::Release);
         // Nobody else changes a vacant state, so a plain store loses nothing.
-        let loading = State(EXCLUSIVE).with_usage(usage, frame.frames.scale);
+        let loading = State(EXCLUSIVE).with_usage(usage, &frame.frames.scale);
         frame.hot.state.store(loading.0, Ordering::Release);
         Loading(frame)
     }

@@ -84,7 +84,7 @@ impl<'f> Frame<'f> {
             } else if !state.has_room_for_reader() {
                 Err(Refusal::Crowded)
             } else {
-                Ok(state.read_latched(touch, self.frames.scale))
+                Ok(state.read_latched(touch, &self.frames.scale))
             }
         };
         if reader.holds(self) {
@@ -132,7 +132,7 @@ impl<'f> Frame<'f> {
                 Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
             } else {
                 let hidden = if company == Company::Nobody { VALID } else { 0 };
-                Step::Take(state.write_latched(touch, self.frames.scale).without(hidden))
+                Step::Take(state.write_latched(touch, &self.frames.scale).without(hidden))
             }
         })?;
         Ok(WriteLatch::new(self, reader.free_slot(self), before))

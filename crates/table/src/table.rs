@@ -15,8 +15,8 @@ const LONGEST_WALK: usize = 16;
 /// A map from pages to frames whose ids are below 2³¹ − 1.
 pub struct Table {
     heads: Placed<[Link]>,
-    /// The array's length is two to this.
-    index_bits: u32,
+    /// The bits of a page id that lie above an index.
+    high_bits: u64,
 }
 
 impl Table {
@@ -35,7 +35,7 @@ impl Table {
     /// An empty table for so many frames.
     pub fn new(frames: usize, arena: &Arena) -> Result<Self, OutOfRoom> {
         let heads = arena.slice(Self::buckets_for(frames), |_| Link::new())?;
-        Ok(Self { index_bits: heads.len().trailing_zeros(), heads })
+        Ok(Self { high_bits: !(heads.len() as u64 - 1), heads })
     }
 
     /// The first frame in the bucket of `page`: nearly always the right one, if the page is
@@ -74,11 +74,10 @@ impl Table {
     #[inline]
     fn index(&self, page: PageId) -> usize {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let bits = page.to_bits();
-        let mixed = (bits >> self.index_bits).wrapping_mul(GOLDEN_RATIO);
-        // The top bits of a product are its best mixed.
-        bits.wrapping_add(mixed.rotate_left(self.index_bits)) as usize
-            & self.heads.len().wrapping_sub(1)
+        let high = page.to_bits() & self.high_bits;
+        // Fibonacci hashing: the low bits of this are the top bits of the fraction of n × φ.
+        let offset = ((u128::from(high) * u128::from(GOLDEN_RATIO)) >> 64) as u64;
+        (page.to_bits().wrapping_add(offset) & !self.high_bits) as usize
     }
 }
 
