@@ -20,6 +20,8 @@ pub(crate) struct FileState {
     pub(crate) id: FileId,
     pub(crate) name: PathBuf,
     pub(crate) store: Box<dyn Store>,
+    /// Asked once, so that no call on the store can unwind past frames that are being loaded.
+    pub(crate) buffered: bool,
     pub(crate) codec: Option<Arc<dyn Codec>>,
     pub(crate) affinity: Affinity,
     pub(crate) read_only: bool,
@@ -142,6 +144,7 @@ impl Cache {
         let state = Arc::new(FileState {
             id: lease.id(),
             name,
+            buffered: store.is_buffered(),
             store: Box::new(store),
             codec,
             affinity,

@@ -76,7 +76,7 @@ impl File {
             return false;
         };
         // Bytes that are already in memory are copied fastest by the thread that will read them.
-        if store.is_buffered() {
+        if self.state.buffered {
             let read = foreign(|| store.try_read_vectored_at(&mut buffers, offset));
             if read.as_ref().is_ok_and(|&read| read == wanted) {
                 self.conclude(first, run.drain(..), read, expected);

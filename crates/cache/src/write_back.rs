@@ -142,7 +142,7 @@ impl<'c, 'w> Batch<'c, 'w> {
             let written =
                 |result: io::Result<()>| result.map_err(|cause| write_failed(cache, cause));
             outcomes.push(ready.and_then(|()| match engine.zip(sender.clone()) {
-                Some((engine, done)) if !run.file.store.is_buffered() => {
+                Some((engine, done)) if !run.file.buffered => {
                     let (file, copies) = (run.file.clone(), std::mem::take(&mut run.copies));
                     engine.submit(run.node, Box::new(Write { file, offset, copies, index, done }));
                     // Stands unless the engine reports back.
