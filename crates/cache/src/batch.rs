@@ -1,6 +1,6 @@
 //! Reading many pages with their memory accesses overlapped.
 
-use numapool_descriptor::{Frame, ReadLatch, Touch};
+use numapool_descriptor::{ReadLatch, Touch};
 use numapool_ids::PageId;
 
 use crate::{Counter, File, Result, Worker};
@@ -44,12 +44,16 @@ impl File {
     fn latch_leading(&self, worker: &Worker, group: &[u64]) -> [Option<ReadLatch<'_>>; AT_ONCE] {
         let cache = &*self.cache;
         let page = |number| PageId::new(self.id, number);
-        let guess = |&number: &u64| cache.frames.get(cache.table.guess(page(number)?));
-        group.iter().filter_map(guess).for_each(Frame::prefetch);
+        let mut guesses = [None; AT_ONCE];
+        for (guess, &number) in guesses.iter_mut().zip(group) {
+            *guess = page(number).and_then(|page| cache.frames.get(cache.table.guess(page)));
+            guess.inspect(|frame| frame.prefetch());
+        }
         let mut latches = [const { None }; AT_ONCE];
-        for (latch, &number) in latches.iter_mut().zip(group) {
-            *latch = page(number)
-                .and_then(|page| cache.find(page)?.try_read(worker.reader(), page, Touch::Use));
+        for ((latch, guess), &number) in latches.iter_mut().zip(&guesses).zip(group) {
+            let Some((page, guess)) = page(number).zip(*guess) else { break };
+            let frame = if guess.has(page) { Some(guess) } else { cache.find(page) };
+            *latch = frame.and_then(|frame| frame.try_read(worker.reader(), page, Touch::Use));
             if latch.is_none() {
                 break;
             }

@@ -48,13 +48,15 @@ impl Cache {
         Ok(Checkpoint::begin(self, self.files.open_files()))
     }
 
-    /// At least every page that was dirty throughout the call.
-    pub(crate) fn dirty_pages(&self) -> Vec<(PageId, Frame<'_>)> {
+    /// At least every page that was dirty throughout the call and that `wanted` accepts.
+    pub(crate) fn dirty_pages(&self, wanted: impl Fn(PageId) -> bool) -> Vec<(PageId, FrameId)> {
         let mut found = Vec::new();
         for id in self.partition_ids() {
             self.partitions[id.index()].dirty.for_each(|slot| {
                 let frame = self.frames.at(id, slot);
-                found.extend(frame.page().map(|page| (page, frame)));
+                found.extend(
+                    frame.page().filter(|&page| wanted(page)).map(|page| (page, frame.id())),
+                );
             });
         }
         found
@@ -89,18 +91,17 @@ impl Checkpoint {
 
     fn collect(cache: &Arc<Cache>, files: Vec<Arc<FileState>>) -> Self {
         fence(Ordering::SeqCst);
-        let candidates = match &files[..] {
-            [file] if cache.frame_counts(file.id).sum::<usize>() <= FEW_FRAMES => {
-                cache.pages_of(file.id)
-            }
-            _ => cache.dirty_pages(),
-        };
         let files: BTreeMap<_, _> = files.into_iter().map(|file| (file.id, (file, None))).collect();
-        let wanted = |(page, frame): &(PageId, Frame<'_>)| {
-            frame.status().is_dirty() && files.contains_key(&page.file())
+        let mut pages = match files.keys().next() {
+            Some(&file)
+                if files.len() == 1 && cache.frame_counts(file).sum::<usize>() <= FEW_FRAMES =>
+            {
+                let dirty =
+                    cache.pages_of(file).into_iter().filter(|(_, frame)| frame.status().is_dirty());
+                dirty.map(|(page, frame)| (page, frame.id())).collect()
+            }
+            _ => cache.dirty_pages(|page| files.contains_key(&page.file())),
         };
-        let mut pages: Vec<_> =
-            candidates.into_iter().filter(wanted).map(|(page, frame)| (page, frame.id())).collect();
         pages.sort_unstable();
         Self { cache: cache.clone(), files, pages, done: 0, patience: cache.wait_timeout }
     }

@@ -127,7 +127,8 @@ impl Cache {
     pub fn oldest_dirty_position(&self, worker: &Worker) -> Result<Option<u64>> {
         let files = self.files.open_files();
         let (mut oldest, deadline) = (NO_POSITION, self.deadline());
-        for (page, frame) in self.dirty_pages() {
+        for (page, frame) in self.dirty_pages(|_| true) {
+            let frame = self.frames.get(frame).expect("the id came from a frame");
             let positions = &self.cold(frame.id()).positions;
             // This stands in for a guard's later position, so it counts even if it is synced next.
             let mut position = positions.oldest();

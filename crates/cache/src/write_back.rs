@@ -23,6 +23,8 @@ use crate::{Cache, Counter, Error, ErrorKind, Result, Worker};
 const RUN_BYTES: usize = 256 << 10;
 /// The most writes that one batch has in flight.
 const RUNS: usize = 32;
+/// The most that one batch holds in copies, unless a page is longer.
+const BATCH_BYTES: usize = 2 << 20;
 /// A batch keeps at most this part of the pool from being evicted.
 const POOL_PART: usize = 8;
 
@@ -118,7 +120,8 @@ impl<'c, 'w> Batch<'c, 'w> {
     }
 
     fn flush_if_full(&mut self) {
-        if self.runs.len() >= RUNS || self.pages >= self.cache.frame_count / POOL_PART {
+        let most = (self.cache.frame_count / POOL_PART).min(BATCH_BYTES / self.cache.page_size());
+        if self.runs.len() >= RUNS || self.pages >= most {
             self.flush();
         }
     }

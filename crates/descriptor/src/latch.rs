@@ -17,17 +17,29 @@ impl<'f> Frame<'f> {
     /// A read latch, if the frame holds `page` and nothing stands in the way.
     #[inline(always)]
     pub fn try_read(self, reader: &Reader, page: PageId, touch: Touch) -> Option<ReadLatch<'f>> {
-        let mut state = self.state();
-        let slot = reader.free_slot(self);
-        if state.is_biased()
-            && let Some(slot) = slot
-        {
-            slot.publish(self.id);
-            let latch =
-                ReadLatch { frame: self, slot: Some(slot), counted: false, _thread: PhantomData };
-            let still_biased = State(self.hot.state.load(Ordering::SeqCst)).is_biased();
-            return (still_biased && self.has(page)).then_some(latch);
+        let state = self.state();
+        let Some(slot) = reader.free_slot(self) else {
+            std::hint::cold_path();
+            return self.try_count(state, page, touch, None);
+        };
+        if !state.is_biased() {
+            return self.try_count(state, page, touch, Some(slot));
         }
+        slot.publish(self.id);
+        let latch =
+            ReadLatch { frame: self, slot: Some(slot), counted: false, _thread: PhantomData };
+        let still_biased = State(self.hot.state.load(Ordering::SeqCst)).is_biased();
+        (still_biased && self.has(page)).then_some(latch)
+    }
+
+    #[inline(always)]
+    fn try_count(
+        self,
+        mut state: State,
+        page: PageId,
+        touch: Touch,
+        slot: Option<&'f ReaderSlot>,
+    ) -> Option<ReadLatch<'f>> {
         loop {
             if !state.admits_reader() || !self.has(page) {
                 return None;
@@ -42,6 +54,7 @@ impl<'f> Frame<'f> {
                 Ok(_) => break,
                 Err(current) => state = State(current),
             }
+            std::hint::cold_path();
         }
         // The frame may have changed pages and come back to the same state.
         Some(ReadLatch::counted(self, slot)).filter(|_| self.has(page))

@@ -4,7 +4,6 @@
 //! counts, and from then on the state word tells the whole truth.
 
 use std::cell::Cell;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
@@ -77,14 +76,6 @@ struct Record {
     slots: [ReaderSlot; SLOTS],
 }
 
-impl Record {
-    #[cold]
-    #[inline(never)]
-    fn search(&self) -> Option<&ReaderSlot> {
-        self.slots[2..].iter().find(|slot| slot.is_free())
-    }
-}
-
 /// The slots of every reader of one set of frames. It only grows.
 #[derive(Debug, Default)]
 pub(crate) struct Registry(RwLock<Vec<Shared<CachePadded<Record>>>>);
@@ -94,8 +85,9 @@ pub(crate) struct Registry(RwLock<Vec<Shared<CachePadded<Record>>>>);
 pub struct Reader {
     record: Shared<CachePadded<Record>>,
     registry: Arc<Registry>,
-    /// Only one thread at a time may pick a free slot.
-    _not_sync: PhantomData<Cell<()>>,
+    /// Where the last search ended. Being a `Cell`, it also keeps a second thread from picking a
+    /// slot at the same time.
+    searched: Cell<usize>,
 }
 
 impl Reader {
@@ -106,7 +98,7 @@ impl Reader {
         let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
         let record = arena.value(CachePadded::new(Record { slots }))?.share();
         registry.0.write().push(record.clone());
-        Ok(Self { record, registry: registry.clone(), _not_sync: PhantomData })
+        Ok(Self { record, registry: registry.clone(), searched: Cell::new(0) })
     }
 
     /// Whether no latch is noted here.
@@ -132,10 +124,20 @@ impl Reader {
         let slot = match &self.record.slots[..] {
             [first, ..] if first.is_free() => first,
             [_, second, ..] if second.is_free() => second,
-            _ => self.record.search()?,
+            _ => self.search()?,
         };
         // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
         Some(unsafe { &*std::ptr::from_ref(slot) })
+    }
+
+    /// Goes on from the last search, so that a batch finds each of its slots at the first look.
+    #[cold]
+    #[inline(never)]
+    fn search(&self) -> Option<&ReaderSlot> {
+        let mut order = (1..SLOTS + 1).map(|step| (self.searched.get() + step) % SLOTS);
+        let index = order.find(|&index| self.record.slots[index].is_free())?;
+        self.searched.set(index);
+        Some(&self.record.slots[index])
     }
 }
 
