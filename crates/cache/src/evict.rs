@@ -100,12 +100,7 @@ impl<'c> numapool_allocator::Frames for Victims<'c, '_> {
     #[inline]
     fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand) -> Verdict<Vacant<'c>> {
         let frame = self.cache.frames.at(partition, slot);
-        let rule = |usage: u8| match demand {
-            Demand::Age => usage.checked_sub(1),
-            Demand::UsedAtMost(most) => (usage > most).then_some(0),
-            Demand::Any => None,
-            Demand::AgeOnly => Some(usage.saturating_sub(1)),
-        };
+        let rule = |usage| demand.spare(usage);
         let mut swept = frame.sweep(rule);
         if matches!(swept, Swept::Dirty) && self.clean(frame) {
             // It may have been pinned, used or changed during the write.
