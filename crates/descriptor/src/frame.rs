@@ -131,10 +131,7 @@ impl Frame<'_> {
     /// Gives up a counted read latch. The last one wakes the sleepers.
     #[inline]
     pub(crate) fn release_reader(self) {
-        let old = State(self.hot.state.fetch_sub(READERS.one(), Ordering::Release));
-        if old.any(PARKED) && old.count(READERS) == 1 {
-            wake(self.frames, self.hot);
-        }
+        release_reader(self.frames, self.hot);
     }
 
     /// # Safety
@@ -156,11 +153,16 @@ impl Frame<'_> {
     }
 }
 
-// Takes two pointers and not a `Frame`, so that a guard can stay in registers.
-#[cold]
-fn wake(frames: &Frames, hot: &Hot) {
-    if State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED) {
-        frames.parking.wake_all(&hot.state);
+// Out of line, and with two pointers in place of a `Frame`: a latch's destructor is then small
+// enough to be inlined on unwinding paths too, without which every latch would live in memory.
+#[inline(never)]
+fn release_reader(frames: &Frames, hot: &Hot) {
+    let old = State(hot.state.fetch_sub(READERS.one(), Ordering::Release));
+    if old.any(PARKED) {
+        std::hint::cold_path();
+        if old.count(READERS) == 1 && State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED) {
+            frames.parking.wake_all(&hot.state);
+        }
     }
 }
 

@@ -18,46 +18,49 @@ impl<'f> Frame<'f> {
     #[inline(always)]
     pub fn try_read(self, reader: &Reader, page: PageId, touch: Touch) -> Option<ReadLatch<'f>> {
         let state = self.state();
-        let Some(slot) = reader.free_slot(self) else {
-            std::hint::cold_path();
-            return self.try_count(state, page, touch, None);
+        let slot = reader.free_slot(self);
+        // The latch is made last, of plain values, so that it can stay in registers.
+        let is_ours = match slot {
+            Some(slot) if state.is_biased() => {
+                slot.publish(self.id);
+                State(self.hot.state.load(Ordering::SeqCst)).is_biased()
+            }
+            _ => {
+                self.try_count(state, page, touch)?;
+                slot.inspect(|slot| slot.note(self.id));
+                true
+            }
         };
-        if !state.is_biased() {
-            return self.try_count(state, page, touch, Some(slot));
+        // Even a counted frame may have changed pages and come back to the same state.
+        if is_ours && self.has(page) {
+            return Some(ReadLatch { frame: self, slot, _thread: PhantomData });
         }
-        slot.publish(self.id);
-        let latch =
-            ReadLatch { frame: self, slot: Some(slot), counted: false, _thread: PhantomData };
-        let still_biased = State(self.hot.state.load(Ordering::SeqCst)).is_biased();
-        (still_biased && self.has(page)).then_some(latch)
+        std::hint::cold_path();
+        self.release_read(slot);
+        None
     }
 
     #[inline(always)]
-    fn try_count(
-        self,
-        mut state: State,
-        page: PageId,
-        touch: Touch,
-        slot: Option<&'f ReaderSlot>,
-    ) -> Option<ReadLatch<'f>> {
+    fn try_count(self, mut state: State, page: PageId, touch: Touch) -> Option<()> {
         loop {
             if !state.admits_reader() || !self.has(page) {
                 return None;
             }
             let latched = state.read_latched(touch, &self.frames.scale);
-            match self.hot.state.compare_exchange(
-                state.0,
-                latched.0,
-                Ordering::Acquire,
-                Ordering::Acquire,
-            ) {
-                Ok(_) => break,
+            match self.hot.state.compare_exchange(state.0, latched.0, Ordering::Acquire, Ordering::Acquire) {
+                Ok(_) => return Some(()),
                 Err(current) => state = State(current),
             }
             std::hint::cold_path();
         }
-        // The frame may have changed pages and come back to the same state.
-        Some(ReadLatch::counted(self, slot)).filter(|_| self.has(page))
+    }
+
+    /// Gives up a read latch: its slot if it has one, and its count if it has that.
+    #[inline(always)]
+    fn release_read(self, slot: Option<&ReaderSlot>) {
+        if slot.is_none_or(ReaderSlot::withdraw) {
+            self.release_reader();
+        }
     }
 
     /// A write latch, if the frame holds `page` and nothing stands in the way.
@@ -82,9 +85,8 @@ impl<'f> Frame<'f> {
 #[must_use]
 pub struct ReadLatch<'f> {
     frame: Frame<'f>,
+    /// The latch is counted unless this says otherwise.
     slot: Option<&'f ReaderSlot>,
-    /// If not, only the slot stands for this latch, until a writer counts it.
-    counted: bool,
     _thread: NotSend,
 }
 
@@ -95,7 +97,7 @@ impl<'f> ReadLatch<'f> {
         if let Some(slot) = slot {
             slot.note(frame.id);
         }
-        Self { frame, slot, counted: true, _thread: PhantomData }
+        Self { frame, slot, _thread: PhantomData }
     }
 
     /// The latched frame.
@@ -115,7 +117,7 @@ impl<'f> ReadLatch<'f> {
     pub fn try_upgrade(self) -> Result<WriteLatch<'f>, Self> {
         let frame = self.frame;
         frame.revoke(0);
-        if !self.counted && !self.slot.is_some_and(ReaderSlot::is_counted) {
+        if !self.slot.is_none_or(ReaderSlot::is_counted) {
             return Err(self);
         }
         let upgrade = |state: State| {
@@ -132,12 +134,7 @@ impl<'f> ReadLatch<'f> {
 impl Drop for ReadLatch<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        match self.slot {
-            Some(slot) if self.counted => slot.clear(),
-            Some(slot) if !slot.withdraw() => return,
-            _ => {}
-        }
-        self.frame.release_reader();
+        self.frame.release_read(self.slot);
     }
 }
 

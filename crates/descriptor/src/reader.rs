@@ -39,7 +39,7 @@ impl ReaderSlot {
         seq_cst_pair();
     }
 
-    /// Takes back what was published. True if it has become a count, which the caller now owns.
+    /// Frees the slot. True if its latch is a count, which the caller now owns.
     #[inline]
     #[must_use]
     pub(crate) fn withdraw(&self) -> bool {

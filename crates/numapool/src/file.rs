@@ -29,13 +29,15 @@ pub struct PageFile {
     pub(crate) disk: Option<Arc<DiskFile>>,
 }
 
+// A slow path's result is unpacked and packed again, so that a hit's need not pass through memory.
+#[allow(clippy::needless_question_mark)]
 impl PageFile {
     /// Shared access to a page, which is loaded if need be.
     #[inline(always)]
     pub fn read(&self, page: u64) -> Result<ReadGuard<'_>> {
         match local::read_at_once(&self.pool, &self.file, page) {
             Some(guard) => Ok(guard),
-            None => self.read_slowly(page),
+            None => Ok(self.read_slowly(page)?),
         }
     }
 
@@ -45,7 +47,7 @@ impl PageFile {
     pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
         match local::read_at_hint(&self.pool, &self.file, page, hint) {
             Some(guard) => Ok(guard),
-            None => self.read_slowly(page),
+            None => Ok(self.read_slowly(page)?),
         }
     }
 
@@ -60,7 +62,7 @@ impl PageFile {
     pub fn write(&self, page: u64) -> Result<WriteGuard<'_>> {
         match local::write_at_once(&self.pool, &self.file, page) {
             Some(guard) => Ok(guard),
-            None => self.write_slowly(page),
+            None => Ok(self.write_slowly(page)?),
         }
     }
 

@@ -30,12 +30,12 @@ impl Link {
 
     #[inline]
     pub(crate) fn raw(&self) -> FrameId {
-        FrameId::new(self.0.load(Ordering::Relaxed) & !LOCKED)
+        FrameId::new(self.0.load(Ordering::Relaxed))
     }
 
     #[inline]
     pub(crate) fn get(&self) -> Option<FrameId> {
-        Some(self.raw()).filter(|frame| frame.get() != END)
+        Some(FrameId::new(self.raw().get() & !LOCKED)).filter(|frame| frame.get() != END)
     }
 
     #[inline]

@@ -39,7 +39,7 @@ impl Table {
     }
 
     /// The first frame in the bucket of `page`: nearly always the right one, if the page is
-    /// there. An empty bucket gives an id that no frame has.
+    /// there. A bucket that is empty or locked gives an id that no frame has.
     #[inline]
     pub fn guess(&self, page: PageId) -> FrameId {
         self.head(page).raw()
