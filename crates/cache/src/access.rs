@@ -50,7 +50,7 @@ impl File {
         hint: FrameHint,
     ) -> Option<ReadGuard<'_>> {
         let page = PageId::new(self.id, number)?;
-        let latch = self.cache.frames.get(hint.0)?.try_read(worker.reader(), page, Touch::Use)?;
+        let latch = self.cache.frames.get(hint.0)?.read_at_once(worker.reader(), page)?;
         worker.count(Counter::Hits, 1);
         Some(ReadGuard::new(self, latch))
     }

@@ -131,7 +131,10 @@ impl Frame<'_> {
     /// Gives up a counted read latch. The last one wakes the sleepers.
     #[inline]
     pub(crate) fn release_reader(self) {
-        release_reader(self.frames, self.hot);
+        let old = State(self.hot.state.fetch_sub(READERS.one(), Ordering::Release));
+        if old.any(PARKED) {
+            wake_if_last(self.frames, self.hot, old);
+        }
     }
 
     /// # Safety
@@ -155,14 +158,12 @@ impl Frame<'_> {
 
 // Out of line, and with two pointers in place of a `Frame`: a latch's destructor is then small
 // enough to be inlined on unwinding paths too, without which every latch would live in memory.
+#[cold]
 #[inline(never)]
-fn release_reader(frames: &Frames, hot: &Hot) {
-    let old = State(hot.state.fetch_sub(READERS.one(), Ordering::Release));
-    if old.any(PARKED) {
-        std::hint::cold_path();
-        if old.count(READERS) == 1 && State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED) {
-            frames.parking.wake_all(&hot.state);
-        }
+fn wake_if_last(frames: &Frames, hot: &Hot, old: State) {
+    if old.count(READERS) == 1 && State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED)
+    {
+        frames.parking.wake_all(&hot.state);
     }
 }
 

@@ -13,46 +13,69 @@ use crate::state::*;
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
 type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
 
+enum Attempt {
+    Latched,
+    Declined,
+    /// Another thread changed the state first.
+    Raced,
+}
+
 impl<'f> Frame<'f> {
     /// A read latch, if the frame holds `page` and nothing stands in the way.
-    #[inline(always)]
+    #[inline]
     pub fn try_read(self, reader: &Reader, page: PageId, touch: Touch) -> Option<ReadLatch<'f>> {
-        let state = self.state();
         let slot = reader.free_slot(self);
+        loop {
+            match self.attempt_read(slot, page, touch) {
+                Attempt::Latched => {
+                    return Some(ReadLatch { frame: self, slot, _thread: PhantomData });
+                }
+                Attempt::Declined => return None,
+                Attempt::Raced => {}
+            }
+        }
+    }
+
+    /// As [`try_read`](Self::try_read) for an ordinary use, in the fewest instructions. It also
+    /// declines if another thread gets in between, or if this one holds several latches.
+    #[inline(always)]
+    pub fn read_at_once(self, reader: &Reader, page: PageId) -> Option<ReadLatch<'f>> {
+        let slot = Some(reader.first_free_slot(self)?);
         // The latch is made last, of plain values, so that it can stay in registers.
+        match self.attempt_read(slot, page, Touch::Use) {
+            Attempt::Latched => Some(ReadLatch { frame: self, slot, _thread: PhantomData }),
+            Attempt::Declined | Attempt::Raced => None,
+        }
+    }
+
+    #[inline(always)]
+    fn attempt_read(self, slot: Option<&ReaderSlot>, page: PageId, touch: Touch) -> Attempt {
+        let (word, state) = (&self.hot.state, self.state());
         let is_ours = match slot {
             Some(slot) if state.is_biased() => {
                 slot.publish(self.id);
-                State(self.hot.state.load(Ordering::SeqCst)).is_biased()
+                State(word.load(Ordering::SeqCst)).is_biased()
             }
+            _ if !state.admits_reader() || !self.has(page) => return Attempt::Declined,
             _ => {
-                self.try_count(state, page, touch)?;
+                let latched = state.read_latched(touch, &self.frames.scale);
+                if word
+                    .compare_exchange(state.0, latched.0, Ordering::Acquire, Ordering::Relaxed)
+                    .is_err()
+                {
+                    return Attempt::Raced;
+                }
                 slot.inspect(|slot| slot.note(self.id));
                 true
             }
         };
         // Even a counted frame may have changed pages and come back to the same state.
         if is_ours && self.has(page) {
-            return Some(ReadLatch { frame: self, slot, _thread: PhantomData });
+            return Attempt::Latched;
         }
         std::hint::cold_path();
         self.release_read(slot);
-        None
-    }
-
-    #[inline(always)]
-    fn try_count(self, mut state: State, page: PageId, touch: Touch) -> Option<()> {
-        loop {
-            if !state.admits_reader() || !self.has(page) {
-                return None;
-            }
-            let latched = state.read_latched(touch, &self.frames.scale);
-            match self.hot.state.compare_exchange(state.0, latched.0, Ordering::Acquire, Ordering::Acquire) {
-                Ok(_) => return Some(()),
-                Err(current) => state = State(current),
-            }
-            std::hint::cold_path();
-        }
+        Attempt::Declined
     }
 
     /// Gives up a read latch: its slot if it has one, and its count if it has that.

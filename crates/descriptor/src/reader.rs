@@ -116,28 +116,32 @@ impl Reader {
     /// A free slot that writers of `frame` will look at, if there is one.
     #[inline]
     pub(crate) fn free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
-        if !Arc::ptr_eq(&self.registry, &frame.frames.readers) {
-            std::hint::cold_path();
-            return None;
-        }
-        // Most threads hold one page, or a parent and its child.
-        let slot = match &self.record.slots[..] {
-            [first, ..] if first.is_free() => first,
-            [_, second, ..] if second.is_free() => second,
-            _ => self.search()?,
-        };
-        // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
-        Some(unsafe { &*std::ptr::from_ref(slot) })
+        self.first_free_slot(frame).or_else(|| {
+            // Going on from the last search, a batch finds each of its slots at the first look.
+            let slots = self.slots(frame)?;
+            let mut order = (1..SLOTS + 1).map(|step| (self.searched.get() + step) % SLOTS);
+            let index = order.find(|&index| slots[index].is_free())?;
+            self.searched.set(index);
+            Some(&slots[index])
+        })
     }
 
-    /// Goes on from the last search, so that a batch finds each of its slots at the first look.
-    #[cold]
-    #[inline(never)]
-    fn search(&self) -> Option<&ReaderSlot> {
-        let mut order = (1..SLOTS + 1).map(|step| (self.searched.get() + step) % SLOTS);
-        let index = order.find(|&index| self.record.slots[index].is_free())?;
-        self.searched.set(index);
-        Some(&self.record.slots[index])
+    /// The same among the first few: most threads hold one page, or a parent and its children.
+    #[inline(always)]
+    pub(crate) fn first_free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
+        let (first, rest) = self.slots(frame)?.split_first()?;
+        if first.is_free() {
+            return Some(first);
+        }
+        std::hint::cold_path();
+        rest.iter().take(2).find(|slot| slot.is_free())
+    }
+
+    #[inline(always)]
+    fn slots<'f>(&self, frame: Frame<'f>) -> Option<&'f [ReaderSlot; SLOTS]> {
+        let slots = std::ptr::from_ref(&self.record.slots);
+        // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
+        Arc::ptr_eq(&self.registry, &frame.frames.readers).then(|| unsafe { &*slots })
     }
 }
 
