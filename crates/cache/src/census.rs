@@ -16,7 +16,7 @@ pub struct Census {
     pub loaded: Vec<u64>,
     /// The dirty ones among them.
     pub dirty: Vec<u64>,
-    /// The pinned ones among them. Readers of a biased frame do not show.
+    /// The pinned ones among them.
     pub pinned: Vec<u64>,
 }
 
@@ -69,7 +69,9 @@ impl Cache {
         let zeros = vec![0; usize::from(self.allocator.usage_cap()) + 1];
         let mut census =
             Census { empty: 0, loaded: zeros.clone(), dirty: zeros.clone(), pinned: zeros };
-        for status in self.frames.of(partition).map(|frame| frame.status()) {
+        let held_by_bias = self.frames.held_by_bias();
+        for frame in self.frames.of(partition) {
+            let status = frame.status();
             if !status.is_loaded() {
                 census.empty += 1;
                 continue;
@@ -77,7 +79,8 @@ impl Cache {
             let usage = usize::from(status.usage());
             census.loaded[usage] += 1;
             census.dirty[usage] += u64::from(status.is_dirty());
-            census.pinned[usage] += u64::from(status.is_pinned());
+            census.pinned[usage] +=
+                u64::from(status.is_pinned() || held_by_bias.binary_search(&frame.id()).is_ok());
         }
         census
     }

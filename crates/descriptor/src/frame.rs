@@ -78,7 +78,7 @@ impl Frame<'_> {
         Status { state, usage: state.usage(&self.frames.scale) }
     }
 
-    /// Asks the CPU to fetch the descriptor and the start of the page.
+    /// Asks the CPU to fetch the descriptor.
     #[inline]
     pub fn prefetch(self) {
         #[cfg(target_arch = "x86_64")]
@@ -86,7 +86,6 @@ impl Frame<'_> {
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self.hot).cast());
-            _mm_prefetch::<_MM_HINT_T0>(self.bytes.as_ptr().cast());
         }
     }
 

@@ -9,7 +9,7 @@ use numapool_ids::{FrameId, PartitionId, Slot};
 use numapool_sync::Parking;
 
 use crate::frame::{Frame, Hot};
-use crate::reader::{Reader, Registry};
+use crate::reader::{Reader, Readers};
 use crate::state::HeatScale;
 
 /// A reader's slot and a table entry both keep a frame id and one more bit in 32.
@@ -31,8 +31,8 @@ impl Settings {
         Self { page_size, bias_after: Some(240) }
     }
 
-    /// How many reads in a row, at full usage, make a frame reader-biased: at most 240, or `None`
-    /// for never. The next writer pays for the bias with a look at every reader's slots.
+    /// How many reads in a row, at full usage, make a dirty frame reader-biased: at most 240, or
+    /// `None` for no bias at all. A clean one needs no more reads than there are readers.
     #[must_use]
     pub fn bias_after(self, reads: Option<u8>) -> Self {
         Self { bias_after: reads.map(|reads| reads.min(240)), ..self }
@@ -75,7 +75,7 @@ pub struct Frames {
     slot_mask: u32,
     pub(crate) page_size: usize,
     pub(crate) scale: HeatScale,
-    pub(crate) readers: Arc<Registry>,
+    pub(crate) readers: Arc<Readers>,
     pub(crate) parking: Parking,
 }
 
@@ -130,7 +130,18 @@ impl Frames {
     /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at
     /// every reader ever registered, so reuse them.
     pub fn reader(&self, arena: &Arena) -> Result<Reader, OutOfRoom> {
-        Reader::register(&self.readers, arena)
+        let reader = Reader::register(&self.readers, arena)?;
+        self.scale.set_readers(self.readers.iter().count());
+        Ok(reader)
+    }
+
+    /// The frames that readers hold by bias, which their [status](Frame::status) does not show.
+    pub fn held_by_bias(&self) -> Vec<FrameId> {
+        let mut frames: Vec<_> =
+            self.readers.iter().flat_map(|record| record.uncounted()).collect();
+        frames.sort_unstable();
+        frames.dedup();
+        frames
     }
 
     /// The frame with this id, if there is one. Any id is safe to ask for.

@@ -5,6 +5,7 @@ mod frames;
 mod latch;
 mod pin;
 mod reader;
+mod registry;
 mod state;
 mod tenancy;
 mod wait;

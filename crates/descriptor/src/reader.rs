@@ -10,9 +10,10 @@ use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Shared};
 use numapool_ids::FrameId;
 use numapool_sync::atomic::{AtomicU32, Ordering};
-use numapool_sync::{RwLock, seq_cst_pair};
+use numapool_sync::seq_cst_pair;
 
 use crate::frame::Frame;
+use crate::registry::Registry;
 use crate::state::{READERS, REVOKING, SLOTTED, State};
 
 /// One cache line of them. Loom pays for each load, and two cover every case.
@@ -72,19 +73,27 @@ impl ReaderSlot {
 
 #[derive(Debug)]
 #[repr(C)]
-struct Record {
+pub(crate) struct Record {
     slots: [ReaderSlot; SLOTS],
 }
 
-/// The slots of every reader of one set of frames. It only grows.
-#[derive(Debug, Default)]
-pub(crate) struct Registry(RwLock<Vec<Shared<CachePadded<Record>>>>);
+impl Record {
+    pub(crate) fn uncounted(&self) -> impl Iterator<Item = FrameId> {
+        let notes = self.slots.iter().map(|slot| slot.0.load(Ordering::Relaxed));
+        notes
+            .filter(|&note| note != FREE && note & COUNTED == 0)
+            .map(|note| FrameId::new((note >> 1) - 1))
+    }
+}
+
+/// The slots of every reader of one set of frames.
+pub(crate) type Readers = Registry<Shared<CachePadded<Record>>>;
 
 /// One thread's slots. The first 16 latches that it holds at once are noted there.
 #[derive(Debug)]
 pub struct Reader {
     record: Shared<CachePadded<Record>>,
-    registry: Arc<Registry>,
+    registry: Arc<Readers>,
     /// Where the last search ended. Being a `Cell`, it also keeps a second thread from picking a
     /// slot at the same time.
     searched: Cell<usize>,
@@ -94,10 +103,10 @@ impl Reader {
     /// What a reader takes from its arena.
     pub const BYTES: usize = Arena::room_for::<CachePadded<Record>>(1);
 
-    pub(crate) fn register(registry: &Arc<Registry>, arena: &Arena) -> Result<Self, OutOfRoom> {
+    pub(crate) fn register(registry: &Arc<Readers>, arena: &Arena) -> Result<Self, OutOfRoom> {
         let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
         let record = arena.value(CachePadded::new(Record { slots }))?.share();
-        registry.0.write().push(record.clone());
+        registry.push(record.clone());
         Ok(Self { record, registry: registry.clone(), searched: Cell::new(0) })
     }
 
@@ -159,7 +168,7 @@ impl Frame<'_> {
             return;
         }
         seq_cst_pair();
-        for record in self.frames.readers.0.read().iter() {
+        for record in self.frames.readers.iter() {
             for slot in &record.slots {
                 if slot.0.load(Ordering::SeqCst) == uncounted(self.id) && !self.count_for(slot) {
                     // Only forgotten latches are so many. `REVOKING` stays, and stands for them.

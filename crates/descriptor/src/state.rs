@@ -1,5 +1,7 @@
 //! The state word: its fields, and the questions and changes that need nothing else.
 
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
 /// How an access counts towards keeping a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -85,24 +87,32 @@ const BIASED: u8 = HEAT.max() as u8;
 /// Where heat stops being usage, and where it turns into bias.
 #[derive(Debug)]
 pub(crate) struct HeatScale {
-    pub(crate) usage_cap: u8,
-    /// How far reads raise it.
-    read_cap: u8,
-    /// Whether a read beyond that makes the frame biased.
-    biases: bool,
+    usage_cap: u8,
+    bias_after: Option<u8>,
+    /// How far reads raise a clean page and a dirty one. A plain std atomic: any value is safe.
+    read_caps: [AtomicU8; 2],
 }
 
 impl HeatScale {
     pub(crate) fn new(usage_cap: u8, bias_after: Option<u8>) -> Self {
-        Self {
-            usage_cap,
-            read_cap: usage_cap + bias_after.unwrap_or(0),
-            biases: bias_after.is_some(),
-        }
+        let cap = || AtomicU8::new(usage_cap + bias_after.unwrap_or(0));
+        Self { usage_cap, bias_after, read_caps: [cap(), cap()] }
     }
 
     pub(crate) fn with_usage_cap(&self, cap: u8) -> Self {
-        Self::new(cap, self.biases.then_some(self.read_cap - self.usage_cap))
+        Self::new(cap, self.bias_after)
+    }
+
+    /// Ending a bias takes a look at each reader. A clean page pays that once before some I/O, so
+    /// it earns the bias with as many reads. A dirty one would pay at every write, and needs a long run.
+    pub(crate) fn set_readers(&self, readers: usize) {
+        let reads = readers.min(self.bias_after.unwrap_or(0).into()) as u8;
+        self.read_caps[0].store(self.usage_cap + reads, Relaxed);
+    }
+
+    #[inline]
+    fn read_cap(&self, state: State) -> u8 {
+        self.read_caps[usize::from(state.any(DIRTY))].load(Relaxed)
     }
 }
 
@@ -210,9 +220,9 @@ impl State {
         let next = Self(self.0 + READERS.one());
         if touch != Touch::Use {
             next.touched(touch, scale)
-        } else if self.heat() < scale.read_cap {
+        } else if self.heat() < scale.read_cap(self) {
             Self(next.0 + HEAT.one())
-        } else if scale.biases && !self.any(REVOKING | WRITER_WAITING) {
+        } else if scale.bias_after.is_some() && !self.any(REVOKING | WRITER_WAITING) {
             std::hint::cold_path();
             next.with_heat(BIASED).with(SLOTTED)
         } else {

@@ -98,7 +98,7 @@ pub struct PartitionStats {
     pub loaded: Vec<u64>,
     /// The dirty ones among them.
     pub dirty: Vec<u64>,
-    /// The pinned ones among them. Readers of a reader-biased page do not show.
+    /// The pinned ones among them.
     pub pinned: Vec<u64>,
 }
 
