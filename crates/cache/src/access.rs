@@ -34,7 +34,7 @@ pub(crate) enum Found<'a, T> {
 
 impl File {
     /// A read guard if that takes no more than a hit: one table read and one latch operation.
-    /// `None` says nothing about the page.
+    /// `None` says nothing about the page, and is also the answer to another cache's worker.
     #[inline(always)]
     pub fn read_at_once(&self, worker: &Worker, number: u64) -> Option<ReadGuard<'_>> {
         let page = PageId::new(self.id, number)?;
@@ -50,15 +50,17 @@ impl File {
         hint: FrameHint,
     ) -> Option<ReadGuard<'_>> {
         let page = PageId::new(self.id, number)?;
+        let counters = worker.counters();
         let latch = self.cache.frames.get(hint.0)?.read_at_once(worker.reader(), page)?;
-        worker.count(Counter::Hits, 1);
+        counters.add(Counter::Hits, 1);
         Some(ReadGuard::new(self, latch))
     }
 
     /// As [`read_at_once`](Self::read_at_once), for writing.
     #[inline]
     pub fn write_at_once(&self, worker: &Worker, number: u64) -> Option<WriteGuard<'_>> {
-        let page = PageId::new(self.id, number).filter(|_| !self.state.read_only)?;
+        let allowed = !self.state.read_only && worker.reader().is_of(&self.cache.frames);
+        let page = PageId::new(self.id, number).filter(|_| allowed)?;
         let latch = self.cache.find(page)?.try_write(worker.reader(), page)?;
         worker.count(Counter::Hits, 1);
         Some(WriteGuard::new(self, latch))

@@ -19,13 +19,18 @@ use crate::{Cache, Counter, Counts, Error, ErrorKind, Result};
 /// A node's records are mapped so many at a time, and each time twice as many.
 const FIRST_RECORDS: usize = 16;
 
-const RECORD_BYTES: usize = Arena::room_for::<CachePadded<Record>>(1)
+const RECORD_BYTES: usize = Arena::room_for::<CachePadded<Private>>(1)
     + Arena::room_for::<CachePadded<Counters>>(1)
     + Reader::BYTES;
 
+/// The ways to what a thread writes, all of which lives on its node.
 struct Record {
     reader: Reader,
     counters: Shared<CachePadded<Counters>>,
+    private: Placed<CachePadded<Private>>,
+}
+
+struct Private {
     /// Where it allocates: where it lives, unless its thread has moved.
     node: Cell<NodeRank>,
     /// Taken out while in use, as a store or a log may call back into the cache.
@@ -35,7 +40,7 @@ struct Record {
 
 #[derive(Default)]
 struct Group {
-    idle: Vec<Placed<CachePadded<Record>>>,
+    idle: Vec<Record>,
     /// Of every record, idle or not.
     counters: Vec<Shared<CachePadded<Counters>>>,
     /// Where the next records go, and how many more fit there.
@@ -59,7 +64,7 @@ impl Workers {
 /// Dropped, it is kept for the next thread on that node. It may outlive its cache.
 pub struct Worker {
     /// `None` only while it is dropped.
-    record: Option<Placed<CachePadded<Record>>>,
+    record: Option<Record>,
     group: Weak<Mutex<Group>>,
 }
 
@@ -94,23 +99,19 @@ impl Cache {
         Ok(worker)
     }
 
-    fn new_record(
-        &self,
-        group: &mut Group,
-        node: NodeRank,
-    ) -> Result<Placed<CachePadded<Record>>, OutOfRoom> {
+    fn new_record(&self, group: &mut Group, node: NodeRank) -> Result<Record, OutOfRoom> {
         let (arena, left) = group.room.take().filter(|(_, left)| *left > 0).unwrap_or_else(|| {
             let records = group.counters.len().max(FIRST_RECORDS);
             (self.host.arena(node, records * RECORD_BYTES), records)
         });
         let counters = arena.value(CachePadded::new(Counters::default()))?.share();
-        let record = arena.value(CachePadded::new(Record {
+        let private =
+            Private { node: Cell::new(node), cursor: Cell::new(None), staging: Cell::default() };
+        let record = Record {
             reader: self.frames.reader(&arena)?,
             counters: counters.clone(),
-            node: Cell::new(node),
-            cursor: Cell::new(None),
-            staging: Cell::default(),
-        }))?;
+            private: arena.value(CachePadded::new(private))?,
+        };
         group.counters.push(counters);
         group.room = Some((arena, left - 1));
         Ok(record)
@@ -135,13 +136,13 @@ impl Worker {
     /// The node where it is at home.
     #[inline]
     pub fn node(&self) -> NodeRank {
-        self.record().node.get()
+        self.record().private.node.get()
     }
 
     /// Makes it allocate from `node`, a node of its cache. The record itself stays where it is:
     /// take a new worker once this one [is idle](Self::is_idle).
     pub fn move_to(&self, node: NodeRank) {
-        self.record().node.set(node);
+        self.record().private.node.set(node);
     }
 
     /// What this record has counted, for this thread and those that had it before.
@@ -167,12 +168,17 @@ impl Worker {
 
     #[inline]
     pub(crate) fn count(&self, counter: Counter, amount: u64) {
-        self.record().counters.add(counter, amount);
+        self.counters().add(counter, amount);
+    }
+
+    #[inline]
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.record().counters
     }
 
     #[inline]
     pub(crate) fn with_cursor<T>(&self, cache: &Cache, work: impl FnOnce(&mut Cursor) -> T) -> T {
-        let kept = &self.record().cursor;
+        let kept = &self.record().private.cursor;
         let current = kept.take().filter(|cursor| cursor.node() == self.node());
         let mut cursor = current.unwrap_or_else(|| cache.allocator.cursor(self.node()));
         let outcome = work(&mut cursor);
@@ -182,7 +188,7 @@ impl Worker {
 
     /// A buffer that is kept between writes.
     pub(crate) fn staging(&self) -> &Cell<Staging> {
-        &self.record().staging
+        &self.record().private.staging
     }
 
     #[inline]

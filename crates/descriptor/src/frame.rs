@@ -37,7 +37,7 @@ impl Hot {
 pub struct Frame<'f> {
     pub(crate) frames: &'f Frames,
     pub(crate) hot: &'f Hot,
-    pub(crate) bytes: NonNull<u8>,
+    pub(crate) bytes: NonNull<[u8]>,
     pub(crate) id: FrameId,
 }
 
@@ -142,7 +142,7 @@ impl Frame<'_> {
     pub(crate) unsafe fn page_bytes<'a>(self) -> &'a [u8] {
         self.hot.access.read();
         // SAFETY: the page is initialised and alive (rule 6), and nobody writes it (rule 1).
-        unsafe { std::slice::from_raw_parts(self.bytes.as_ptr(), self.frames.page_size) }
+        unsafe { self.bytes.as_ref() }
     }
 
     /// # Safety
@@ -151,7 +151,7 @@ impl Frame<'_> {
     pub(crate) unsafe fn page_bytes_mut<'a>(self) -> &'a mut [u8] {
         self.hot.access.write();
         // SAFETY: the page is initialised and alive (rule 6), and nobody reads it (rule 2).
-        unsafe { std::slice::from_raw_parts_mut(self.bytes.as_ptr(), self.frames.page_size) }
+        unsafe { &mut *self.bytes.as_ptr() }
     }
 }
 

@@ -15,6 +15,8 @@ use crate::state::HeatScale;
 /// A reader's slot and a table entry both keep a frame id and one more bit in 32.
 const FRAME_IDS: u64 = (1 << 31) - 1;
 
+const CHUNK: usize = 1 << 16;
+
 /// What direct I/O may ask of a buffer.
 const MAX_ALIGNMENT: usize = 4096;
 
@@ -47,7 +49,7 @@ pub enum FramesError {
     #[error("the page size {0} is not a power of two")]
     PageSize(usize),
     /// The frames cannot all be given an id.
-    #[error("too many frames, or partitions too unequal, for 31-bit frame ids")]
+    #[error("too many frames or partitions for 31-bit frame ids")]
     TooMany,
     /// An arena was too small.
     #[error(transparent)]
@@ -57,22 +59,30 @@ pub enum FramesError {
 /// One partition's frames.
 pub(crate) struct Partition {
     hot: Shared<[Hot]>,
-    /// The start of `memory`, one load nearer.
-    bytes: NonNull<u8>,
     pub(crate) memory: Arc<RawBytes>,
+    /// The id of its first frame. The others follow.
+    first: u32,
 }
 
-// SAFETY: `bytes` is dereferenced only under rules 1 and 2, which hold across threads.
-unsafe impl Send for Partition {}
+/// Up to 65,536 frames of one partition, whose ids differ only in their low half. A hit is bound
+/// by its loads, and this finds a frame with few, wherever the partitions lie.
+struct Chunk {
+    hot: NonNull<[Hot]>,
+    bytes: NonNull<u8>,
+    partition: PartitionId,
+    first_slot: u32,
+}
+
+// SAFETY: `Hot` is `Sync`, and `bytes` is dereferenced only under rules 1 and 2.
+unsafe impl Send for Chunk {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Partition {}
+unsafe impl Sync for Chunk {}
 
 /// The frames of a pool, in partitions that may each live in different memory.
 pub struct Frames {
+    /// They point into `partitions`.
+    chunks: Box<[Chunk]>,
     pub(crate) partitions: Box<[Partition]>,
-    /// A frame's id is its partition, shifted by this, and its slot.
-    slot_bits: u32,
-    slot_mask: u32,
     pub(crate) page_size: usize,
     pub(crate) scale: HeatScale,
     pub(crate) readers: Arc<Readers>,
@@ -92,9 +102,8 @@ impl Frames {
         if !page_size.is_power_of_two() {
             return Err(FramesError::PageSize(page_size));
         }
-        let largest = partitions.iter().map(|(_, frames)| u64::from(*frames)).max().unwrap_or(0);
-        let slot_bits = largest.next_power_of_two().trailing_zeros();
-        if (partitions.len() as u64).saturating_mul(1 << slot_bits) > FRAME_IDS {
+        let ids = |(_, frames): &(Arena, u32)| u64::from(*frames).next_multiple_of(CHUNK as u64);
+        if partitions.iter().map(ids).sum::<u64>() > FRAME_IDS {
             return Err(FramesError::TooMany);
         }
 
@@ -102,18 +111,26 @@ impl Frames {
             arena.bytes(page_size.saturating_mul(*frames as usize), page_size.min(MAX_ALIGNMENT))
         };
         let pages = partitions.iter().map(take_pages).collect::<Result<Vec<_>, _>>()?;
-        let describe = |((arena, frames), memory): (&(Arena, u32), RawBytes)| {
+        let (mut chunks, mut described) = (Vec::new(), Vec::new());
+        for ((arena, frames), memory) in partitions.iter().zip(pages) {
             let hot = arena.slice(*frames as usize, |_| Hot::empty())?.share();
-            Ok(Partition { hot, bytes: memory.start(), memory: Arc::new(memory) })
-        };
+            let (partition, first) =
+                (PartitionId::from_index(described.len()), (chunks.len() * CHUNK) as u32);
+            for (first_slot, hot) in (0..).step_by(CHUNK).zip(hot.chunks(CHUNK)) {
+                // SAFETY: the partition has a page for each descriptor.
+                let bytes = unsafe { memory.start().add(first_slot * page_size) };
+                chunks.push(Chunk {
+                    hot: hot.into(),
+                    bytes,
+                    partition,
+                    first_slot: first_slot as u32,
+                });
+            }
+            described.push(Partition { hot, memory: Arc::new(memory), first });
+        }
         Ok(Self {
-            partitions: partitions
-                .iter()
-                .zip(pages)
-                .map(describe)
-                .collect::<Result<_, OutOfRoom>>()?,
-            slot_bits,
-            slot_mask: (1 << slot_bits) - 1,
+            chunks: chunks.into(),
+            partitions: described.into(),
             page_size,
             scale: HeatScale::new(5, bias_after),
             readers: Arc::default(),
@@ -147,12 +164,16 @@ impl Frames {
     /// The frame with this id, if there is one. Any id is safe to ask for.
     #[inline]
     pub fn get(&self, id: FrameId) -> Option<Frame<'_>> {
-        let (partition, slot) = self.locate(id);
-        let partition = self.partitions.get(partition.index())?;
-        let hot = partition.hot.get(slot.index())?;
-        // SAFETY: the partition has a page for each descriptor.
-        let bytes = unsafe { partition.bytes.add(slot.index() * self.page_size) };
-        Some(Frame { frames: self, hot, bytes, id })
+        let (chunk, index) = (self.chunks.get(id.index() / CHUNK)?, id.index() % CHUNK);
+        // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
+        unsafe {
+            let hot = chunk.hot.as_ref().get(index)?;
+            let bytes = NonNull::slice_from_raw_parts(
+                chunk.bytes.add(index * self.page_size),
+                self.page_size,
+            );
+            Some(Frame { frames: self, hot, bytes, id })
+        }
     }
 
     /// The frame at `slot` of `partition`.
@@ -161,15 +182,20 @@ impl Frames {
     /// If there is none.
     #[inline]
     pub fn at(&self, partition: PartitionId, slot: Slot) -> Frame<'_> {
-        assert!(partition.index() < self.partitions.len() && slot.get() <= self.slot_mask);
-        let id = FrameId::new(partition.get() << self.slot_bits | slot.get());
-        self.get(id).expect("the slot is within the partition")
+        let partition = &self.partitions[partition.index()];
+        assert!(slot.index() < partition.hot.len(), "the slot is within the partition");
+        self.get(FrameId::new(partition.first + slot.get()))
+            .expect("a partition's chunks are adjacent")
     }
 
-    /// The partition and the slot that `id` stands for.
+    /// The partition and the slot of the frame with this id.
+    ///
+    /// # Panics
+    /// It may, if there is none.
     #[inline]
     pub fn locate(&self, id: FrameId) -> (PartitionId, Slot) {
-        (PartitionId::new(id.get() >> self.slot_bits), Slot::new(id.get() & self.slot_mask))
+        let chunk = &self.chunks[id.index() / CHUNK];
+        (chunk.partition, Slot::new(chunk.first_slot + (id.index() % CHUNK) as u32))
     }
 
     /// The frames of `partition`, in order.

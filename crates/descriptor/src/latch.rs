@@ -37,7 +37,8 @@ impl<'f> Frame<'f> {
     }
 
     /// As [`try_read`](Self::try_read) for an ordinary use, in the fewest instructions. It also
-    /// declines if another thread gets in between, or if this one holds several latches.
+    /// declines if another thread gets in between, if this one holds several latches,
+    /// or if `reader` is of other frames.
     #[inline(always)]
     pub fn read_at_once(self, reader: &Reader, page: PageId) -> Option<ReadLatch<'f>> {
         let slot = Some(reader.first_free_slot(self)?);

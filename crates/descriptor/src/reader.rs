@@ -13,6 +13,7 @@ use numapool_sync::atomic::{AtomicU32, Ordering};
 use numapool_sync::seq_cst_pair;
 
 use crate::frame::Frame;
+use crate::frames::Frames;
 use crate::registry::Registry;
 use crate::state::{READERS, REVOKING, SLOTTED, State};
 
@@ -110,6 +111,12 @@ impl Reader {
         Ok(Self { record, registry: registry.clone(), searched: Cell::new(0) })
     }
 
+    /// Whether it was registered with `frames`.
+    #[inline]
+    pub fn is_of(&self, frames: &Frames) -> bool {
+        Arc::ptr_eq(&self.registry, &frames.readers)
+    }
+
     /// Whether no latch is noted here.
     pub fn is_idle(&self) -> bool {
         self.record.slots.iter().all(ReaderSlot::is_free)
@@ -119,7 +126,7 @@ impl Reader {
     pub(crate) fn holds(&self, frame: Frame<'_>) -> bool {
         let names =
             |slot: &ReaderSlot| slot.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame.id);
-        Arc::ptr_eq(&self.registry, &frame.frames.readers) && self.record.slots.iter().any(names)
+        self.is_of(frame.frames) && self.record.slots.iter().any(names)
     }
 
     /// A free slot that writers of `frame` will look at, if there is one.
@@ -150,7 +157,7 @@ impl Reader {
     fn slots<'f>(&self, frame: Frame<'f>) -> Option<&'f [ReaderSlot; SLOTS]> {
         let slots = std::ptr::from_ref(&self.record.slots);
         // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
-        Arc::ptr_eq(&self.registry, &frame.frames.readers).then(|| unsafe { &*slots })
+        self.is_of(frame.frames).then(|| unsafe { &*slots })
     }
 }
 

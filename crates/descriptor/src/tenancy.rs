@@ -166,8 +166,7 @@ impl<'f> Loading<'f> {
     pub fn detach(self) -> Detached {
         let frame = ManuallyDrop::new(self).0;
         let memory = frame.frames.partitions[frame.place().0.index()].memory.clone();
-        let bytes = NonNull::slice_from_raw_parts(frame.bytes, frame.frames.page_size);
-        Detached { id: frame.id, bytes, memory }
+        Detached { id: frame.id, bytes: frame.bytes, memory }
     }
 }
 

@@ -35,7 +35,7 @@ impl PageFile {
     /// Shared access to a page, which is loaded if need be.
     #[inline(always)]
     pub fn read(&self, page: u64) -> Result<ReadGuard<'_>> {
-        match local::read_at_once(&self.pool, &self.file, page) {
+        match local::read_at_once(&self.file, page) {
             Some(guard) => Ok(guard),
             None => Ok(self.read_slowly(page)?),
         }
@@ -45,7 +45,7 @@ impl PageFile {
     /// guard's own [`hint`](ReadGuard::hint) for the next time.
     #[inline(always)]
     pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
-        match local::read_at_hint(&self.pool, &self.file, page, hint) {
+        match local::read_at_hint(&self.file, page, hint) {
             Some(guard) => Ok(guard),
             None => Ok(self.read_slowly(page)?),
         }
@@ -60,7 +60,7 @@ impl PageFile {
     /// Exclusive access to a page, which is loaded if need be.
     #[inline]
     pub fn write(&self, page: u64) -> Result<WriteGuard<'_>> {
-        match local::write_at_once(&self.pool, &self.file, page) {
+        match local::write_at_once(&self.file, page) {
             Some(guard) => Ok(guard),
             None => Ok(self.write_slowly(page)?),
         }

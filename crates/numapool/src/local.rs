@@ -5,7 +5,7 @@ use std::ptr;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
-use numapool_cache::Worker;
+use numapool_cache::{File, FrameHint, ReadGuard, Worker, WriteGuard};
 use numapool_ids::NodeRank;
 
 use crate::Result;
@@ -14,8 +14,6 @@ use crate::shared::Shared;
 /// A thread's node is looked up again after so many allocations. One call on a stream can make
 /// dozens, and a thread that has moved must be found within 128.
 const ALLOCATIONS_PER_LOOKUP: u64 = 64;
-
-const NOBODY: (*const Shared, *const Worker) = (ptr::null(), ptr::null());
 
 struct Entry {
     /// Also keeps the pool's address from being given to another.
@@ -30,41 +28,32 @@ struct Entries(RefCell<Vec<Entry>>);
 
 impl Drop for Entries {
     fn drop(&mut self) {
-        LAST.set(NOBODY);
+        LAST.set(ptr::null());
     }
 }
 
 thread_local! {
-    /// The pool that this thread used last, and its worker. It has no destructor, so reading it
-    /// is two loads. The rule: it is `NOBODY` or names an entry, and is reset before any changes.
-    static LAST: Cell<(*const Shared, *const Worker)> = const { Cell::new(NOBODY) };
+    /// The worker that this thread used last; a hit in another pool declines it. This has no
+    /// destructor, so reading it is one load. The rule: it is null or an entry's, and is reset
+    /// before any entry changes.
+    static LAST: Cell<*const Worker> = const { Cell::new(ptr::null()) };
     static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
 }
 
-/// The worker that `LAST` names, for one of the cache's calls that serve a hit.
-///
-/// Those run no user code, so nothing can change the entries while the worker is borrowed.
+/// One of the cache's calls that serve a hit, with the worker that `LAST` names. They run no user
+/// code, so nothing can change the entries meanwhile. A closure here would not be inlined.
 macro_rules! hit {
-    ($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*) -> $guard:ident) => {
-        $(#[$doc])*
+    ($name:ident($($argument:ident: $type:ty),*) -> $guard:ident) => {
         #[inline(always)]
-        pub(crate) fn $name<'f>(
-            pool: &Arc<Shared>,
-            file: &'f numapool_cache::File,
-            $($argument: $type),*
-        ) -> Option<crate::$guard<'f>> {
-            let (last_pool, worker) = LAST.get();
-            if last_pool != Arc::as_ptr(pool) {
-                return None;
-            }
+        pub(crate) fn $name(file: &File, $($argument: $type),*) -> Option<$guard<'_>> {
             // SAFETY: by the rule of `LAST` an entry owns the worker, and it outlasts this call.
-            file.$name(unsafe { &*worker }, $($argument),*)
+            file.$name(unsafe { LAST.get().as_ref() }?, $($argument),*)
         }
     };
 }
 
 hit!(read_at_once(page: u64) -> ReadGuard);
-hit!(read_at_hint(page: u64, hint: crate::FrameHint) -> ReadGuard);
+hit!(read_at_hint(page: u64, hint: FrameHint) -> ReadGuard);
 hit!(write_at_once(page: u64) -> WriteGuard);
 
 /// The calling thread's worker in `pool`.
@@ -76,14 +65,14 @@ pub(crate) fn worker(pool: &Arc<Shared>) -> Result<Rc<Worker>> {
 
 /// Makes the thread's next call look its node up.
 pub(crate) fn forget_home() {
-    LAST.set(NOBODY);
+    LAST.set(ptr::null());
     let _ = ENTRIES.try_with(|entries| {
         entries.0.borrow_mut().iter_mut().for_each(|entry| entry.next_lookup = 0)
     });
 }
 
 fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker>> {
-    LAST.set(NOBODY);
+    LAST.set(ptr::null());
     let index = match entries.iter().position(|entry| entry.pool.as_ptr() == Arc::as_ptr(pool)) {
         Some(index) => index,
         None => {
@@ -101,7 +90,7 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker
     if entry.worker.node() != entry.record_on && entry.worker.is_idle() {
         *entry = Entry::new(pool, entry.worker.node())?;
     }
-    LAST.set((Arc::as_ptr(pool), Rc::as_ptr(&entry.worker)));
+    LAST.set(Rc::as_ptr(&entry.worker));
     Ok(entry.worker.clone())
 }
 

@@ -8,6 +8,7 @@ use numapool_ids::NodeRank;
 use crate::{Store, catch_panic, read_fully, write_fully};
 
 /// The memory side of an [`Operation`].
+#[non_exhaustive]
 pub enum Buffers<'a> {
     /// To be filled in turn with consecutive bytes of the store.
     Read(Vec<IoSliceMut<'a>>),

@@ -4,6 +4,7 @@ use numapool_ids::PageId;
 
 /// What to do with a frame that holds a page and is not in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Demand {
     /// PostgreSQL's rule: take it at usage 0, or else lower its usage by 1.
     Age,

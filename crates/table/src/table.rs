@@ -15,8 +15,6 @@ const LONGEST_WALK: usize = 16;
 /// A map from pages to frames whose ids are below 2³¹ − 1.
 pub struct Table {
     heads: Placed<[Link]>,
-    /// The bits of a page id that lie above an index.
-    high_bits: u64,
 }
 
 impl Table {
@@ -35,7 +33,7 @@ impl Table {
     /// An empty table for so many frames.
     pub fn new(frames: usize, arena: &Arena) -> Result<Self, OutOfRoom> {
         let heads = arena.slice(Self::buckets_for(frames), |_| Link::new())?;
-        Ok(Self { high_bits: !(heads.len() as u64 - 1), heads })
+        Ok(Self { heads })
     }
 
     /// The first frame in the bucket of `page`: nearly always the right one, if the page is
@@ -74,10 +72,11 @@ impl Table {
     #[inline]
     fn index(&self, page: PageId) -> usize {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let high = page.to_bits() & self.high_bits;
+        let high_bits = (self.heads.len() as u64).wrapping_neg();
+        let high = page.to_bits() & high_bits;
         // Fibonacci hashing: the low bits of this are the top bits of the fraction of n × φ.
         let offset = ((u128::from(high) * u128::from(GOLDEN_RATIO)) >> 64) as u64;
-        (page.to_bits().wrapping_add(offset) & !self.high_bits) as usize
+        (page.to_bits().wrapping_add(offset) & !high_bits) as usize
     }
 }
 

@@ -8,6 +8,6 @@ impl Frame<'_> {
     /// The address of its bytes. This gives no right to read or write them.
     #[inline]
     pub fn as_ptr(self) -> NonNull<u8> {
-        self.bytes
+        self.bytes.cast()
     }
 }

@@ -36,10 +36,24 @@ fn a_run_of_reads_biases_a_frame_and_a_write_ends_the_run() {
 }
 
 #[test]
+fn a_clean_frame_is_biased_after_as_many_reads_as_there_are_readers() {
+    let reads_until_biased = |readers| {
+        let rig = Rig::new(Some(240));
+        let readers: Vec<_> = (0..readers).map(|_| rig.reader()).collect();
+        (1..1000).find(|_| rig.try_read(&readers[0]).unwrap().frame().status().is_biased()).unwrap()
+    };
+    assert_eq!(
+        [11, 241, 300].map(|readers| reads_until_biased(readers) - reads_until_biased(1)),
+        [10, 239, 239]
+    );
+}
+
+#[test]
 fn a_biased_reader_is_not_counted_until_it_is_in_the_way() {
     let rig = Rig::new(Some(0));
     let latch = rig.try_read(&rig.reader()).unwrap();
     assert!(!rig.frame().status().is_pinned());
+    assert_eq!(rig.0.held_by_bias(), [rig.frame().id()]);
     assert!(rig.frame().try_write(&rig.reader(), PAGE).is_none());
     assert!(matches!(rig.evict(), Swept::Busy));
     assert!(rig.frame().status().is_pinned());

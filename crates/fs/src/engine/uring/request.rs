@@ -33,8 +33,10 @@ impl Request {
             let bytes = u32::try_from(operation.bytes()).ok().filter(|&bytes| bytes > 0)?;
             // The kernel would take an offset of −1 for the file's position.
             i64::try_from(operation.offset).ok()?;
-            if matches!(&operation.buffers, Buffers::Read(buffers) if buffers.len() > IOV_MAX) {
-                return None;
+            match &operation.buffers {
+                Buffers::Read(buffers) if buffers.len() <= IOV_MAX => {}
+                Buffers::Write(_) => {}
+                _ => return None,
             }
             Some(Box::new(Self { transfer, operation, descriptor, bytes }))
         });
@@ -58,6 +60,7 @@ impl Request {
                     .offset(offset)
                     .build(),
             },
+            _ => unreachable!("`new` takes only reads and writes"),
         }
     }
 
