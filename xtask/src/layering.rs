@@ -9,7 +9,7 @@ use crate::workspace::Package;
 const LAYERS: &[&str] = &[
     "ids", "sync", "arena", "topology", "segment", "layout", "placement", "descriptor", "table",
     "sweep", "balancer", "allocator", "pacer", "store", "fs", "cache", "numapool", "sim", "cli",
-    "sqlite", "redb", "peers", "xtask",
+    "sqlite", "redb", "manual", "peers", "xtask",
 ];
 
 pub(crate) fn check(packages: &[Package]) -> Result<()> {
