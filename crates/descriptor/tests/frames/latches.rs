@@ -39,12 +39,13 @@ fn a_run_of_reads_biases_a_frame_and_a_write_ends_the_run() {
 fn a_clean_frame_is_biased_after_as_many_reads_as_there_are_readers() {
     let reads_until_biased = |readers| {
         let rig = Rig::new(Some(240));
-        let readers: Vec<_> = (0..readers).map(|_| rig.reader()).collect();
+        // The rig has one of its own.
+        let readers: Vec<_> = (1..readers).map(|_| rig.reader()).collect();
         (1..1000).find(|_| rig.try_read(&readers[0]).unwrap().frame().status().is_biased()).unwrap()
     };
     assert_eq!(
-        [11, 241, 300].map(|readers| reads_until_biased(readers) - reads_until_biased(1)),
-        [10, 239, 239]
+        [12, 240, 300].map(|readers| reads_until_biased(readers) - reads_until_biased(2)),
+        [10, 238, 238]
     );
 }
 
