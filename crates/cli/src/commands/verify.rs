@@ -110,7 +110,7 @@ impl Report {
         match other_size {
             Some(Some(size)) => format!("it seems to have been written with --page-size {size:#}"),
             Some(None) => {
-                "no page has a valid checksum, so it may have been written without".into()
+                "no page has a valid checksum, so it may have been written without checksums".into()
             }
             None => "restore them from a log or a backup".into(),
         }
@@ -139,8 +139,9 @@ impl Report {
             [self.pages, self.sound_pages(), self.unwritten_pages, self.bad_pages.len() as u64]
                 .map(grouped);
         let (file, size) = (&self.file, Size(self.page_size as u64));
+        let noun = if self.pages == 1 { "page" } else { "pages" };
         format!(
-            "{text}{file}: {pages} pages of {size}: {sound} sound, {unwritten} never written, {bad} bad"
+            "{text}{file}: {pages} {noun} of {size}: {sound} sound, {unwritten} never written, {bad} bad"
         )
     }
 }

@@ -13,6 +13,8 @@ use super::table::{ROW, Table};
 use crate::output::progress;
 use crate::scratch::Scratch;
 
+const NAME_ANOTHER_DIR: &str = "the data needs another folder (--dir)";
+
 const BUFFER: usize = 2 << 20;
 
 /// What to make.
@@ -45,7 +47,7 @@ impl Shape {
     /// Refuses at once what would fill the disk.
     pub(crate) fn check_room(&self, dir: &Path) -> Result<()> {
         let disk = rustix::fs::statvfs(dir).map_err(io::Error::from);
-        let disk = disk.with_context(|| format!("cannot use {dir:?}; name another with --dir"))?;
+        let disk = disk.with_context(|| format!("{NAME_ANOTHER_DIR}: cannot use {dir:?}"))?;
         let (needed, free) =
             (Size(self.bytes()), Size(disk.f_bavail.saturating_mul(disk.f_frsize)));
         // Some file systems have no size to tell.
@@ -68,7 +70,7 @@ pub(crate) struct MadeFiles {
 
 impl MadeFiles {
     pub(crate) fn make(shape: Shape, dir: &Path) -> Result<Self> {
-        let folder = Scratch::new_in(dir).context("give another --dir")?;
+        let folder = Scratch::new_in(dir).context(NAME_ANOTHER_DIR)?;
         let (bar, mut paths) = (progress("making data", shape.bytes()), Vec::new());
         let mut write = |name: String, pages, fill: &dyn Fn(u64, &mut [u8])| {
             let path = folder.path().join(name);
