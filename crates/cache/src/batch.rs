@@ -1,12 +1,9 @@
 //! Reading many pages with their memory accesses overlapped.
 
-use numapool_descriptor::{ReadLatch, Touch};
+use numapool_descriptor::{Frame, ReadGroup};
 use numapool_ids::PageId;
 
 use crate::{Counter, File, Result, Worker};
-
-/// As many as a worker has slots for.
-const AT_ONCE: usize = 16;
 
 impl File {
     /// Shows `visit` each of `numbers` in order, with its index in the list.
@@ -19,14 +16,14 @@ impl File {
         numbers: &[u64],
         mut visit: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
-        let mut done = 0;
+        let (mut done, len) = (0, self.page_len);
         while done < numbers.len() {
-            let group = &numbers[done..numbers.len().min(done + AT_ONCE)];
-            let latches = self.latch_leading(worker, group);
-            let before = done;
-            // With no atomic operation between them, the CPU runs these accesses side by side.
-            for latch in latches.iter().map_while(Option::as_ref) {
-                visit(done, &latch.bytes()[..self.page_len]);
+            let group = &numbers[done..numbers.len().min(done + ReadGroup::CAPACITY)];
+            let (mut latches, before) = (ReadGroup::new(), done);
+            self.latch_leading(worker, group, &mut latches);
+            // So little lies between these accesses that the CPU runs them side by side.
+            for bytes in latches.pages() {
+                visit(done, &bytes[..len]);
                 done += 1;
             }
             drop(latches);
@@ -41,23 +38,16 @@ impl File {
     }
 
     /// Latches the pages of `group` up to the first that is not to be had at once.
-    fn latch_leading(&self, worker: &Worker, group: &[u64]) -> [Option<ReadLatch<'_>>; AT_ONCE] {
-        let cache = &*self.cache;
-        let page = |number| PageId::new(self.id, number);
-        let mut guesses = [None; AT_ONCE];
-        for (guess, &number) in guesses.iter_mut().zip(group) {
-            *guess = page(number).and_then(|page| cache.frames.get(cache.table.guess(page)));
-            guess.inspect(|frame| frame.prefetch());
-        }
-        let mut latches = [const { None }; AT_ONCE];
-        for ((latch, guess), &number) in latches.iter_mut().zip(&guesses).zip(group) {
-            let Some((page, guess)) = page(number).zip(*guess) else { break };
-            let frame = if guess.has(page) { Some(guess) } else { cache.find(page) };
-            *latch = frame.and_then(|frame| frame.try_read(worker.reader(), page, Touch::Use));
-            if latch.is_none() {
-                break;
+    fn latch_leading<'f>(&'f self, worker: &Worker, group: &[u64], latches: &mut ReadGroup<'f>) {
+        let (cache, reader) = (&*self.cache, worker.reader());
+        let pages = || group.iter().map_while(|&number| PageId::new(self.id, number));
+        let guess = |page| cache.frames.get(cache.table.guess(page));
+        pages().filter_map(guess).for_each(Frame::prefetch);
+        for page in pages() {
+            let frame = guess(page).filter(|frame| frame.has(page)).or_else(|| cache.find(page));
+            if !frame.is_some_and(|frame| latches.try_add(reader, frame, page)) {
+                return;
             }
         }
-        latches
     }
 }

@@ -11,9 +11,9 @@ use crate::reader::{Reader, ReaderSlot};
 use crate::state::*;
 
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
-type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
+pub(crate) type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
 
-enum Attempt {
+pub(crate) enum Attempt {
     Latched,
     Declined,
     /// Another thread changed the state first.
@@ -50,7 +50,12 @@ impl<'f> Frame<'f> {
     }
 
     #[inline(always)]
-    fn attempt_read(self, slot: Option<&ReaderSlot>, page: PageId, touch: Touch) -> Attempt {
+    pub(crate) fn attempt_read(
+        self,
+        slot: Option<&ReaderSlot>,
+        page: PageId,
+        touch: Touch,
+    ) -> Attempt {
         let (word, state) = (&self.hot.state, self.state());
         let is_ours = match slot {
             Some(slot) if state.is_biased() => {
@@ -81,7 +86,7 @@ impl<'f> Frame<'f> {
 
     /// Gives up a read latch: its slot if it has one, and its count if it has that.
     #[inline(always)]
-    fn release_read(self, slot: Option<&ReaderSlot>) {
+    pub(crate) fn release_read(self, slot: Option<&ReaderSlot>) {
         if slot.is_none_or(ReaderSlot::withdraw) {
             self.release_reader();
         }

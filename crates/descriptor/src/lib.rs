@@ -2,6 +2,7 @@
 
 mod frame;
 mod frames;
+mod group;
 mod latch;
 mod pin;
 mod reader;
@@ -13,6 +14,7 @@ mod writing;
 
 pub use frame::{Frame, Status};
 pub use frames::{Frames, FramesError, Settings};
+pub use group::ReadGroup;
 pub use latch::{ReadLatch, WriteLatch};
 pub use pin::Pin;
 pub use reader::Reader;

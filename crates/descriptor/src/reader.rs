@@ -4,6 +4,7 @@
 //! counts, and from then on the state word tells the whole truth.
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
@@ -51,7 +52,7 @@ impl ReaderSlot {
     /// A thread that had this reader before may have freed the slot. A writer that sees the next
     /// note there must also see that thread's reads as done, hence `Acquire`.
     #[inline]
-    fn is_free(&self) -> bool {
+    pub(crate) fn is_free(&self) -> bool {
         self.0.load(Ordering::Acquire) == FREE
     }
 
@@ -95,9 +96,8 @@ pub(crate) type Readers = Registry<Shared<CachePadded<Record>>>;
 pub struct Reader {
     record: Shared<CachePadded<Record>>,
     registry: Arc<Readers>,
-    /// Where the last search ended. Being a `Cell`, it also keeps a second thread from picking a
-    /// slot at the same time.
-    searched: Cell<usize>,
+    /// Only one thread at a time may pick a free slot.
+    _not_sync: PhantomData<Cell<()>>,
 }
 
 impl Reader {
@@ -108,7 +108,7 @@ impl Reader {
         let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
         let record = arena.value(CachePadded::new(Record { slots }))?.share();
         registry.push(record.clone());
-        Ok(Self { record, registry: registry.clone(), searched: Cell::new(0) })
+        Ok(Self { record, registry: registry.clone(), _not_sync: PhantomData })
     }
 
     /// Whether it was registered with `frames`.
@@ -132,14 +132,7 @@ impl Reader {
     /// A free slot that writers of `frame` will look at, if there is one.
     #[inline]
     pub(crate) fn free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
-        self.first_free_slot(frame).or_else(|| {
-            // Going on from the last search, a batch finds each of its slots at the first look.
-            let slots = self.slots(frame)?;
-            let mut order = (1..SLOTS + 1).map(|step| (self.searched.get() + step) % SLOTS);
-            let index = order.find(|&index| slots[index].is_free())?;
-            self.searched.set(index);
-            Some(&slots[index])
-        })
+        self.slots(frame)?.iter().find(|slot| slot.is_free())
     }
 
     /// The same among the first few: most threads hold one page, or a parent and its children.
@@ -154,7 +147,7 @@ impl Reader {
     }
 
     #[inline(always)]
-    fn slots<'f>(&self, frame: Frame<'f>) -> Option<&'f [ReaderSlot; SLOTS]> {
+    pub(crate) fn slots<'f>(&self, frame: Frame<'f>) -> Option<&'f [ReaderSlot; SLOTS]> {
         let slots = std::ptr::from_ref(&self.record.slots);
         // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
         self.is_of(frame.frames).then(|| unsafe { &*slots })

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use loom::thread::{self, JoinHandle};
 use numapool_arena::Arena;
-use numapool_descriptor::{Company, Frame, Frames, Reader, Refusal, Settings, Swept, Touch};
+use numapool_descriptor::{
+    Company, Frame, Frames, ReadGroup, Reader, Refusal, Settings, Swept, Touch,
+};
 use numapool_ids::{FileId, PageId, PartitionId, Slot};
 use numapool_sync::Deadline;
 
@@ -116,6 +118,21 @@ fn slots_of_a_new_reader_against_a_writer() {
         let user = User::biased();
         let writer = user.spawn(User::add_one);
         User::of(user.frames.clone()).read().unwrap();
+        writer.join().unwrap();
+        user.ends_with(1);
+    });
+}
+
+#[test]
+fn a_group_against_a_writer() {
+    model(3, || {
+        let user = User::biased();
+        let writer = user.spawn(User::add_one);
+        let mut group = ReadGroup::new();
+        let added = (0..3).filter(|_| group.try_add(&user.reader, user.frame(), PAGE)).count();
+        let bytes: Vec<_> = group.pages().map(|page| page[0]).collect();
+        assert!(bytes.len() == added && bytes.iter().all(|byte| *byte == bytes[0]));
+        drop(group);
         writer.join().unwrap();
         user.ends_with(1);
     });
