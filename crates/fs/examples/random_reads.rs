@@ -5,7 +5,7 @@ use std::io::{self, IoSliceMut};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use numapool_fs::{EngineChoice, FileStore, IoEngine, OpenOptions};
+use numapool_fs::{EngineChoice, FileEngine, FileStore, OpenOptions};
 use numapool_ids::NodeRank;
 use numapool_store::{BoxError, Engine, Operation, Store, Transfer};
 
@@ -39,7 +39,7 @@ fn main() -> Result<(), BoxError> {
     let last =
         (file.size()? / PAGE as u64).checked_sub(1).ok_or("the file is shorter than a page")?;
     for choice in [EngineChoice::Auto, EngineChoice::Threads] {
-        let engine = IoEngine::new(choice, 1, |_| {})?;
+        let engine = FileEngine::new(choice, 1, |_| {})?;
         let (done, finished) = mpsc::channel();
         let submit = |page| {
             let offset = fastrand::u64(..=last) * PAGE as u64;

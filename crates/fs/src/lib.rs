@@ -6,5 +6,5 @@ mod file;
 
 #[cfg(all(loom, feature = "io-uring"))]
 pub use engine::refuse_rings_after;
-pub use engine::{EngineChoice, EngineKind, IoEngine};
+pub use engine::{EngineChoice, EngineKind, FileEngine};
 pub use file::{Alignment, FileIdentity, FileStore, OpenError, OpenOptions};

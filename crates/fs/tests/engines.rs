@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use numapool_fs::{EngineChoice, EngineKind, IoEngine, OpenOptions};
+use numapool_fs::{EngineChoice, EngineKind, FileEngine, OpenOptions};
 use numapool_ids::NodeRank;
 use numapool_store::{
     Call, Engine, Fault, FaultDisk, MemoryStore, Operation, Store, Transfer, write_fully,
@@ -41,13 +41,13 @@ impl Job {
         Box::new(Self { then: Box::new(then), ..self })
     }
 
-    fn start(self, engine: &IoEngine) -> Receiver<Outcome> {
+    fn start(self, engine: &FileEngine) -> Receiver<Outcome> {
         let (sender, receiver) = mpsc::channel();
         engine.submit(NODE, self.then(move |outcome| sender.send(outcome).unwrap()));
         receiver
     }
 
-    fn run(self, engine: &IoEngine) -> Outcome {
+    fn run(self, engine: &FileEngine) -> Outcome {
         self.start(engine).recv_timeout(PATIENCE).unwrap()
     }
 }
@@ -70,8 +70,8 @@ impl Transfer for Job {
     }
 }
 
-fn engine(choice: EngineChoice) -> IoEngine {
-    IoEngine::new(choice, 1, |_| {}).unwrap()
+fn engine(choice: EngineChoice) -> FileEngine {
+    FileEngine::new(choice, 1, |_| {}).unwrap()
 }
 
 fn pattern() -> Vec<u8> {
@@ -132,7 +132,7 @@ fn threads_start_lazily_on_the_transfers_node() {
         let log = Arc::clone(&started);
         let on_start =
             move |node: NodeRank| log.lock().unwrap().push((node.get(), thread::current()));
-        let engine = IoEngine::new(choice, 4, on_start).unwrap();
+        let engine = FileEngine::new(choice, 4, on_start).unwrap();
         let (sender, receiver) = mpsc::channel();
         let job =
             Job::read(&file(), 0, 9, 9).then(move |_| sender.send(thread::current().id()).unwrap());
@@ -203,7 +203,7 @@ fn no_wake_up_is_lost_between_transfers() {
 fn panics_do_not_stop_the_engine() {
     for choice in CHOICES {
         let (engine, store) =
-            (IoEngine::new(choice, 1, |_| panic!("in the hook")).unwrap(), file());
+            (FileEngine::new(choice, 1, |_| panic!("in the hook")).unwrap(), file());
         for _ in 0..100 {
             engine.submit(
                 NODE,
@@ -221,7 +221,7 @@ fn a_transfer_may_submit_more_and_then_drop_the_engine() {
     for engine in CHOICES.map(engine) {
         let (store, (give, take), (sender, receiver)) = (file(), mpsc::channel(), mpsc::channel());
         let job = Job::read(&store, 0, 9, 9).then(move |_| {
-            let engine: IoEngine = take.recv().unwrap();
+            let engine: FileEngine = take.recv().unwrap();
             let next = Job::read(&store, 1, 2, 2).start(&engine);
             drop(engine);
             sender.send(next).unwrap();

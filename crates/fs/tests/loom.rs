@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
-use numapool_fs::{EngineChoice, EngineKind, IoEngine, refuse_rings_after};
+use numapool_fs::{EngineChoice, EngineKind, FileEngine, refuse_rings_after};
 use numapool_ids::NodeRank;
 use numapool_store::{Engine, Operation, Store, Transfer};
 
@@ -89,12 +89,12 @@ impl Transfer for Write {
     }
 }
 
-fn submit(engine: &IoEngine, bytes: &'static [u8]) -> Arc<Probe> {
+fn submit(engine: &FileEngine, bytes: &'static [u8]) -> Arc<Probe> {
     submit_then(engine, bytes, || ())
 }
 
 fn submit_then(
-    engine: &IoEngine,
+    engine: &FileEngine,
     bytes: &'static [u8],
     then: impl FnOnce() + Send + 'static,
 ) -> Arc<Probe> {
@@ -109,12 +109,12 @@ fn submit_then(
     probe
 }
 
-fn model(choice: EngineChoice, check: impl Fn(Arc<IoEngine>) + Send + Sync + 'static) {
+fn model(choice: EngineChoice, check: impl Fn(Arc<FileEngine>) + Send + Sync + 'static) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(3);
     model.check(move || {
         refuse_rings_after(usize::MAX);
-        check(Arc::new(IoEngine::new(choice, 1, |_| ()).unwrap()));
+        check(Arc::new(FileEngine::new(choice, 1, |_| ()).unwrap()));
     });
 }
 

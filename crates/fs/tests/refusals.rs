@@ -13,7 +13,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
-use numapool_fs::{EngineChoice, FileStore, IoEngine, OpenError, OpenOptions};
+use numapool_fs::{EngineChoice, FileEngine, FileStore, OpenError, OpenOptions};
 use numapool_ids::NodeRank;
 use numapool_store::{Engine, Operation, Transfer};
 use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq};
@@ -73,7 +73,7 @@ impl Transfer for Write {
 }
 
 /// Writes through the engine, checks the file, and names the thread that finished the transfer.
-fn write(engine: &IoEngine, file: &Arc<FileStore>) -> String {
+fn write(engine: &FileEngine, file: &Arc<FileStore>) -> String {
     let (bytes, (sender, receiver)) = (fastrand::u64(..).to_ne_bytes(), mpsc::channel());
     engine.submit(NodeRank::new(0), Box::new(Write(file.clone(), bytes.into(), sender)));
     let (count, finisher) = receiver.recv().unwrap();
@@ -85,8 +85,8 @@ fn create(path: &Path) -> Arc<FileStore> {
     Arc::new(OpenOptions::new().create(path).unwrap())
 }
 
-fn engine(choice: EngineChoice) -> io::Result<IoEngine> {
-    IoEngine::new(choice, 1, |_| {})
+fn engine(choice: EngineChoice) -> io::Result<FileEngine> {
+    FileEngine::new(choice, 1, |_| {})
 }
 
 #[cfg(feature = "io-uring")]
@@ -97,7 +97,7 @@ mod io_uring {
 
     const REFUSAL: &str = "io_uring is unavailable: Operation not permitted (os error 1)";
 
-    fn assert_falls_back(auto: &IoEngine, file: &Arc<FileStore>) {
+    fn assert_falls_back(auto: &FileEngine, file: &Arc<FileStore>) {
         assert_eq!([write(auto, file), write(auto, file)], ["numapool-io0"; 2]);
         assert_eq!(auto.kind(), EngineKind::Threads);
         assert_eq!(auto.fallback().unwrap().to_string(), REFUSAL);

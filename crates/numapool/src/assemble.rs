@@ -114,7 +114,7 @@ impl Builder {
         }
     }
 
-    fn engine(&self, memory: &Memory) -> Result<Option<Arc<numapool_fs::IoEngine>>> {
+    fn engine(&self, memory: &Memory) -> Result<Option<Arc<numapool_fs::FileEngine>>> {
         let choice = match self.io_engine {
             IoEngine::Auto if self.background => EngineChoice::Auto,
             IoEngine::Auto | IoEngine::Inline => return Ok(None),
@@ -124,7 +124,7 @@ impl Builder {
         let homes: Vec<_> =
             memory.layout().nodes().iter().map(|node| home_going(memory, node.rank())).collect();
         let engine =
-            numapool_fs::IoEngine::new(choice, homes.len(), move |rank| homes[rank.index()]())
+            numapool_fs::FileEngine::new(choice, homes.len(), move |rank| homes[rank.index()]())
                 .map_err(|cause| {
                     Error::new(ErrorKind::Config, "io_uring is not available").caused_by(cause)
                 })?;

@@ -20,7 +20,7 @@ pub(crate) struct Shared {
     pub(crate) background: Background,
     pub(crate) disk: DiskFiles,
     pub(crate) baseline: Mutex<Baseline>,
-    engine: Option<Arc<numapool_fs::IoEngine>>,
+    engine: Option<Arc<numapool_fs::FileEngine>>,
     on_error: Option<ErrorCallback>,
 }
 
@@ -28,7 +28,7 @@ impl Shared {
     pub(crate) fn new(
         cache: Arc<Cache>,
         memory: Arc<Memory>,
-        engine: Option<Arc<numapool_fs::IoEngine>>,
+        engine: Option<Arc<numapool_fs::FileEngine>>,
         background: Background,
         on_error: Option<ErrorCallback>,
     ) -> Self {

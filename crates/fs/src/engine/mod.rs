@@ -55,7 +55,7 @@ impl fmt::Display for EngineKind {
 /// Rings and threads start when they are first needed, and transfers beyond their depth wait in line.
 /// If a thread cannot be started, the submitter does the transfer. Dropping the engine [shuts it down](Self::shutdown).
 /// A forked child has none of the threads: it may drop the engine, and must not submit to it.
-pub struct IoEngine {
+pub struct FileEngine {
     crew: Arc<Crew>,
     workers: Box<[Arc<Workers>]>,
     rings: Option<Rings>,
@@ -63,7 +63,7 @@ pub struct IoEngine {
     process: u32,
 }
 
-impl IoEngine {
+impl FileEngine {
     /// An engine for `nodes` nodes, at least one. Higher ranks wrap around.
     ///
     /// Each of its threads first calls `on_start` with its node, which is the place to pin it.
@@ -122,7 +122,7 @@ impl IoEngine {
     }
 }
 
-impl Engine for IoEngine {
+impl Engine for FileEngine {
     fn submit(&self, node: NodeRank, transfer: Box<dyn Transfer>) {
         let node = node.index() % self.workers.len();
         match &self.rings {
@@ -132,15 +132,15 @@ impl Engine for IoEngine {
     }
 }
 
-impl Drop for IoEngine {
+impl Drop for FileEngine {
     fn drop(&mut self) {
         self.shutdown();
     }
 }
 
-impl fmt::Debug for IoEngine {
+impl fmt::Debug for FileEngine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("IoEngine")
+        f.debug_struct("FileEngine")
             .field("kind", &self.kind())
             .field("nodes", &self.workers.len())
             .field("fallback", &self.fallback())
