@@ -19,6 +19,7 @@ pub enum Error {
     NoSuchPartition(PartitionId),
     /// A row of weights has the wrong length.
     #[error("{given} weights for {partitions} partitions: give one for each")]
+    #[non_exhaustive]
     WeightCount {
         /// The row's length.
         given: usize,

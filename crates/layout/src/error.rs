@@ -15,21 +15,25 @@ pub enum Error {
         "the pool size gives {frames} frames of {page_size} bytes, and at least {MIN_FRAMES} are \
          needed: make it {} bytes or more", MIN_FRAMES * *page_size as u64
     )]
+    #[non_exhaustive]
     TooFewFrames { frames: u64, page_size: usize },
     #[error(
         "the pool size gives {frames} frames of {page_size} bytes, and the limit is {MAX_FRAMES}: \
          use a smaller pool or larger pages"
     )]
+    #[non_exhaustive]
     TooManyFrames { frames: u64, page_size: usize },
     #[error("a pool takes from 1 to {MAX_NODES} nodes, not {0}")]
     NodeCount(usize),
     #[error("node {0} is named twice")]
     RepeatedNode(NodeId),
     #[error("node {node} is given {bytes} bytes, less than one page of {page_size} bytes")]
+    #[non_exhaustive]
     NodeWithoutFrames { node: NodeId, bytes: u64, page_size: usize },
     #[error(
         "{frames} frames cannot be spread over {nodes} nodes: use a larger pool or fewer nodes"
     )]
+    #[non_exhaustive]
     FewerFramesThanNodes { frames: u64, nodes: usize },
     #[error("a pool takes from 1 to {MAX_PARTITIONS} partitions, not {0}")]
     PartitionCount(usize),
@@ -37,11 +41,13 @@ pub enum Error {
         "each of {nodes} nodes needs a partition, and there are only {partitions}: \
          use more partitions or fewer nodes"
     )]
+    #[non_exhaustive]
     FewerPartitionsThanNodes { partitions: usize, nodes: usize },
     #[error(
         "each of {partitions} partitions needs a frame, and there are only {frames}: \
          use a larger pool or fewer partitions"
     )]
+    #[non_exhaustive]
     FewerFramesThanPartitions { frames: u64, partitions: usize },
     #[error("the frames and their metadata exceed any address space")]
     TooMuchMetadata,

@@ -34,7 +34,10 @@ fn larger_nodes_get_more_of_the_configured_partitions() {
 fn every_limit_is_reachable_and_refused_one_step_further() {
     let (spec, one) = (Spec::new(512), nodes(1));
     assert_eq!(spec.even(8192, &one).unwrap().frames(), 16);
-    assert_eq!(spec.even(8191, &one), Err(Error::TooFewFrames { frames: 15, page_size: 512 }));
+    assert!(matches!(
+        spec.even(8191, &one),
+        Err(Error::TooFewFrames { frames: 15, page_size: 512, .. })
+    ));
     let largest = Spec::new(2 << 20).partitions(4096).even(1 << 51, &nodes(1024)).unwrap();
     assert_eq!((largest.frames(), counts(&largest)), (1 << 30, vec![4; 1024]));
     assert!(matches!(spec.even((512 << 30) + 512, &one), Err(Error::TooManyFrames { .. })));

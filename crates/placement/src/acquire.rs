@@ -187,7 +187,7 @@ fn within(room: Option<Headroom>, needs: u64) -> Result<(), Error> {
     let (limit, has) = (room.limit(), Size(room.bytes()));
     let mut message = format!("the pool needs {}, and {limit} has room for {has}: ", Size(needs));
     message += "use a smaller pool";
-    if let Limit::Cgroup { file, bytes } = limit {
+    if let Limit::Cgroup { file, bytes, .. } = limit {
         // With a little over, since the group's use differs from run to run.
         let enough = bytes.saturating_add(needs - room.bytes()).div_ceil(MIB) + 1;
         let quoted = file.to_string_lossy().replace('\'', r"'\''");

@@ -18,16 +18,21 @@ pub enum Error {
         "too few huge pages of {size} bytes are free, or within the hugetlb cgroup's limit, \
          for a segment of {pages}"
     )]
+    #[non_exhaustive]
     HugePagesShort { size: usize, pages: usize },
     #[error("node {node} has no room for {bytes} bytes")]
+    #[non_exhaustive]
     NodeFull { node: NodeId, bytes: usize },
     #[error("no node of {0:?} exists, has memory and is in this process's cpuset")]
     UnusableNodes(Vec<u32>),
     #[error("{call} is not available to this process: {cause}")]
+    #[non_exhaustive]
     Forbidden { call: &'static str, cause: io::Error },
     #[error("{call} failed on {bytes} bytes: {cause}")]
+    #[non_exhaustive]
     Call { call: &'static str, bytes: usize, cause: io::Error },
     #[error("cannot read {path:?}: {cause}")]
+    #[non_exhaustive]
     Read { path: PathBuf, cause: io::Error },
     #[error(
         "the kernel shows the page cache of {0:?} only to its owner or to one who may write it"

@@ -16,6 +16,7 @@ pub enum Limit {
     /// One node's memory.
     Node(NodeId),
     /// A setting of this process's cgroup, or of one above it.
+    #[non_exhaustive]
     Cgroup {
         /// The file that holds the setting.
         file: PathBuf,

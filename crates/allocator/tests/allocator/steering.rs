@@ -31,7 +31,7 @@ fn bad_weights_are_refused() {
     let set =
         |partition, parts: &[u32]| full_pool().allocator.set_weights(partition, parts).unwrap_err();
     assert_eq!(set(HOME, &[0; 3]), Error::ZeroWeights);
-    assert_eq!(set(HOME, &[1]), Error::WeightCount { given: 1, partitions: 3 });
+    assert!(matches!(set(HOME, &[1]), Error::WeightCount { given: 1, partitions: 3, .. }));
     assert_eq!(set(PartitionId::new(3), &[1; 3]), Error::NoSuchPartition(PartitionId::new(3)));
 }
 
