@@ -48,6 +48,10 @@ pub struct OutOfRoom {
     wanted: usize,
 }
 
+impl OutOfRoom {
+    pub(crate) const BEYOND_COUNTING: Self = Self { wanted: usize::MAX };
+}
+
 impl fmt::Display for OutOfRoom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "no room for {} bytes of memory", self.wanted)
@@ -93,7 +97,7 @@ impl Arena {
         len: usize,
         mut make: impl FnMut(usize) -> T,
     ) -> Result<Placed<[T]>, OutOfRoom> {
-        let layout = Layout::array::<T>(len).map_err(|_| OutOfRoom { wanted: usize::MAX })?;
+        let layout = Layout::array::<T>(len).map_err(|_| OutOfRoom::BEYOND_COUNTING)?;
         let (start, owner) = self.reserve(layout)?;
         let start = start.cast::<T>();
         for index in 0..len {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use numapool_arena::{Arena, OutOfRoom, Placed};
+use numapool_arena::{Arena, Circular, OutOfRoom};
 use numapool_ids::{FrameId, PageId};
 
 use crate::bucket::{Bucket, Entries, Link};
@@ -14,7 +14,7 @@ const LONGEST_WALK: usize = 16;
 
 /// A map from pages to frames whose ids are below 2³¹ − 1.
 pub struct Table {
-    heads: Placed<[Link]>,
+    heads: Circular<Link>,
 }
 
 impl Table {
@@ -32,7 +32,7 @@ impl Table {
 
     /// An empty table for so many frames.
     pub fn new(frames: usize, arena: &Arena) -> Result<Self, OutOfRoom> {
-        let heads = arena.slice(Self::buckets_for(frames), |_| Link::new())?;
+        let heads = arena.circular(Self::buckets_for(frames), |_| Link::new())?;
         Ok(Self { heads })
     }
 
@@ -65,24 +65,23 @@ impl Table {
 
     #[inline]
     fn head(&self, page: PageId) -> &Link {
-        &self.heads[self.index(page)]
+        self.heads.at(self.index(page))
     }
 
     /// The page's low bits, plus an offset mixed from its file and its high bits.
     #[inline]
     fn index(&self, page: PageId) -> usize {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let high_bits = (self.heads.len() as u64).wrapping_neg();
-        let high = page.to_bits() & high_bits;
+        let high = page.to_bits() | self.heads.mask() as u64;
         // Fibonacci hashing: the low bits of this are the top bits of the fraction of n × φ.
         let offset = ((u128::from(high) * u128::from(GOLDEN_RATIO)) >> 64) as u64;
-        (page.to_bits().wrapping_add(offset) & !high_bits) as usize
+        page.to_bits().wrapping_add(offset) as usize & self.heads.mask()
     }
 }
 
 impl fmt::Debug for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Table({} buckets)", self.heads.len())
+        write!(f, "Table({} buckets)", self.heads.mask() + 1)
     }
 }
 
@@ -104,7 +103,7 @@ mod tests {
         for frames in [64, 4096, 1 << 17] {
             let table = Table::new(frames, &Arena::heap()).unwrap();
             let longest_chain = |nth: &dyn Fn(u64) -> PageId| {
-                let mut chains = vec![0; table.heads.len()];
+                let mut chains = vec![0; table.heads.mask() + 1];
                 (0..frames as u64).for_each(|n| chains[table.index(nth(n))] += 1);
                 chains.into_iter().max().unwrap()
             };
