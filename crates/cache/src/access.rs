@@ -5,7 +5,9 @@ use numapool_ids::PageId;
 use numapool_sync::{Deadline, Spin};
 
 use crate::load::Claim;
-use crate::{Affinity, Counter, File, FrameHint, ReadGuard, Result, Ring, Worker, WriteGuard};
+use crate::{
+    Affinity, Counter, File, FrameHint, ReadGuard, Result, Ring, Worker, WorkerRef, WriteGuard,
+};
 
 /// How a request treats the pool.
 pub(crate) struct Manner<'r> {
@@ -36,33 +38,42 @@ impl File {
     /// A read guard if that takes no more than a hit: one table read and one latch operation.
     /// `None` says nothing about the page, and is also the answer to another cache's worker.
     #[inline(always)]
-    pub fn read_at_once(&self, worker: &Worker, number: u64) -> Option<ReadGuard<'_>> {
+    pub fn read_at_once<'w>(
+        &self,
+        worker: impl Into<WorkerRef<'w>>,
+        number: u64,
+    ) -> Option<ReadGuard<'_>> {
         let page = PageId::new(self.id, number)?;
         self.read_at_hint(worker, number, FrameHint(self.cache.table.guess(page)))
     }
 
     /// As [`read_at_once`](Self::read_at_once), with `hint` in place of the table.
     #[inline(always)]
-    pub fn read_at_hint(
+    pub fn read_at_hint<'w>(
         &self,
-        worker: &Worker,
+        worker: impl Into<WorkerRef<'w>>,
         number: u64,
         hint: FrameHint,
     ) -> Option<ReadGuard<'_>> {
         let page = PageId::new(self.id, number)?;
-        let counters = worker.counters();
-        let latch = self.cache.frames.get(hint.0)?.read_at_once(worker.reader(), page)?;
-        counters.add(Counter::Hits, 1);
+        let WorkerRef(reader) = worker.into();
+        let latch = self.cache.frames.get(hint.0)?.read_at_once(reader, page)?;
+        reader.count(1);
         Some(ReadGuard::new(self, latch))
     }
 
     /// As [`read_at_once`](Self::read_at_once), for writing.
     #[inline]
-    pub fn write_at_once(&self, worker: &Worker, number: u64) -> Option<WriteGuard<'_>> {
-        let allowed = !self.state.read_only && worker.reader().is_of(&self.cache.frames);
+    pub fn write_at_once<'w>(
+        &self,
+        worker: impl Into<WorkerRef<'w>>,
+        number: u64,
+    ) -> Option<WriteGuard<'_>> {
+        let WorkerRef(reader) = worker.into();
+        let allowed = !self.state.read_only && reader.is_of(&self.cache.frames);
         let page = PageId::new(self.id, number).filter(|_| allowed)?;
-        let latch = self.cache.find(page)?.try_write(worker.reader(), page)?;
-        worker.count(Counter::Hits, 1);
+        let latch = self.cache.find(page)?.try_write(reader, page)?;
+        reader.count(1);
         Some(WriteGuard::new(self, latch))
     }
 

@@ -1,7 +1,7 @@
 //! Reading many pages with their memory accesses overlapped.
 
 use numapool_descriptor::{Frame, ReadGroup};
-use numapool_ids::PageId;
+use numapool_ids::{FrameId, PageId};
 
 use crate::{Counter, File, Result, Worker};
 
@@ -19,14 +19,16 @@ impl File {
         let (mut done, len) = (0, self.page_len);
         while done < numbers.len() {
             let group = &numbers[done..numbers.len().min(done + ReadGroup::CAPACITY)];
-            let (mut latches, before) = (ReadGroup::new(), done);
-            self.latch_leading(worker, group, &mut latches);
-            // So little lies between these accesses that the CPU runs them side by side.
-            for bytes in latches.pages() {
-                visit(done, &bytes[..len]);
-                done += 1;
+            let before = done;
+            {
+                let mut latches = ReadGroup::new(&self.cache.frames, worker.reader());
+                self.latch_leading(group, &mut latches);
+                // So little lies between these accesses that the CPU runs them side by side.
+                for bytes in latches.pages() {
+                    visit(done, &bytes[..len]);
+                    done += 1;
+                }
             }
-            drop(latches);
             worker.count(Counter::Hits, (done - before) as u64);
             // Waiting is safe only now that no other latch is held.
             if let Some(&number) = group.get(done - before) {
@@ -38,16 +40,25 @@ impl File {
     }
 
     /// Latches the pages of `group` up to the first that is not to be had at once.
-    fn latch_leading<'f>(&'f self, worker: &Worker, group: &[u64], latches: &mut ReadGroup<'f>) {
-        let (cache, reader) = (&*self.cache, worker.reader());
+    fn latch_leading(&self, group: &[u64], latches: &mut ReadGroup<'_>) {
+        let cache = &*self.cache;
         let pages = || group.iter().map_while(|&number| PageId::new(self.id, number));
-        let guess = |page| cache.frames.get(cache.table.guess(page));
-        pages().filter_map(guess).for_each(Frame::prefetch);
-        for page in pages() {
-            let frame = guess(page).filter(|frame| frame.has(page)).or_else(|| cache.find(page));
-            if !frame.is_some_and(|frame| latches.try_add(reader, frame, page)) {
+        // One short loop for each step, so that many of its cache misses are under way at once.
+        let mut guesses = [FrameId::new(0); ReadGroup::CAPACITY];
+        guesses.iter_mut().zip(pages()).for_each(|(id, page)| *id = cache.table.guess(page));
+        guesses[..group.len()]
+            .iter()
+            .filter_map(|&id| cache.frames.get(id))
+            .for_each(Frame::prefetch);
+        for (guess, page) in guesses.into_iter().zip(pages()) {
+            if !latches.try_add(guess, page) && !self.find_and_add(page, latches) {
                 return;
             }
         }
+    }
+
+    #[cold]
+    fn find_and_add(&self, page: PageId, latches: &mut ReadGroup<'_>) -> bool {
+        self.cache.find(page).is_some_and(|frame| latches.try_add(frame.id(), page))
     }
 }

@@ -4,6 +4,8 @@ use std::ops::{Add, Index, Sub};
 // Plain std atomics: these are statistics, and no protocol rests on them.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use numapool_descriptor::Tally;
+
 /// Something that workers count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -39,23 +41,33 @@ pub enum Counter {
 const COUNTERS: usize = Counter::LogWaits as usize + 1;
 
 /// One worker's counters. Only it writes them.
-#[derive(Debug, Default)]
-pub(crate) struct Counters([AtomicU64; COUNTERS]);
+#[derive(Debug)]
+pub(crate) struct Counters {
+    cells: [AtomicU64; COUNTERS],
+    /// Hits that were served at once are counted where the hit already is.
+    hits_at_once: Tally,
+}
 
 impl Counters {
+    pub(crate) fn new(hits_at_once: Tally) -> Self {
+        Self { cells: Default::default(), hits_at_once }
+    }
+
     #[inline]
     pub(crate) fn add(&self, counter: Counter, amount: u64) {
-        let cell = &self.0[counter as usize];
+        let cell = &self.cells[counter as usize];
         cell.store(cell.load(Relaxed).wrapping_add(amount), Relaxed);
     }
 
     #[inline]
-    pub(crate) fn get(&self, counter: Counter) -> u64 {
-        self.0[counter as usize].load(Relaxed)
+    pub(crate) fn misses(&self) -> u64 {
+        self.cells[Counter::Misses as usize].load(Relaxed)
     }
 
     pub(crate) fn read(&self) -> Counts {
-        Counts(std::array::from_fn(|index| self.0[index].load(Relaxed)))
+        let mut counts = self.cells.each_ref().map(|cell| cell.load(Relaxed));
+        counts[Counter::Hits as usize] += self.hits_at_once.get();
+        Counts(counts)
     }
 }
 

@@ -46,12 +46,14 @@ fn number_in(frame: Frame<'_>) -> u64 {
 pub struct ReadGuard<'a> {
     latch: ReadLatch<'a>,
     file: &'a File,
+    /// The file's, copied so that it stays in a register.
+    page_len: usize,
 }
 
 impl<'a> ReadGuard<'a> {
     #[inline]
     pub(crate) fn new(file: &'a File, latch: ReadLatch<'a>) -> Self {
-        Self { latch, file }
+        Self { latch, file, page_len: file.page_len }
     }
 
     /// The page's number.
@@ -71,11 +73,11 @@ impl<'a> ReadGuard<'a> {
         if self.file.state.read_only {
             return Err(self);
         }
-        let Self { latch, file } = self;
+        let Self { latch, file, .. } = self;
         latch
             .try_upgrade()
             .map(|latch| WriteGuard::new(file, latch))
-            .map_err(|latch| Self { latch, file })
+            .map_err(|latch| Self::new(file, latch))
     }
 }
 
@@ -84,7 +86,7 @@ impl Deref for ReadGuard<'_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.latch.bytes()[..self.file.page_len]
+        &self.latch.bytes()[..self.page_len]
     }
 }
 

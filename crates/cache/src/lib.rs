@@ -49,4 +49,4 @@ pub use pin::Pin;
 pub use ring::{Ring, RingKind};
 pub use settings::{FileSettings, Settings};
 pub use stream::Stream;
-pub use worker::{Worker, WorkerGroup};
+pub use worker::{Worker, WorkerGroup, WorkerRef};

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 use numapool_allocator::Cursor;
 use numapool_arena::{Arena, OutOfRoom, Placed, Shared};
-use numapool_descriptor::Reader;
+use numapool_descriptor::{Reader, ReaderRef};
 use numapool_ids::NodeRank;
 use numapool_sync::Mutex;
 
@@ -68,6 +68,17 @@ pub struct Worker {
     group: Weak<Mutex<Group>>,
 }
 
+/// All that a hit needs of a [`Worker`], in one pointer.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkerRef<'w>(pub(crate) ReaderRef<'w>);
+
+impl<'w> From<&'w Worker> for WorkerRef<'w> {
+    #[inline]
+    fn from(worker: &'w Worker) -> Self {
+        Self(worker.reader().into())
+    }
+}
+
 /// The workers of one node.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -104,11 +115,12 @@ impl Cache {
             let records = group.counters.len().max(FIRST_RECORDS);
             (self.host.arena(node, records * RECORD_BYTES), records)
         });
-        let counters = arena.value(CachePadded::new(Counters::default()))?.share();
+        let reader = self.frames.reader(&arena)?;
+        let counters = arena.value(CachePadded::new(Counters::new(reader.tally())))?.share();
         let private =
             Private { node: Cell::new(node), cursor: Cell::new(None), staging: Cell::default() };
         let record = Record {
-            reader: self.frames.reader(&arena)?,
+            reader,
             counters: counters.clone(),
             private: arena.value(CachePadded::new(private))?,
         };
@@ -153,7 +165,7 @@ impl Worker {
     /// How many frames this record has been given, by the allocator or by a ring.
     #[inline]
     pub fn allocations(&self) -> u64 {
-        self.record().counters.get(Counter::Misses)
+        self.record().counters.misses()
     }
 
     /// Whether its thread holds no guard that was taken with it.
@@ -168,12 +180,7 @@ impl Worker {
 
     #[inline]
     pub(crate) fn count(&self, counter: Counter, amount: u64) {
-        self.counters().add(counter, amount);
-    }
-
-    #[inline]
-    pub(crate) fn counters(&self) -> &Counters {
-        &self.record().counters
+        self.record().counters.add(counter, amount);
     }
 
     #[inline]

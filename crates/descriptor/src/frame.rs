@@ -6,8 +6,8 @@ use std::fmt;
 use std::ptr::NonNull;
 
 use numapool_ids::{FrameId, PageId, PartitionId, Slot};
-use numapool_sync::AccessCheck;
 use numapool_sync::atomic::{AtomicU64, Ordering};
+use numapool_sync::{AccessCheck, Parking};
 
 use crate::frames::Frames;
 use crate::state::*;
@@ -132,7 +132,7 @@ impl Frame<'_> {
     pub(crate) fn release_reader(self) {
         let old = State(self.hot.state.fetch_sub(READERS.one(), Ordering::Release));
         if old.any(PARKED) {
-            wake_if_last(self.frames, self.hot, old);
+            wake_if_last(self.frames.parking.clone(), self.hot, old);
         }
     }
 
@@ -155,14 +155,14 @@ impl Frame<'_> {
     }
 }
 
-// Out of line, and with two pointers in place of a `Frame`: a latch's destructor is then small
+// Out of line, and with one pointer in place of a `Frame`: a latch's destructor is then small
 // enough to be inlined on unwinding paths too, without which every latch would live in memory.
 #[cold]
 #[inline(never)]
-fn wake_if_last(frames: &Frames, hot: &Hot, old: State) {
+fn wake_if_last(parking: Parking, hot: &Hot, old: State) {
     if old.count(READERS) == 1 && State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED)
     {
-        frames.parking.wake_all(&hot.state);
+        parking.wake_all(&hot.state);
     }
 }
 

@@ -1,21 +1,20 @@
 //! All the frames of a pool, and finding one by its id.
 
 use std::fmt;
-use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use numapool_arena::{Arena, OutOfRoom, RawBytes, Shared};
 use numapool_ids::{FrameId, PartitionId, Slot};
 use numapool_sync::Parking;
 
+use crate::chunks::{CHUNK, Chunks};
 use crate::frame::{Frame, Hot};
 use crate::reader::{Reader, Readers};
 use crate::state::HeatScale;
 
 /// A reader's slot and a table entry both keep a frame id and one more bit in 32.
 const FRAME_IDS: u64 = (1 << 31) - 1;
-
-const CHUNK: usize = 1 << 16;
 
 /// What direct I/O may ask of a buffer.
 const MAX_ALIGNMENT: usize = 4096;
@@ -61,31 +60,29 @@ pub(crate) struct Partition {
     hot: Shared<[Hot]>,
     pub(crate) memory: Arc<RawBytes>,
     /// The id of its first frame. The others follow.
-    first: u32,
+    first: FrameId,
 }
 
-/// Up to 65,536 frames of one partition, whose ids differ only in their low half. A hit is bound
-/// by its loads, and this finds a frame with few, wherever the partitions lie.
-struct Chunk {
-    hot: NonNull<[Hot]>,
-    bytes: NonNull<u8>,
-    partition: PartitionId,
-    first_slot: u32,
-}
+/// Tells one set of frames from all others, past or present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity(u64);
 
-// SAFETY: `Hot` is `Sync`, and `bytes` is dereferenced only under rules 1 and 2.
-unsafe impl Send for Chunk {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Chunk {}
+impl Identity {
+    fn new() -> Self {
+        // A plain std atomic: it only has to give no value twice.
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
 
 /// The frames of a pool, in partitions that may each live in different memory.
 pub struct Frames {
     /// They point into `partitions`.
-    chunks: Box<[Chunk]>,
+    chunks: Chunks,
     pub(crate) partitions: Box<[Partition]>,
-    pub(crate) page_size: usize,
+    pub(crate) identity: Identity,
     pub(crate) scale: HeatScale,
-    pub(crate) readers: Arc<Readers>,
+    pub(crate) readers: Readers,
     pub(crate) parking: Parking,
 }
 
@@ -111,29 +108,18 @@ impl Frames {
             arena.bytes(page_size.saturating_mul(*frames as usize), page_size.min(MAX_ALIGNMENT))
         };
         let pages = partitions.iter().map(take_pages).collect::<Result<Vec<_>, _>>()?;
-        let (mut chunks, mut described) = (Vec::new(), Vec::new());
+        let (mut chunks, mut described) = (Chunks::new(page_size), Vec::new());
         for ((arena, frames), memory) in partitions.iter().zip(pages) {
             let hot = arena.slice(*frames as usize, |_| Hot::empty())?.share();
-            let (partition, first) =
-                (PartitionId::from_index(described.len()), (chunks.len() * CHUNK) as u32);
-            for (first_slot, hot) in (0..).step_by(CHUNK).zip(hot.chunks(CHUNK)) {
-                // SAFETY: the partition has a page for each descriptor.
-                let bytes = unsafe { memory.start().add(first_slot * page_size) };
-                chunks.push(Chunk {
-                    hot: hot.into(),
-                    bytes,
-                    partition,
-                    first_slot: first_slot as u32,
-                });
-            }
+            let first = chunks.add(PartitionId::from_index(described.len()), &hot, &memory);
             described.push(Partition { hot, memory: Arc::new(memory), first });
         }
         Ok(Self {
-            chunks: chunks.into(),
+            chunks,
             partitions: described.into(),
-            page_size,
+            identity: Identity::new(),
             scale: HeatScale::new(5, bias_after),
-            readers: Arc::default(),
+            readers: Readers::default(),
             parking: Parking::new(),
         })
     }
@@ -147,7 +133,7 @@ impl Frames {
     /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at
     /// every reader ever registered, so reuse them.
     pub fn reader(&self, arena: &Arena) -> Result<Reader, OutOfRoom> {
-        let reader = Reader::register(&self.readers, arena)?;
+        let reader = Reader::register(self, arena)?;
         self.scale.set_readers(self.readers.iter().count());
         Ok(reader)
     }
@@ -164,16 +150,9 @@ impl Frames {
     /// The frame with this id, if there is one. Any id is safe to ask for.
     #[inline]
     pub fn get(&self, id: FrameId) -> Option<Frame<'_>> {
-        let (chunk, index) = (self.chunks.get(id.index() / CHUNK)?, id.index() % CHUNK);
+        let (hot, bytes) = self.chunks.addresses(id)?;
         // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
-        unsafe {
-            let hot = chunk.hot.as_ref().get(index)?;
-            let bytes = NonNull::slice_from_raw_parts(
-                chunk.bytes.add(index * self.page_size),
-                self.page_size,
-            );
-            Some(Frame { frames: self, hot, bytes, id })
-        }
+        Some(Frame { frames: self, hot: unsafe { hot.as_ref() }, bytes, id })
     }
 
     /// The frame at `slot` of `partition`.
@@ -184,18 +163,17 @@ impl Frames {
     pub fn at(&self, partition: PartitionId, slot: Slot) -> Frame<'_> {
         let partition = &self.partitions[partition.index()];
         assert!(slot.index() < partition.hot.len(), "the slot is within the partition");
-        self.get(FrameId::new(partition.first + slot.get()))
+        self.get(FrameId::new(partition.first.get() + slot.get()))
             .expect("a partition's chunks are adjacent")
     }
 
     /// The partition and the slot of the frame with this id.
     ///
     /// # Panics
-    /// It may, if there is none.
+    /// If there is none.
     #[inline]
     pub fn locate(&self, id: FrameId) -> (PartitionId, Slot) {
-        let chunk = &self.chunks[id.index() / CHUNK];
-        (chunk.partition, Slot::new(chunk.first_slot + (id.index() % CHUNK) as u32))
+        self.chunks.place(id).expect("a frame has this id")
     }
 
     /// The frames of `partition`, in order.
@@ -207,13 +185,16 @@ impl Frames {
     /// The size of a page in bytes.
     #[inline]
     pub fn page_size(&self) -> usize {
-        self.page_size
+        self.chunks.page_size()
     }
 }
 
 impl fmt::Debug for Frames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes: Vec<_> = self.partitions.iter().map(|partition| partition.hot.len()).collect();
-        f.debug_struct("Frames").field("page_size", &self.page_size).field("sizes", &sizes).finish()
+        f.debug_struct("Frames")
+            .field("page_size", &self.page_size())
+            .field("sizes", &sizes)
+            .finish()
     }
 }

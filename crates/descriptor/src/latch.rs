@@ -7,7 +7,7 @@ use numapool_ids::PageId;
 use numapool_sync::atomic::Ordering;
 
 use crate::frame::Frame;
-use crate::reader::{Reader, ReaderSlot};
+use crate::reader::{Reader, ReaderRef, ReaderSlot};
 use crate::state::*;
 
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
@@ -40,8 +40,12 @@ impl<'f> Frame<'f> {
     /// declines if another thread gets in between, if this one holds several latches,
     /// or if `reader` is of other frames.
     #[inline(always)]
-    pub fn read_at_once(self, reader: &Reader, page: PageId) -> Option<ReadLatch<'f>> {
-        let slot = Some(reader.first_free_slot(self)?);
+    pub fn read_at_once<'r>(
+        self,
+        reader: impl Into<ReaderRef<'r>>,
+        page: PageId,
+    ) -> Option<ReadLatch<'f>> {
+        let slot = Some(reader.into().first_free_slot(self)?);
         // The latch is made last, of plain values, so that it can stay in registers.
         match self.attempt_read(slot, page, Touch::Use) {
             Attempt::Latched => Some(ReadLatch { frame: self, slot, _thread: PhantomData }),
@@ -94,13 +98,17 @@ impl<'f> Frame<'f> {
 
     /// A write latch, if the frame holds `page` and nothing stands in the way.
     #[inline]
-    pub fn try_write(self, reader: &Reader, page: PageId) -> Option<WriteLatch<'f>> {
+    pub fn try_write<'r>(
+        self,
+        reader: impl Into<ReaderRef<'r>>,
+        page: PageId,
+    ) -> Option<WriteLatch<'f>> {
         let latch = |state: State| {
             let open = state.admits_writer() && self.has(page);
             open.then(|| state.write_latched(Touch::Use, &self.frames.scale))
         };
         let before = self.try_update(latch).ok()?;
-        let mut latch = WriteLatch::new(self, reader.free_slot(self), before);
+        let mut latch = WriteLatch::new(self, reader.into().free_slot(self), before);
         if self.has(page) {
             return Some(latch);
         }
@@ -284,3 +292,4 @@ impl Drop for WriteLatch<'_> {
 static_assertions::assert_not_impl_any!(ReadLatch<'static>: Send);
 static_assertions::assert_not_impl_any!(WriteLatch<'static>: Send);
 static_assertions::assert_not_impl_any!(Reader: Sync);
+static_assertions::assert_not_impl_any!(ReaderRef<'static>: Send, Sync);

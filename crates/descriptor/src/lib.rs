@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod chunks;
 mod frame;
 mod frames;
 mod group;
@@ -17,7 +18,7 @@ pub use frames::{Frames, FramesError, Settings};
 pub use group::ReadGroup;
 pub use latch::{ReadLatch, WriteLatch};
 pub use pin::Pin;
-pub use reader::Reader;
+pub use reader::{Reader, ReaderRef, Tally};
 pub use state::Touch;
 pub use tenancy::{Detached, Loading, Swept, Vacant};
 pub use wait::{Company, Refusal};

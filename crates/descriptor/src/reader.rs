@@ -5,7 +5,6 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Shared};
@@ -14,7 +13,7 @@ use numapool_sync::atomic::{AtomicU32, Ordering};
 use numapool_sync::seq_cst_pair;
 
 use crate::frame::Frame;
-use crate::frames::Frames;
+use crate::frames::{Frames, Identity};
 use crate::registry::Registry;
 use crate::state::{READERS, REVOKING, SLOTTED, State};
 
@@ -77,6 +76,9 @@ impl ReaderSlot {
 #[repr(C)]
 pub(crate) struct Record {
     slots: [ReaderSlot; SLOTS],
+    of: Identity,
+    /// A plain std atomic: no protocol rests on it.
+    tally: std::sync::atomic::AtomicU64,
 }
 
 impl Record {
@@ -95,7 +97,6 @@ pub(crate) type Readers = Registry<Shared<CachePadded<Record>>>;
 #[derive(Debug)]
 pub struct Reader {
     record: Shared<CachePadded<Record>>,
-    registry: Arc<Readers>,
     /// Only one thread at a time may pick a free slot.
     _not_sync: PhantomData<Cell<()>>,
 }
@@ -104,17 +105,12 @@ impl Reader {
     /// What a reader takes from its arena.
     pub const BYTES: usize = Arena::room_for::<CachePadded<Record>>(1);
 
-    pub(crate) fn register(registry: &Arc<Readers>, arena: &Arena) -> Result<Self, OutOfRoom> {
+    pub(crate) fn register(frames: &Frames, arena: &Arena) -> Result<Self, OutOfRoom> {
         let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
-        let record = arena.value(CachePadded::new(Record { slots }))?.share();
-        registry.push(record.clone());
-        Ok(Self { record, registry: registry.clone(), _not_sync: PhantomData })
-    }
-
-    /// Whether it was registered with `frames`.
-    #[inline]
-    pub fn is_of(&self, frames: &Frames) -> bool {
-        Arc::ptr_eq(&self.registry, &frames.readers)
+        let record = Record { slots, of: frames.identity, tally: Default::default() };
+        let record = arena.value(CachePadded::new(record))?.share();
+        frames.readers.push(record.clone());
+        Ok(Self { record, _not_sync: PhantomData })
     }
 
     /// Whether no latch is noted here.
@@ -122,23 +118,62 @@ impl Reader {
         self.record.slots.iter().all(ReaderSlot::is_free)
     }
 
+    /// A way for any thread to read what this reader [counts](ReaderRef::count).
+    pub fn tally(&self) -> Tally {
+        Tally(self.record.clone())
+    }
+
     /// Whether a latch on `frame` is noted here.
     pub(crate) fn holds(&self, frame: Frame<'_>) -> bool {
         let names =
             |slot: &ReaderSlot| slot.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame.id);
-        self.is_of(frame.frames) && self.record.slots.iter().any(names)
+        ReaderRef::from(self).slots(frame.frames).is_some_and(|slots| slots.iter().any(names))
+    }
+
+    #[inline]
+    pub(crate) fn free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
+        ReaderRef::from(self).free_slot(frame)
+    }
+}
+
+/// A `&Reader` that points straight at the slots, which saves a hit a load.
+#[derive(Clone, Copy, Debug)]
+pub struct ReaderRef<'r> {
+    record: &'r Record,
+    _reader: PhantomData<&'r Reader>,
+}
+
+impl<'r> From<&'r Reader> for ReaderRef<'r> {
+    #[inline]
+    fn from(reader: &'r Reader) -> Self {
+        Self { record: &reader.record, _reader: PhantomData }
+    }
+}
+
+impl ReaderRef<'_> {
+    /// Whether the reader was registered with `frames`.
+    #[inline]
+    pub fn is_of(self, frames: &Frames) -> bool {
+        self.record.of == frames.identity
+    }
+
+    /// Adds to the reader's [tally](Reader::tally), which lies beside its slots.
+    #[inline]
+    pub fn count(self, amount: u64) {
+        let tally = &self.record.tally;
+        tally.store(tally.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Relaxed);
     }
 
     /// A free slot that writers of `frame` will look at, if there is one.
     #[inline]
-    pub(crate) fn free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
-        self.slots(frame)?.iter().find(|slot| slot.is_free())
+    pub(crate) fn free_slot<'f>(self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
+        self.slots(frame.frames)?.iter().find(|slot| slot.is_free())
     }
 
     /// The same among the first few: most threads hold one page, or a parent and its children.
     #[inline(always)]
-    pub(crate) fn first_free_slot<'f>(&self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
-        let (first, rest) = self.slots(frame)?.split_first()?;
+    pub(crate) fn first_free_slot<'f>(self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
+        let (first, rest) = self.slots(frame.frames)?.split_first()?;
         if first.is_free() {
             return Some(first);
         }
@@ -147,10 +182,22 @@ impl Reader {
     }
 
     #[inline(always)]
-    pub(crate) fn slots<'f>(&self, frame: Frame<'f>) -> Option<&'f [ReaderSlot; SLOTS]> {
+    pub(crate) fn slots(self, frames: &Frames) -> Option<&[ReaderSlot; SLOTS]> {
         let slots = std::ptr::from_ref(&self.record.slots);
-        // SAFETY: the frames own the registry, which never lets go of a record (rule 6).
-        self.is_of(frame.frames).then(|| unsafe { &*slots })
+        // SAFETY: no other frames have this identity, so these own the registry that has the
+        // record, and it never lets go of one (rule 6).
+        self.is_of(frames).then(|| unsafe { &*slots })
+    }
+}
+
+/// What one reader has counted.
+#[derive(Clone, Debug)]
+pub struct Tally(Shared<CachePadded<Record>>);
+
+impl Tally {
+    /// The sum, a moment ago.
+    pub fn get(&self) -> u64 {
+        self.0.tally.load(Ordering::Relaxed)
     }
 }
 

@@ -128,8 +128,8 @@ fn a_group_against_a_writer() {
     model(3, || {
         let user = User::biased();
         let writer = user.spawn(User::add_one);
-        let mut group = ReadGroup::new();
-        let added = (0..3).filter(|_| group.try_add(&user.reader, user.frame(), PAGE)).count();
+        let mut group = ReadGroup::new(&user.frames, &user.reader);
+        let added = (0..3).filter(|_| group.try_add(user.frame().id(), PAGE)).count();
         let bytes: Vec<_> = group.pages().map(|page| page[0]).collect();
         assert!(bytes.len() == added && bytes.iter().all(|byte| *byte == bytes[0]));
         drop(group);

@@ -1,11 +1,10 @@
 //! Each thread's workers, one for each pool that it uses.
 
 use std::cell::{Cell, RefCell};
-use std::ptr;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
-use numapool_cache::{File, FrameHint, ReadGuard, Worker, WriteGuard};
+use numapool_cache::{File, FrameHint, ReadGuard, Worker, WorkerRef, WriteGuard};
 use numapool_ids::NodeRank;
 
 use crate::Result;
@@ -28,15 +27,15 @@ struct Entries(RefCell<Vec<Entry>>);
 
 impl Drop for Entries {
     fn drop(&mut self) {
-        LAST.set(ptr::null());
+        LAST.set(None);
     }
 }
 
 thread_local! {
     /// The worker that this thread used last; a hit in another pool declines it. This has no
-    /// destructor, so reading it is one load. The rule: it is null or an entry's, and is reset
-    /// before any entry changes.
-    static LAST: Cell<*const Worker> = const { Cell::new(ptr::null()) };
+    /// destructor, so reading it is one load. The rule: it is `None` or an entry's, is
+    /// reset before any entry changes, and is read only by `hit!`.
+    static LAST: Cell<Option<WorkerRef<'static>>> = const { Cell::new(None) };
     static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
 }
 
@@ -46,8 +45,7 @@ macro_rules! hit {
     ($name:ident($($argument:ident: $type:ty),*) -> $guard:ident) => {
         #[inline(always)]
         pub(crate) fn $name(file: &File, $($argument: $type),*) -> Option<$guard<'_>> {
-            // SAFETY: by the rule of `LAST` an entry owns the worker, and it outlasts this call.
-            file.$name(unsafe { LAST.get().as_ref() }?, $($argument),*)
+            file.$name(LAST.get()?, $($argument),*)
         }
     };
 }
@@ -65,14 +63,14 @@ pub(crate) fn worker(pool: &Arc<Shared>) -> Result<Rc<Worker>> {
 
 /// Makes the thread's next call look its node up.
 pub(crate) fn forget_home() {
-    LAST.set(ptr::null());
+    LAST.set(None);
     let _ = ENTRIES.try_with(|entries| {
         entries.0.borrow_mut().iter_mut().for_each(|entry| entry.next_lookup = 0)
     });
 }
 
 fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker>> {
-    LAST.set(ptr::null());
+    LAST.set(None);
     let index = match entries.iter().position(|entry| entry.pool.as_ptr() == Arc::as_ptr(pool)) {
         Some(index) => index,
         None => {
@@ -90,7 +88,8 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker
     if entry.worker.node() != entry.record_on && entry.worker.is_idle() {
         *entry = Entry::new(pool, entry.worker.node())?;
     }
-    LAST.set(Rc::as_ptr(&entry.worker));
+    // SAFETY: by the rule of `LAST` the entry owns the worker whenever this is used.
+    LAST.set(Some(unsafe { &*Rc::as_ptr(&entry.worker) }.into()));
     Ok(entry.worker.clone())
 }
 

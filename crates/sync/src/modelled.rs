@@ -75,10 +75,12 @@ impl Spin {
 }
 
 /// One queue for each word, so that waking one word cannot hide a lost wake-up on another.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Parking {
-    sleepers: loom::sync::Mutex<Vec<(usize, std::sync::Arc<loom::sync::Condvar>)>>,
+    sleepers: std::sync::Arc<loom::sync::Mutex<Vec<Sleeper>>>,
 }
+
+type Sleeper = (usize, std::sync::Arc<loom::sync::Condvar>);
 
 impl Parking {
     pub fn new() -> Self {

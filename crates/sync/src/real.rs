@@ -100,8 +100,8 @@ impl Spin {
     }
 }
 
-/// Puts threads to sleep on a word, as a futex does.
-#[derive(Debug, Default)]
+/// Puts threads to sleep on a word, as a futex does. Clones are the same place, and cost nothing.
+#[derive(Clone, Debug, Default)]
 pub struct Parking(());
 
 impl Parking {

@@ -3,6 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
+use numapool_descriptor::ReadGroup;
+
 use super::*;
 
 fn panicking_with<T>(hold: impl FnOnce() -> T) {
@@ -67,6 +69,8 @@ fn a_reader_of_other_frames_is_counted_and_its_latches_there_do_not_matter() {
     let (ours, theirs) = (Rig::new(Some(0)), Rig::new(Some(0)));
     let stranger = theirs.reader();
     let _at_home = theirs.try_read(&stranger).unwrap();
+    assert!(ours.frame().read_at_once(&stranger, PAGE).is_none());
+    assert!(!ReadGroup::new(&ours.0, &stranger).try_add(ours.frame().id(), PAGE));
     let latch = ours.try_read(&stranger).unwrap();
     assert_eq!(ours.write(&ours.reader(), Deadline::NOW).err(), Some(Refusal::Busy));
     drop(latch);

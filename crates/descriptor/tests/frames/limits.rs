@@ -102,24 +102,28 @@ fn ids_and_sizes_past_their_limits_are_refused() {
     let frames = Frames::new(Settings::new(64), &[(heap.clone(), 3), (heap, 1)]).unwrap();
     let exists = |&id: &u32| frames.get(numapool_ids::FrameId::new(id)).is_some();
     assert_eq!(
-        (0..1 << 18).chain([u32::MAX]).filter(exists).collect::<Vec<_>>(),
-        [0, 1, 2, 1 << 16]
+        (0..1 << 20).chain([u32::MAX]).filter(exists).collect::<Vec<_>>(),
+        [0, 1, 2, 1 << 18]
     );
 }
 
 #[test]
 fn every_frame_of_large_unequal_partitions_has_its_own_id_and_page() {
-    let sizes = [140_000, 1, 65_536, 65_537];
-    let frames = Frames::new(Settings::new(2), &sizes.map(|size| (Arena::heap(), size))).unwrap();
+    let sizes = [&[600_000, 1, 0, 1 << 18, (1 << 18) + 1][..], &[3; 300], &[300_000]].concat();
+    let arenas: Vec<_> = sizes.iter().map(|&size| (Arena::heap(), size)).collect();
+    let frames = Frames::new(Settings::new(2), &arenas).unwrap();
     for (partition, size) in (0..).map(PartitionId::new).zip(sizes) {
-        let first = frames.at(partition, Slot::new(0)).as_ptr().addr().get();
+        let first = || frames.at(partition, Slot::new(0)).as_ptr().addr().get();
         assert_eq!(frames.of(partition).len(), size as usize);
         for (slot, frame) in frames.of(partition).enumerate() {
             assert_eq!(
                 frames.get(frame.id()).unwrap().place(),
                 (partition, Slot::from_index(slot))
             );
-            assert_eq!(frame.as_ptr().addr().get(), first + 2 * slot);
+            assert_eq!(frame.as_ptr().addr().get(), first() + 2 * slot);
         }
+        let after = frames.of(partition).last().map(|last| last.id().get() + 1);
+        let after = after.and_then(|id| frames.get(numapool_ids::FrameId::new(id)));
+        assert!(after.is_none_or(|next| next.place().0 != partition && next.place().1.get() == 0));
     }
 }
