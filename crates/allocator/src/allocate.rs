@@ -135,7 +135,25 @@ impl<F: Frames> Miss<'_, F> {
         let place = &mut self.cursor.places[id.index()];
         let visit = |slot, demand| self.frames.visit(id, slot, demand);
         let victim = sweep.evict(place, self.proven, effort, visit)?;
-        Some(self.grant(id, victim.frame, Some(victim.source), victim.evicted))
+        let grant = self.grant(id, victim.frame, Some(victim.source), victim.evicted);
+        self.prepare_next_evictions(id);
+        Some(grant)
+    }
+
+    /// An eviction is a chain of CPU cache misses. Those of the next two can run during our read:
+    /// first the descriptor, and a turn later whatever its page leads to.
+    #[inline]
+    fn prepare_next_evictions(&mut self, id: PartitionId) {
+        let sweep = &self.allocator.partitions[id.index()].sweep;
+        let place = &self.cursor.places[id.index()];
+        if let [Some(victim), _] = sweep.foresee(place, 0)
+            && let Some(page) = self.frames.prefetch_eviction(id, victim)
+        {
+            self.allocator.returns.prefetch(page);
+        }
+        for slot in sweep.foresee(place, 1).into_iter().flatten() {
+            self.frames.prefetch(id, slot);
+        }
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! What passes between a cache and its allocator.
 
-use numapool_ids::{NodeRank, PartitionId, Slot};
+use numapool_ids::{NodeRank, PageId, PartitionId, Slot};
 use numapool_sweep::{Demand, Verdict};
 
 /// A cache's frames, as the allocator sees them. It holds no lock during a call.
@@ -14,6 +14,14 @@ pub trait Frames {
     /// Applies `demand` to a frame, which may be empty or in use. It may block, and it may panic.
     fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand)
     -> Verdict<Self::Frame>;
+
+    /// A hint that the frame will be visited soon, and should be brought into the CPU's cache.
+    fn prefetch(&mut self, _partition: PartitionId, _slot: Slot) {}
+
+    /// A hint that the frame will be the next victim. Gives its page, if that is known cheaply.
+    fn prefetch_eviction(&mut self, _partition: PartitionId, _slot: Slot) -> Option<PageId> {
+        None
+    }
 }
 
 /// Where a page should go.

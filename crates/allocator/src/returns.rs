@@ -41,6 +41,11 @@ impl Returns {
         self.0.remember(page, id.get() << PARTITION_SHIFT | origin | stamp, now);
     }
 
+    #[inline]
+    pub(crate) fn prefetch(&self, page: PageId) {
+        self.0.prefetch(page);
+    }
+
     /// Whether `page` was evicted not long ago. If so, the partition that did it is told.
     #[inline]
     pub(crate) fn recognise(&self, page: PageId, partitions: &[Placed<Partition>]) -> bool {

@@ -114,6 +114,22 @@ impl<'c> numapool_allocator::Frames for Victims<'c, '_> {
             Swept::Busy | Swept::Dirty => Verdict::Busy,
         }
     }
+
+    #[inline]
+    fn prefetch(&mut self, partition: PartitionId, slot: Slot) {
+        self.cache.frames.at(partition, slot).prefetch();
+    }
+
+    #[inline]
+    fn prefetch_eviction(&mut self, partition: PartitionId, slot: Slot) -> Option<PageId> {
+        let cold = &self.cache.partitions[partition.index()].cold[slot.index()];
+        // It may lie across two lines.
+        numapool_sync::prefetch(&cold.link);
+        numapool_sync::prefetch(&cold.positions);
+        let page = self.cache.frames.at(partition, slot).page()?;
+        self.cache.table.prefetch(page);
+        Some(page)
+    }
 }
 
 impl Victims<'_, '_> {

@@ -81,12 +81,7 @@ impl Frame<'_> {
     /// Asks the CPU to fetch the descriptor.
     #[inline]
     pub fn prefetch(self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch accesses nothing, and every x86-64 has SSE.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(self.hot).cast());
-        }
+        numapool_sync::prefetch(self.hot);
     }
 
     #[inline]

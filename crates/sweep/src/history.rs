@@ -65,6 +65,12 @@ impl History {
         })
     }
 
+    /// Asks the CPU to fetch the place of `page`.
+    #[inline]
+    pub fn prefetch(&self, page: PageId) {
+        numapool_sync::prefetch(self.locate(page).0);
+    }
+
     #[inline]
     fn locate(&self, page: PageId) -> (&[AtomicU32; WAYS], u32) {
         let hash = mix(page.to_bits());

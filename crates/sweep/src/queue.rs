@@ -109,10 +109,27 @@ impl Queue {
     /// The slot that has waited a quarter of its time when `oldest` comes up.
     #[inline]
     pub(crate) fn settling(&self, oldest: Cell) -> Option<Slot> {
+        self.occupant(self.settling_cell(oldest)?)
+    }
+
+    #[inline]
+    fn settling_cell(&self, oldest: Cell) -> Option<Cell> {
         let len = self.len();
         let back = len / 4;
-        let cell = oldest.0.checked_sub(back).unwrap_or_else(|| oldest.0 + len - back);
-        if back == 0 { None } else { self.occupant(Cell(cell)) }
+        (back > 0)
+            .then(|| Cell(oldest.0.checked_sub(back).unwrap_or_else(|| oldest.0 + len - back)))
+    }
+
+    /// The likely occupant and settling slot of the `nth` cell left in `claim`. It does not wait
+    /// to confirm them, but asks the CPU to fetch what will.
+    #[inline]
+    pub(crate) fn foresee(&self, claim: &Claim, nth: usize) -> [Option<Slot>; 2] {
+        let oldest = claim.0.clone().nth(nth).map(Cell);
+        [oldest, oldest.and_then(|oldest| self.settling_cell(oldest))].map(|cell| {
+            let slot = self.slot_in[cell?.0 as usize].load(Relaxed);
+            numapool_sync::prefetch(self.cell_of.get(slot as usize)?);
+            Some(Slot::new(slot))
+        })
     }
 
     /// The queued slots, oldest first, each with whether it has yet to be [`settling`](Self::settling).

@@ -93,6 +93,13 @@ impl Sweep {
         self.queue.iter().flat_map(Queue::iter).map(|(slot, unsettled)| (slot, unsettled.into()))
     }
 
+    /// The slots that an eviction from `place` is likely to visit after `others` more, for
+    /// prefetching: its victim, and one that it only ages. The hand's come in order, and need none.
+    #[inline]
+    pub fn foresee(&self, place: &Place, others: usize) -> [Option<Slot>; 2] {
+        self.queue.as_ref().map_or([None; 2], |queue| queue.foresee(&place.queue, others))
+    }
+
     /// Notes that an empty frame is getting a page. A `proven` page skips probation.
     pub fn admit(&self, place: &mut Place, slot: Slot, proven: bool) {
         match &self.queue {

@@ -55,6 +55,19 @@ fn unused_pages_leave_in_the_order_that_upcoming_shows() {
 }
 
 #[test]
+fn the_victims_that_are_foreseen_come() {
+    let (mut partition, mut foreseen) = (Partition::new(10_000, 0), 0);
+    for _ in 0..1000 {
+        let [victim, _] = partition.sweep.foresee(&partition.place, 1);
+        partition.evict(false);
+        let (taken, _) = partition.evict(false);
+        assert!(victim.is_none_or(|victim| victim.get() == taken));
+        foreseen += u32::from(victim.is_some());
+    }
+    assert!(foreseen > 900, "{foreseen}");
+}
+
+#[test]
 fn a_used_or_pinned_oldest_page_stays_and_blocks_nothing() {
     let mut partition = Partition::new(100, 0);
     partition.usage[90] = 1;

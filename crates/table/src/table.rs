@@ -57,6 +57,12 @@ impl Table {
         None
     }
 
+    /// Asks the CPU to fetch the bucket of `page`.
+    #[inline]
+    pub fn prefetch(&self, page: PageId) {
+        numapool_sync::prefetch(self.head(page));
+    }
+
     /// Locks the bucket of `page`. Others spin for it, so do nothing slow meanwhile.
     #[inline]
     pub fn lock<'t, E: Entries>(&'t self, page: PageId, entries: &'t E) -> Bucket<'t, E> {
