@@ -2,6 +2,9 @@
 
 const ALIGNMENT: usize = 4096;
 
+/// The longest merged write, unless a page is longer.
+const RUN_BYTES: usize = 256 << 10;
+
 #[derive(Default)]
 pub(crate) struct Staging {
     room: Vec<u8>,
@@ -13,10 +16,16 @@ impl Staging {
         self.room.truncate(self.start);
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.bytes().len() >= RUN_BYTES
+    }
+
+    /// It grows from one page straight to a whole run: steps between would litter the heap.
     pub(crate) fn push(&mut self, page: &[u8]) {
         if self.room.capacity() - self.room.len() < page.len() {
             let held = self.bytes().len();
-            let mut room = Vec::with_capacity((held * 4).max(held + page.len()) + ALIGNMENT);
+            let wanted = if held == 0 { page.len() } else { RUN_BYTES.max(held + page.len()) };
+            let mut room = Vec::with_capacity(wanted + ALIGNMENT);
             let start = Vec::<u8>::as_ptr(&room).addr().wrapping_neg() % ALIGNMENT;
             room.resize(start, 0);
             room.extend_from_slice(self.bytes());
@@ -48,5 +57,14 @@ mod tests {
         assert!(staging.bytes().chunks(512).map(|page| page[511]).eq(0..100));
         staging.clear();
         assert!(staging.bytes().is_empty());
+    }
+
+    #[test]
+    fn a_full_run_takes_no_more_room_than_it_needs() {
+        let mut staging = Staging::default();
+        while !staging.is_full() {
+            staging.push(&[1; 8192]);
+        }
+        assert_eq!(staging.room.capacity(), RUN_BYTES + ALIGNMENT);
     }
 }

@@ -19,8 +19,6 @@ use crate::roster::Member;
 use crate::staging::Staging;
 use crate::{Cache, Counter, Error, ErrorKind, Result, Worker};
 
-/// The longest merged write, unless a page is longer.
-const RUN_BYTES: usize = 256 << 10;
 /// The most writes that one batch has in flight.
 const RUNS: usize = 32;
 /// The most that one batch holds in copies, unless a page is longer.
@@ -92,7 +90,7 @@ impl<'c, 'w> Batch<'c, 'w> {
     fn copy(&mut self, frame: Frame<'c>, page: PageId, bytes: &[u8]) -> &mut Run<'c> {
         let continues = |run: &Run<'_>| {
             let adjacent = run.file.id == page.file() && run.first + run.count == page.number();
-            adjacent && run.copies.bytes().len() < RUN_BYTES
+            adjacent && !run.copies.is_full()
         };
         if !self.runs.last().is_some_and(continues) {
             let partition = self.cache.partition_of(frame);
