@@ -53,7 +53,8 @@ impl File {
 
         // 1. Find a frame.
         let by_default = if manner.ring.is_some() { Affinity::Local } else { self.state.affinity };
-        let wish = self.state.wish(manner.affinity.unwrap_or(by_default), worker.node());
+        let affinity = manner.affinity.unwrap_or(by_default);
+        let wish = self.state.wish(affinity, worker.node_in(&self.cache));
         let reused = manner.ring.as_mut().and_then(|ring| ring.reuse(cache, worker, wish));
         let Some(Room { vacant, usage }) =
             reused.or_else(|| cache.make_room(worker, page, wish, patience))

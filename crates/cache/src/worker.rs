@@ -179,12 +179,27 @@ impl Worker {
     }
 
     #[inline]
+    fn is_of(&self, cache: &Cache) -> bool {
+        ReaderRef::from(self.reader()).is_of(&cache.frames)
+    }
+
+    /// Its node, or the first one in another cache, which may not have that node.
+    #[inline]
+    pub(crate) fn node_in(&self, cache: &Cache) -> NodeRank {
+        if self.is_of(cache) { self.node() } else { NodeRank::new(0) }
+    }
+
+    #[inline]
     pub(crate) fn count(&self, counter: Counter, amount: u64) {
         self.record().counters.add(counter, amount);
     }
 
     #[inline]
     pub(crate) fn with_cursor<T>(&self, cache: &Cache, work: impl FnOnce(&mut Cursor) -> T) -> T {
+        // A cursor holds places in its own cache's partitions.
+        if !self.is_of(cache) {
+            return work(&mut cache.allocator.cursor(self.node_in(cache)));
+        }
         let kept = &self.record().private.cursor;
         let current = kept.take().filter(|cursor| cursor.node() == self.node());
         let mut cursor = current.unwrap_or_else(|| cache.allocator.cursor(self.node()));

@@ -103,12 +103,14 @@ impl<'f> Frame<'f> {
         reader: impl Into<ReaderRef<'r>>,
         page: PageId,
     ) -> Option<WriteLatch<'f>> {
+        // The caller's code may panic, so it runs before the frame is taken.
+        let reader = reader.into();
         let latch = |state: State| {
             let open = state.admits_writer() && self.has(page);
             open.then(|| state.write_latched(Touch::Use, &self.frames.scale))
         };
         let before = self.try_update(latch).ok()?;
-        let mut latch = WriteLatch::new(self, reader.into().free_slot(self), before);
+        let mut latch = WriteLatch::new(self, reader.free_slot(self), before);
         if self.has(page) {
             return Some(latch);
         }

@@ -126,7 +126,7 @@ impl Queue {
     pub(crate) fn foresee(&self, claim: &Claim, nth: usize) -> [Option<Slot>; 2] {
         let oldest = claim.0.clone().nth(nth).map(Cell);
         [oldest, oldest.and_then(|oldest| self.settling_cell(oldest))].map(|cell| {
-            let slot = self.slot_in[cell?.0 as usize].load(Relaxed);
+            let slot = self.slot_in.get(cell?.0 as usize)?.load(Relaxed);
             numapool_sync::prefetch(self.cell_of.get(slot as usize)?);
             Some(Slot::new(slot))
         })

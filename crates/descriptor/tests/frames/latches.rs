@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use numapool_descriptor::ReadGroup;
+use numapool_descriptor::{ReadGroup, ReaderRef};
 
 use super::*;
 
@@ -166,4 +166,18 @@ fn a_read_latch_or_a_destructors_own_write_latch_poisons_nothing() {
     panicking_with(|| rig.try_read(&reader).unwrap());
     panicking_with(|| OnDrop(|| drop(rig.write(&reader, Deadline::NOW))));
     assert!(rig.frame().status().is_dirty() && !rig.frame().status().is_poisoned());
+}
+
+#[test]
+fn a_reader_that_panics_as_it_is_converted_takes_no_latch() {
+    struct Missing;
+    impl From<Missing> for ReaderRef<'_> {
+        fn from(_: Missing) -> Self {
+            resume_unwind(Box::new(()))
+        }
+    }
+    let rig = Rig::new(None);
+    panicking_with(|| rig.frame().try_write(Missing, PAGE));
+    panicking_with(|| rig.frame().read_at_once(Missing, PAGE));
+    assert!(rig.write(&rig.reader(), Deadline::NOW).is_ok());
 }
