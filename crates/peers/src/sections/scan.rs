@@ -13,6 +13,9 @@ use crate::data::{DataFile, PAGE, expected, word_at};
 use crate::machine::DiskWatch;
 use crate::sequence::{Access, Pattern};
 
+/// The floor reads so many pages at once, into one buffer, and keeps nothing.
+const FLOOR_PAGES: usize = 32;
+
 pub fn run(bench: &mut Bench) -> Result<()> {
     let data = bench.data()?;
     let frames = data.pages / 4;
@@ -41,21 +44,29 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             ensure!(seen == accesses.len(), "the scan ended after {seen} pages");
             Ok(())
         };
+        let floor = |accesses: &[Access]| {
+            let mut room = vec![0; (FLOOR_PAGES + 1) * PAGE];
+            let start = room.as_ptr().align_offset(PAGE);
+            for run in accesses.chunks(FLOOR_PAGES) {
+                let bytes = &mut room[start..][..run.len() * PAGE];
+                pread.read_into(run[0].page(), bytes);
+                run.iter().zip(bytes.chunks(PAGE)).for_each(|(&at, page)| visit(at, page));
+            }
+        };
+        let names = [POOL, "pread", "256 KiB preads"];
         let mut disk = DiskWatch::default();
-        let mut case =
-            bench.interleave(title, "ns/page", &[POOL, "pread"], prepare, |work, who| {
-                data.warm()?;
-                disk.during(|| {
-                    let start = Instant::now();
-                    match who {
-                        0 => through_pool(work)?,
-                        _ => {
-                            work.iter().for_each(|&at| pread.with_page(at.page(), |b| visit(at, b)))
-                        }
-                    }
-                    Ok(start.elapsed().as_nanos() as f64 / data.pages as f64)
-                })
-            })?;
+        let mut case = bench.interleave(title, "ns/page", &names, prepare, |work, who| {
+            data.warm()?;
+            disk.during(|| {
+                let start = Instant::now();
+                match who {
+                    0 => through_pool(work)?,
+                    1 => work.iter().for_each(|&at| pread.with_page(at.page(), |b| visit(at, b))),
+                    _ => floor(work),
+                }
+                Ok(start.elapsed().as_nanos() as f64 / data.pages as f64)
+            })
+        })?;
         case.notes.extend(disk.note());
         case.speed_target("pread", 1.8);
         bench.record(case);
