@@ -135,6 +135,14 @@ impl File {
         }
     }
 
+    /// A page that the caller read ahead, if it has come and is still there. It counts as no use.
+    #[inline]
+    pub(crate) fn read_loaded(&self, worker: &Worker, number: u64) -> Option<ReadGuard<'_>> {
+        let page = self.state.admit(number).ok()?;
+        let latch = self.cache.find(page)?.try_read(worker.reader(), page, Touch::None)?;
+        Some(ReadGuard::new(self, latch))
+    }
+
     pub(crate) fn read_as(
         &self,
         worker: &Worker,

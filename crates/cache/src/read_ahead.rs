@@ -16,7 +16,7 @@ use crate::load::Claim;
 use crate::{Counter, File, Worker};
 
 /// The most pages in one read.
-pub(crate) const RUN_PAGES: u64 = 16;
+pub(crate) const RUN_PAGES: u64 = 32;
 
 /// What came of reading ahead.
 #[derive(Clone, Copy, Default)]

@@ -103,6 +103,11 @@ impl<'f, I: Iterator<Item = u64>> Stream<'f, I> {
         self.look_ahead(worker);
         let Some(next) = self.queue.pop_front() else { return Ok(None) };
         self.in_flight -= usize::from(next.ends_read);
+        if next.ours
+            && let Some(guard) = self.file.read_loaded(worker, next.number)
+        {
+            return Ok(Some(guard));
+        }
         let touch = match (next.ours, &self.ring) {
             (true, _) => Touch::None,
             (false, Some(_)) => Touch::Bulk,
