@@ -79,12 +79,6 @@ impl Resident {
         }
         Ok(resident)
     }
-
-    /// Told by the statistics, in which a biased reader pins nothing.
-    pub fn is_biased(&self, page: u64) -> Result<bool> {
-        let _guard = self.file.read(page)?;
-        Ok(self.pool.stats().partitions.iter().flat_map(|p| &p.pinned).all(|&pinned| pinned == 0))
-    }
 }
 
 impl Drop for Resident {

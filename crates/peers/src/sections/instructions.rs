@@ -19,7 +19,7 @@ const SHORT: u64 = 20_000;
 const LONG: u64 = 2 * SHORT;
 
 const CASES: [(&str, &str); 4] =
-    [("hit", "hit"), ("biased", "biased hit"), ("miss", "miss"), ("array", "array")];
+    [("biased", "hit"), ("unbiased", "hit, bias off"), ("miss", "miss"), ("array", "array")];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     if !has("valgrind") {
@@ -55,13 +55,12 @@ pub fn probe(probe: &Probe) -> Result<()> {
     };
     match &*probe.case {
         "array" => Array::filled(FRAMES, fill)?.read(&sequence(Pattern::Uniform(FRAMES))),
-        "hit" | "biased" => {
-            let biased = probe.case == "biased";
-            let pattern = || if biased { Pattern::OnePage(0) } else { Pattern::Uniform(FRAMES) };
+        "biased" | "unbiased" => {
+            let builder = builder.reader_bias(probe.case == "biased");
             let resident = Resident::new(builder, probe.path.clone(), fill)?;
-            hit(&resident, &pattern().sequence(0, SHORT as usize));
-            hit(&resident, &sequence(pattern()));
-            ensure!(resident.is_biased(0)? == biased, "the hits were not of the intended kind");
+            hit(&resident, &Pattern::OnePage(0).sequence(0, SHORT as usize));
+            hit(&resident, &sequence(Pattern::OnePage(0)));
+            ensure!(resident.pool.counters().hits >= SHORT + probe.number, "not all were hits");
         }
         "miss" => {
             let pool = builder.build()?;
