@@ -44,6 +44,16 @@ fn more_buffers_than_one_call_takes_are_all_filled() {
 }
 
 #[test]
+fn a_file_in_tmpfs_is_read_without_waiting() {
+    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
+    let store = OpenOptions::new().create(directory.path().join("pages")).unwrap();
+    write_fully(&store, b"in memory", 0).unwrap();
+    let mut read = [0; 6];
+    assert_eq!(store.try_read_vectored_at(&mut [IoSliceMut::new(&mut read)], 3).unwrap(), 6);
+    assert_eq!(&read, b"memory");
+}
+
+#[test]
 fn a_writer_excludes_everyone_and_readers_exclude_writers() {
     let (_directory, path) = scratch();
     let (writing, reading) = (OpenOptions::new(), OpenOptions::new().read_only(true));

@@ -10,6 +10,8 @@ use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use super::lock::LockedFile;
 use super::{FileIdentity, FileStore, OpenError, direct};
 
+const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+
 /// How to open a [`FileStore`]. By default: for reading and writing, buffered.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
@@ -86,6 +88,7 @@ impl OpenOptions {
             self.direct_page_size.map(|size| direct::enable(&file, size)).transpose()?;
         // A file without a name, reached through /proc, has no canonical path.
         let path = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
-        Ok(FileStore { file, path, identity, alignment, read_only: self.read_only })
+        let in_memory = rustix::fs::fstatfs(&*file).is_ok_and(|disk| disk.f_type == TMPFS_MAGIC);
+        Ok(FileStore { file, path, identity, alignment, read_only: self.read_only, in_memory })
     }
 }

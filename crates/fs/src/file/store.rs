@@ -23,6 +23,8 @@ pub struct FileStore {
     pub(super) identity: FileIdentity,
     pub(super) alignment: Option<Alignment>,
     pub(super) read_only: bool,
+    /// It is in tmpfs, which has no disk to wait for but refuses `RWF_NOWAIT`.
+    pub(super) in_memory: bool,
 }
 
 impl FileStore {
@@ -140,6 +142,9 @@ impl Store for FileStore {
         // A direct read waits for the disk even under RWF_NOWAIT.
         if !self.is_buffered() {
             return Err(ErrorKind::WouldBlock.into());
+        }
+        if self.in_memory {
+            return self.read_vectored_at(buffers, offset);
         }
         let buffers = with_room(buffers, offset)?;
         match preadv2(&*self.file, buffers, offset, ReadWriteFlags::NOWAIT) {
