@@ -38,7 +38,7 @@ impl Returns {
         let now = partition.victims(source);
         let stamp = (now >> stamp_shift(partition.frames)) as u32 & STAMP_MASK;
         let origin = if source == Source::Queue { FROM_QUEUE } else { 0 };
-        self.0.remember(page, id.get() << PARTITION_SHIFT | origin | stamp, now);
+        self.0.remember(page, id.get() << PARTITION_SHIFT | origin | stamp, now / 256);
     }
 
     #[inline]

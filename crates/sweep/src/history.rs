@@ -8,6 +8,8 @@ use numapool_ids::PageId;
 
 const WAYS: usize = 4;
 const VACANT: u32 = 0;
+/// So many adjacent pages lie in adjacent sets, and tend to be forgotten together.
+const NEIGHBOURS: u64 = 32;
 
 #[derive(Debug, Default)]
 #[repr(align(16))]
@@ -18,6 +20,9 @@ struct Set([AtomicU32; WAYS]);
 ///
 /// A full set drops an entry at random. Dropping the oldest would let pages that collide, and
 /// loops a little longer than the history, erase each other for ever.
+///
+/// Adjacent pages share their luck. If some came back as known and some as new, a range would stay
+/// cached in scraps, and take many short reads to load again.
 #[derive(Debug)]
 pub struct History {
     sets: Placed<[Set]>,
@@ -43,12 +48,13 @@ impl History {
         Ok(Self { sets, note_mask: (1 << note_bits) - 1 })
     }
 
-    /// Notes that `page` was evicted. `dice` is any number that differs from call to call.
+    /// Notes that `page` was evicted. `dice` is any number that changes every few dozen calls.
     #[inline]
     pub fn remember(&self, page: PageId, note: u32, dice: u64) {
         let (set, tag) = self.locate(page);
         let vacant = set.iter().find(|way| way.load(Ordering::Relaxed) == VACANT);
-        let way = vacant.unwrap_or(&set[mix(dice ^ u64::from(tag) << 32) as usize % WAYS]);
+        let luck = mix(dice.rotate_left(32) ^ (page.to_bits() / NEIGHBOURS));
+        let way = vacant.unwrap_or(&set[luck as usize % WAYS]);
         way.store(tag | note & self.note_mask, Ordering::Relaxed);
     }
 
@@ -73,10 +79,11 @@ impl History {
 
     #[inline]
     fn locate(&self, page: PageId) -> (&[AtomicU32; WAYS], u32) {
-        let hash = mix(page.to_bits());
-        let index = (u128::from(hash) * self.sets.len() as u128) >> 64;
-        let tag = (hash as u32 & !self.note_mask).max(self.note_mask + 1);
-        (&self.sets[index as usize].0, tag)
+        let (bits, len) = (page.to_bits(), self.sets.len());
+        let first = (u128::from(mix(bits / NEIGHBOURS)) * len as u128) >> 64;
+        let index = first as usize + (bits % NEIGHBOURS) as usize;
+        let tag = (mix(bits) as u32 & !self.note_mask).max(self.note_mask + 1);
+        (&self.sets[if index < len { index } else { index % len }].0, tag)
     }
 }
 

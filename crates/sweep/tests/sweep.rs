@@ -133,6 +133,18 @@ fn an_allocation_is_bounded_where_the_hand_meets_a_run_of_queued_frames() {
 }
 
 #[test]
+fn a_crowded_history_forgets_adjacent_pages_together() {
+    let page = |n: u64| PageId::new(FileId::new(3), n).unwrap();
+    let history = History::new(8192, 12, &Arena::heap()).unwrap();
+    (0..16_384).for_each(|n| history.remember(page(n), 0, n / 256));
+    let known: Vec<_> = (0..16_384).map(|n| history.recall(page(n)).is_some()).collect();
+    assert!((7000..=8192).contains(&known.iter().filter(|&&known| known).count()));
+    // Pages with a luck of their own would make some 7,000.
+    let stretches = known.chunk_by(bool::eq).count();
+    assert!(stretches < 1000, "{stretches}");
+}
+
+#[test]
 fn the_history_keeps_most_pages_with_their_notes_and_invents_few() {
     for stride in [1, 4096, 1 << 20] {
         let page = |n: u64| PageId::new(FileId::new(3), n * stride).unwrap();
