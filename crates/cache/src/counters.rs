@@ -44,13 +44,13 @@ const COUNTERS: usize = Counter::LogWaits as usize + 1;
 #[derive(Debug)]
 pub(crate) struct Counters {
     cells: [AtomicU64; COUNTERS],
-    /// Hits that were served at once are counted where the hit already is.
-    hits_at_once: Tally,
+    /// Hits are counted beside the reader's slots, where a hit already is.
+    hits: Tally,
 }
 
 impl Counters {
-    pub(crate) fn new(hits_at_once: Tally) -> Self {
-        Self { cells: Default::default(), hits_at_once }
+    pub(crate) fn new(hits: Tally) -> Self {
+        Self { cells: Default::default(), hits }
     }
 
     #[inline]
@@ -66,7 +66,7 @@ impl Counters {
 
     pub(crate) fn read(&self) -> Counts {
         let mut counts = self.cells.each_ref().map(|cell| cell.load(Relaxed));
-        counts[Counter::Hits as usize] += self.hits_at_once.get();
+        counts[Counter::Hits as usize] = self.hits.get();
         Counts(counts)
     }
 }

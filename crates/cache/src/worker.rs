@@ -191,7 +191,10 @@ impl Worker {
 
     #[inline]
     pub(crate) fn count(&self, counter: Counter, amount: u64) {
-        self.record().counters.add(counter, amount);
+        match counter {
+            Counter::Hits => ReaderRef::from(self.reader()).count(amount),
+            _ => self.record().counters.add(counter, amount),
+        }
     }
 
     #[inline]
