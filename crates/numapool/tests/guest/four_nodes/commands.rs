@@ -150,6 +150,8 @@ fn residency_finds_a_files_cache_and_adds_none() {
 #[test]
 #[ignore = "needs a guest"]
 fn residency_finds_a_processs_pool() {
+    // Otherwise a thread's stack or heap may take a huge page on whichever node it runs.
+    let _mode = settings::set(settings::THP_MODE, "madvise");
     let _reserved = settings::huge_pages([(3, 9)]);
     let ask = || {
         let report = program::json(&format!("residency --json --pid {}", process::id()));
