@@ -40,7 +40,7 @@ impl Allocator {
     /// The most that a partition takes from its node's arena besides, in a pool of `partitions`.
     pub const fn bytes_per_partition(partitions: usize) -> usize {
         const ALIGNMENT_OF_SLICES: usize = 64;
-        Arena::room_for::<Partition>(1) + 2 * Row::bytes(partitions) + ALIGNMENT_OF_SLICES
+        Arena::room_for::<Partition>(1) + 2 * Row::bytes_for(partitions) + ALIGNMENT_OF_SLICES
     }
 
     /// The most that a pool of `frames` frames takes from the shared arena.

@@ -19,7 +19,7 @@ pub(crate) struct Returns(History);
 
 impl Returns {
     pub(crate) const fn bytes(frames: usize) -> usize {
-        History::bytes(frames)
+        History::bytes_for(frames)
     }
 
     pub(crate) fn new(geometry: &Geometry, arena: &Arena) -> Result<Self, OutOfRoom> {

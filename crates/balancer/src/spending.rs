@@ -21,7 +21,7 @@ pub struct Row {
 
 impl Row {
     /// What a row over `partitions` partitions takes from its arena, at most.
-    pub const fn bytes(partitions: usize) -> usize {
+    pub const fn bytes_for(partitions: usize) -> usize {
         Arena::room_for::<AtomicU16>(partitions)
     }
 

@@ -44,12 +44,12 @@ impl File {
         number: u64,
     ) -> Option<ReadGuard<'_>> {
         let page = PageId::new(self.id, number)?;
-        self.read_at_hint(worker, number, FrameHint(self.cache.table.guess(page)))
+        self.read_hinted_at_once(worker, number, FrameHint(self.cache.table.guess(page)))
     }
 
     /// As [`read_at_once`](Self::read_at_once), with `hint` in place of the table.
     #[inline(always)]
-    pub fn read_at_hint<'w>(
+    pub fn read_hinted_at_once<'w>(
         &self,
         worker: impl Into<WorkerRef<'w>>,
         number: u64,
@@ -72,7 +72,7 @@ impl File {
         let WorkerRef(reader) = worker.into();
         let allowed = !self.state.read_only && reader.is_of(&self.cache.frames);
         let page = PageId::new(self.id, number).filter(|_| allowed)?;
-        let latch = self.cache.find(page)?.try_write(reader, page)?;
+        let latch = self.cache.find(page)?.write_at_once(reader, page)?;
         reader.count(1);
         Some(WriteGuard::new(self, latch))
     }
@@ -245,7 +245,7 @@ impl File {
                 // It is being evicted, or its load failed.
                 Err(Refusal::Gone) => spin.pause(),
                 outcome => {
-                    // A stream counted its own page as a miss when it read ahead.
+                    // A scan counted its own page as a miss when it read ahead.
                     worker.count(
                         Counter::Hits,
                         u64::from(outcome.is_ok() && manner.touch != Touch::None),

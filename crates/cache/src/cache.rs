@@ -35,8 +35,8 @@ pub struct Cache {
     pub(crate) log: Log,
     pub(crate) workers: Workers,
     pub(crate) files: Registry,
-    /// Streams that are reading ahead, and so share the room for it.
-    pub(crate) streams: AtomicUsize,
+    /// Scans that are reading ahead, and so share the room for it.
+    pub(crate) scans: AtomicUsize,
     errors: AtomicU64,
 }
 
@@ -79,7 +79,7 @@ impl Cache {
             log: Log::new(settings.log),
             workers: Workers::new(nodes.len()),
             files: Registry::default(),
-            streams: AtomicUsize::new(0),
+            scans: AtomicUsize::new(0),
             errors: AtomicU64::new(0),
         }))
     }

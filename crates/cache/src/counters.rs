@@ -14,7 +14,7 @@ pub enum Counter {
     Hits,
     /// Pages that had to be given a frame.
     Misses,
-    /// Those of them that a stream or a prefetch asked for.
+    /// Those of them that a scan or a prefetch asked for.
     ReadAhead,
     /// Frames allocated on the worker's own node.
     LocalAllocations,

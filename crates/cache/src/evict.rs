@@ -78,7 +78,7 @@ impl Cache {
         let local = node == worker.node();
         worker.count(if local { Counter::LocalAllocations } else { Counter::RemoteAllocations }, 1);
         if grant.wake_writer {
-            self.host.wake_cleaner(node);
+            self.host.wake_writer(node);
         }
         Some(Room { vacant: grant.frame, usage: grant.usage })
     }

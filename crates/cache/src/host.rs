@@ -13,8 +13,8 @@ pub trait Host: Send + Sync + 'static {
         Arena::heap()
     }
 
-    /// The [`Cleaner`](crate::Cleaner) of `node` should run before its time.
-    fn wake_cleaner(&self, node: NodeRank) {
+    /// The [`BackgroundWriter`](crate::BackgroundWriter) of `node` should run before its time.
+    fn wake_writer(&self, node: NodeRank) {
         let _ = node;
     }
 

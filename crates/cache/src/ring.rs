@@ -87,7 +87,7 @@ impl Ring {
         file.overwrite_as(worker, number, Manner::through(self))
     }
 
-    /// Grows for a stream that reads `pages` ahead. Gives how far ahead it has room for.
+    /// Grows for a scan that reads `pages` ahead. Gives how far ahead it has room for.
     pub(crate) fn make_room_for(&mut self, pages: usize) -> usize {
         self.capacity = self.capacity.max((self.base + pages).min(self.most));
         pages.min(self.capacity.saturating_sub(self.base.min(self.capacity / 2)))

@@ -73,7 +73,10 @@ impl Settings {
 
     /// What makes the log durable up to a position.
     #[must_use]
-    pub fn log(self, flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static) -> Self {
+    pub fn flush_log(
+        self,
+        flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
         Self { log: Some(Arc::new(flush)), ..self }
     }
 

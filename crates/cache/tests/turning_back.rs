@@ -37,7 +37,7 @@ fn a_report_that_panics_does_not_reach_the_evictor() {
             resume_unwind(Box::new(()));
         }
     }
-    let settings = Settings::new(512).log(|_| Err(io::Error::other("no log").into()));
+    let settings = Settings::new(512).flush_log(|_| Err(io::Error::other("no log").into()));
     let (_cache, worker, file) = cache_with_file(settings.host(Arc::new(Panicking)), 1);
     file.write(&worker, 0).unwrap().set_log_position(1);
     assert_eq!(file.read(&worker, 1).unwrap_err().kind(), ErrorKind::Log);
@@ -76,7 +76,7 @@ fn a_truncation_that_waits_for_a_write_offers_its_other_pages_to_no_more_writes(
         let _ = resumed.lock().unwrap().recv();
         Ok(())
     };
-    let (cache, worker, file) = cache_with_file(Settings::new(512).log(slow_log), 4);
+    let (cache, worker, file) = cache_with_file(Settings::new(512).flush_log(slow_log), 4);
     file.write(&worker, 1).unwrap().set_log_position(1);
     scope(|scope| {
         scope.spawn(|| file.flush(&cache.worker(NODE).unwrap()).unwrap());

@@ -96,9 +96,9 @@ impl<'f> Frame<'f> {
         }
     }
 
-    /// A write latch, if the frame holds `page` and nothing stands in the way.
+    /// A write latch for an ordinary use, if the frame holds `page` and nothing stands in the way.
     #[inline]
-    pub fn try_write<'r>(
+    pub fn write_at_once<'r>(
         self,
         reader: impl Into<ReaderRef<'r>>,
         page: PageId,

@@ -28,7 +28,7 @@ impl Host for Surroundings {
         self.memory.local_arena(node, bytes)
     }
 
-    fn wake_cleaner(&self, node: NodeRank) {
+    fn wake_writer(&self, node: NodeRank) {
         self.bells.ring(node);
     }
 
@@ -109,7 +109,7 @@ impl Builder {
             .wait_timeout(self.wait_timeout)
             .full_timeout(self.full_timeout);
         match self.flush_log.clone() {
-            Some(flush) => settings.log(move |position| flush.0(position)),
+            Some(flush) => settings.flush_log(move |position| flush.0(position)),
             None => settings,
         }
     }

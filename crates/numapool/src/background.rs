@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use numapool_cache::{Cache, Cleaner};
+use numapool_cache::{BackgroundWriter, Cache};
 use numapool_ids::NodeRank;
 use numapool_placement::Memory;
 use parking_lot::{Condvar, Mutex};
@@ -64,7 +64,7 @@ impl Bells {
 pub(crate) struct Background {
     bells: Arc<Bells>,
     /// By rank. The threads and single steps take turns on them.
-    pub(crate) cleaners: Arc<[Mutex<Cleaner>]>,
+    pub(crate) writers: Arc<[Mutex<BackgroundWriter>]>,
     delay: Duration,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -75,28 +75,28 @@ impl Background {
         bells: Arc<Bells>,
         pacing: numapool_pacer::Settings,
     ) -> Self {
-        let cleaner = |rank| Mutex::new(cache.cleaner(NodeRank::from_index(rank), pacing));
-        let cleaners = (0..bells.writers.len()).map(cleaner).collect();
-        Self { bells, cleaners, delay: pacing.delay(), threads: Mutex::default() }
+        let writer = |rank| Mutex::new(cache.background_writer(NodeRank::from_index(rank), pacing));
+        let writers = (0..bells.writers.len()).map(writer).collect();
+        Self { bells, writers, delay: pacing.delay(), threads: Mutex::default() }
     }
 
     pub(crate) fn start(
         &self,
         cache: &Arc<Cache>,
         memory: &Memory,
-        writers: bool,
+        with_writers: bool,
         period: Duration,
     ) -> Result<()> {
-        for rank in (0..self.cleaners.len()).filter(|_| writers).map(NodeRank::from_index) {
-            let (bells, cleaners, worker) =
-                (self.bells.clone(), self.cleaners.clone(), cache.worker(rank)?);
+        for rank in (0..self.writers.len()).filter(|_| with_writers).map(NodeRank::from_index) {
+            let (bells, writers, worker) =
+                (self.bells.clone(), self.writers.clone(), cache.worker(rank)?);
             let go_home = home_going(memory, rank);
             let first_delay = self.delay;
             self.spawn(format!("numapool-w{}", memory.ranks().nodes()[rank.index()]), move || {
                 go_home();
                 let (mut last_round, mut elapsed) = (Instant::now(), first_delay);
                 loop {
-                    let pause = cleaners[rank.index()].lock().run(&worker, elapsed);
+                    let pause = writers[rank.index()].lock().run(&worker, elapsed);
                     if !bells.writers[rank.index()]
                         .sleep(pause.saturating_sub(last_round.elapsed()))
                     {

@@ -45,7 +45,7 @@ impl PageFile {
     /// guard's own [`hint`](ReadGuard::hint) for the next time.
     #[inline(always)]
     pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
-        match local::read_at_hint(&self.file, page, hint) {
+        match local::read_hinted_at_once(&self.file, page, hint) {
             Some(guard) => Ok(guard),
             None => Ok(self.read_slowly(page)?),
         }

@@ -10,7 +10,7 @@ use numapool_ids::NodeRank;
 use crate::Result;
 use crate::shared::Shared;
 
-/// A thread's node is looked up again after so many allocations. One call on a stream can make
+/// A thread's node is looked up again after so many allocations. One call on a scan can make
 /// dozens, and a thread that has moved must be found within 128.
 const ALLOCATIONS_PER_LOOKUP: u64 = 64;
 
@@ -51,7 +51,7 @@ macro_rules! hit {
 }
 
 hit!(read_at_once(page: u64) -> ReadGuard);
-hit!(read_at_hint(page: u64, hint: FrameHint) -> ReadGuard);
+hit!(read_hinted_at_once(page: u64, hint: FrameHint) -> ReadGuard);
 hit!(write_at_once(page: u64) -> WriteGuard);
 
 /// The calling thread's worker in `pool`.

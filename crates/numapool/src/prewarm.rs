@@ -50,9 +50,9 @@ impl PageFile {
 
     fn load_on(&self, node: NodeRank, pages: &[u64]) -> Result<()> {
         let worker = self.worker()?;
-        let mut stream =
-            self.file.stream(pages.iter().copied()).ring(false).affinity(Affinity::Node(node));
-        while stream.next_page(&worker)?.is_some() {}
+        let mut scan =
+            self.file.scan(pages.iter().copied()).ring(false).affinity(Affinity::Node(node));
+        while scan.next_page(&worker)?.is_some() {}
         Ok(())
     }
 }

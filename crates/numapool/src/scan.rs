@@ -12,40 +12,40 @@ use crate::{Affinity, ErrorKind, PageFile, ReadGuard, Result, RingKind, WriteGua
 #[must_use]
 pub struct Scan<'f, I> {
     file: &'f PageFile,
-    stream: numapool_cache::Stream<'f, I>,
+    scan: numapool_cache::Scan<'f, I>,
 }
 
 impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
     pub(crate) fn new(file: &'f PageFile, pages: I) -> Self {
-        Self { file, stream: file.file.stream(pages) }
+        Self { file, scan: file.file.scan(pages) }
     }
 
     /// Whether to load into a small ring on the thread's node, and so leave the rest of the pool
     /// alone. Default: if the sequence is known to be longer than a quarter of the pool.
     pub fn ring(self, on: bool) -> Self {
-        Self { stream: self.stream.ring(on), ..self }
+        Self { scan: self.scan.ring(on), ..self }
     }
 
     /// The most reads in flight, from 1 to 1,024. Default: 32.
     pub fn depth(self, depth: usize) -> Self {
-        Self { stream: self.stream.depth(depth), ..self }
+        Self { scan: self.scan.depth(depth), ..self }
     }
 
     /// Where the pages should go, in place of the file's affinity or the ring's own node. It is an
     /// error to name a node that the pool does not have.
     pub fn affinity(self, affinity: Affinity) -> Result<Self> {
-        Ok(Self { stream: self.stream.affinity(affinity.in_pool(&self.file.pool)?), ..self })
+        Ok(Self { scan: self.scan.affinity(affinity.in_pool(&self.file.pool)?), ..self })
     }
 
     /// The next page, or `None` at the end. After an error it goes on with the page after.
     pub fn next_page(&mut self) -> Result<Option<ReadGuard<'f>>> {
-        self.stream.next_page(&*self.file.worker()?)
+        self.scan.next_page(&*self.file.worker()?)
     }
 }
 
 impl<I> fmt::Debug for Scan<'_, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Scan").field(&self.stream).finish()
+        f.debug_tuple("Scan").field(&self.scan).finish()
     }
 }
 

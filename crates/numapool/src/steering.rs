@@ -47,8 +47,8 @@ impl Pool {
     /// last. Gives the time until the next is due. A failed write reaches the next checkpoint.
     pub fn step_writer(&self, node: NodeId, elapsed: Duration) -> Result<Duration> {
         self.shared.cache.check_open()?;
-        let cleaner = &self.shared.background.cleaners[self.shared.rank_of(node)?.index()];
+        let writer = &self.shared.background.writers[self.shared.rank_of(node)?.index()];
         let worker = local::worker(&self.shared)?;
-        Ok(cleaner.lock().run(&worker, elapsed))
+        Ok(writer.lock().run(&worker, elapsed))
     }
 }

@@ -131,7 +131,7 @@ fn the_limit_is_per_second_and_saves_up_only_two_delays() {
 struct Bell(AtomicU64);
 
 impl Host for Bell {
-    fn wake_cleaner(&self, _: NodeRank) {
+    fn wake_writer(&self, _: NodeRank) {
         self.0.fetch_add(1, Relaxed);
     }
 }
@@ -148,11 +148,12 @@ fn steady(replacement: Replacement, threads: usize, timer: Duration) -> (f64, u3
     let store = MemoryStore::with_size(8 * 4096 * PAGE as u64);
     let file = cache.open("updated", store, FileSettings::default()).unwrap();
     let workers: Vec<_> = (0..threads).map(|_| cache.worker(node).unwrap()).collect();
-    let (mut cleaner, mut rng) = (cache.cleaner(node, Default::default()), Rng::with_seed(2));
+    let (mut writer, mut rng) =
+        (cache.background_writer(node, Default::default()), Rng::with_seed(2));
     let counts = || cache.worker_groups()[0].counts;
 
     let (mut elapsed, mut before, mut rounds) = (Duration::ZERO, counts(), 0);
-    cleaner.run(&workers[0], DELAY);
+    writer.run(&workers[0], DELAY);
     for (change, worker) in (0..28_000).zip(workers.iter().cycle()) {
         if change == 13_000 {
             (before, rounds) = (counts(), 0);
@@ -160,7 +161,7 @@ fn steady(replacement: Replacement, threads: usize, timer: Duration) -> (f64, u3
         file.write(worker, rng.u64(..file.pages())).unwrap()[0] = 1;
         elapsed += Duration::from_micros(400);
         if bell.0.swap(0, Relaxed) > 0 || elapsed >= timer {
-            cleaner.run(worker, std::mem::take(&mut elapsed));
+            writer.run(worker, std::mem::take(&mut elapsed));
             rounds += 1;
         }
     }

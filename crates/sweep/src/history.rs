@@ -34,7 +34,7 @@ impl History {
     pub const MAX_NOTE_BITS: u32 = 24;
 
     /// What a history of `pages` pages takes from its arena, at most.
-    pub const fn bytes(pages: usize) -> usize {
+    pub const fn bytes_for(pages: usize) -> usize {
         Arena::room_for::<Set>(pages / WAYS + 1)
     }
 

@@ -67,7 +67,7 @@ impl Rig {
             .allocator(numapool_allocator::Settings::default().replacement(Replacement::Clock))
             .toy_scale(1, None)
             .full_timeout(Duration::ZERO)
-            .log(move |position| {
+            .flush_log(move |position| {
                 let mut contents = log.contents();
                 contents.logged = contents.logged.max(position);
                 Ok(())

@@ -57,7 +57,7 @@ fn a_biased_reader_is_not_counted_until_it_is_in_the_way() {
     let latch = rig.try_read(&rig.reader()).unwrap();
     assert!(!rig.frame().status().is_pinned());
     assert_eq!(rig.0.held_by_bias(), [rig.frame().id()]);
-    assert!(rig.frame().try_write(&rig.reader(), PAGE).is_none());
+    assert!(rig.frame().write_at_once(&rig.reader(), PAGE).is_none());
     assert!(matches!(rig.evict(), Swept::Busy));
     assert!(rig.frame().status().is_pinned());
     drop(latch);
@@ -142,7 +142,7 @@ fn a_panic_under_a_write_latch_poisons_until_it_is_cured() {
         let reader = rig.reader();
         panicking_with(|| rig.write(&reader, Deadline::NOW).unwrap());
         assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(Refusal::Poisoned));
-        assert!(rig.frame().try_write(&reader, PAGE).is_none());
+        assert!(rig.frame().write_at_once(&reader, PAGE).is_none());
         assert!(matches!(rig.evict(), Swept::Busy));
         assert!(rig.write(&reader, Deadline::NOW).unwrap().downgrade().begin_write().is_none());
 
@@ -177,7 +177,7 @@ fn a_reader_that_panics_as_it_is_converted_takes_no_latch() {
         }
     }
     let rig = Rig::new(None);
-    panicking_with(|| rig.frame().try_write(Missing, PAGE));
+    panicking_with(|| rig.frame().write_at_once(Missing, PAGE));
     panicking_with(|| rig.frame().read_at_once(Missing, PAGE));
     assert!(rig.write(&rig.reader(), Deadline::NOW).is_ok());
 }

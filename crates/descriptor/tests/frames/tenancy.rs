@@ -21,7 +21,7 @@ fn a_page_turns_clean_only_by_a_write_that_succeeded_unchanged() {
     drop(rig.write(&reader, Deadline::NOW));
     writing.succeed(|| panic!("it changed"));
 
-    begin().unwrap().succeed(|| assert!(rig.frame().try_write(&reader, PAGE).is_none()));
+    begin().unwrap().succeed(|| assert!(rig.frame().write_at_once(&reader, PAGE).is_none()));
     drop(vacant(&rig));
 }
 

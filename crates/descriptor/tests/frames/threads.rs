@@ -100,7 +100,7 @@ fn no_change_is_lost_or_seen_in_part() {
                 let read = || rig.read(&reader, Deadline::NEVER).unwrap();
                 let at_once = match round % 3 {
                     0 => read().try_upgrade().ok(),
-                    1 => rig.frame().try_write(&reader, PAGE),
+                    1 => rig.frame().write_at_once(&reader, PAGE),
                     _ => None,
                 };
                 let mut latch =

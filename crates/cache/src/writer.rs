@@ -21,8 +21,8 @@ const RESERVE: u64 = 4 * TICKS_PER_CLAIM;
 const TICKS_PER_CLAIM: u64 = 64;
 
 /// One node's background writer: it cleans the frames that its partitions will evict next.
-#[doc(alias = "writer")]
-pub struct Cleaner {
+#[doc(alias = "bgwriter")]
+pub struct BackgroundWriter {
     cache: Arc<Cache>,
     settings: Settings,
     partitions: Vec<PartitionId>,
@@ -34,12 +34,16 @@ pub struct Cleaner {
 }
 
 impl Cache {
-    /// The cleaner of the partitions on `node`.
-    pub fn cleaner(self: &Arc<Self>, node: NodeRank, settings: Settings) -> Cleaner {
+    /// The writer of the partitions on `node`.
+    pub fn background_writer(
+        self: &Arc<Self>,
+        node: NodeRank,
+        settings: Settings,
+    ) -> BackgroundWriter {
         let partitions: Vec<_> =
             self.partition_ids().filter(|id| self.partitions[id.index()].node == node).collect();
         let pacer = |id: &PartitionId| Pacer::new(self.frames_in(*id), settings);
-        Cleaner {
+        BackgroundWriter {
             cache: self.clone(),
             settings,
             pacers: partitions.iter().flat_map(|id| [pacer(id), pacer(id)]).collect(),
@@ -54,9 +58,9 @@ impl Cache {
     }
 }
 
-impl Cleaner {
+impl BackgroundWriter {
     /// Runs one round, `elapsed` after the start of the last. Gives the time until the next,
-    /// unless [`Host::wake_cleaner`](crate::Host::wake_cleaner) is called sooner.
+    /// unless [`Host::wake_writer`](crate::Host::wake_writer) is called sooner.
     pub fn run(&mut self, worker: &Worker, elapsed: Duration) -> Duration {
         let allocator = &self.cache.allocator;
         let counters: Vec<_> = self.partitions.iter().map(|&id| allocator.partition(id)).collect();
@@ -149,8 +153,8 @@ fn wake_after(pacers: &[Pacer]) -> u64 {
     in_use.map(in_allocations).min().unwrap_or_else(|| pacers[1].wake_after())
 }
 
-impl fmt::Debug for Cleaner {
+impl fmt::Debug for BackgroundWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cleaner").field(&self.partitions).finish()
+        f.debug_tuple("BackgroundWriter").field(&self.partitions).finish()
     }
 }

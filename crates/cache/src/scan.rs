@@ -1,7 +1,7 @@
-//! Read streams: pages in a known order, loaded before they are asked for.
+//! Scans: pages in a known order, loaded before they are asked for.
 //!
-//! A stream pins nothing. What it reads ahead lies in the pool like any other page, so any number
-//! of streams cannot exhaust the pool, and one that is dropped or forgotten leaves nothing behind.
+//! A scan pins nothing. What it reads ahead lies in the pool like any other page, so any number
+//! of scans cannot exhaust the pool, and one that is dropped or forgotten leaves nothing behind.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -18,22 +18,22 @@ use crate::{Affinity, File, ReadGuard, Result, Ring, RingKind, Worker};
 
 const DEFAULT_DEPTH: usize = 32;
 const MAX_DEPTH: usize = 1024;
-/// All streams together read at most this part of the pool ahead, lest they evict their own pages.
+/// All scans together read at most this part of the pool ahead, lest they evict their own pages.
 const POOL_PART: usize = 8;
 /// One call looks at no more new pages: only between calls does a moved thread learn its node.
 const PAGES_PER_CALL: usize = 32;
 
-/// A page that the stream has taken from its list and not yet handed out.
+/// A page that the scan has taken from its list and not yet handed out.
 struct Upcoming {
     number: u64,
-    /// The stream loaded it, so handing it out is its first use and no sign of a second.
+    /// The scan loaded it, so handing it out is its first use and no sign of a second.
     ours: bool,
     /// A read in flight ends with it.
     ends_read: bool,
 }
 
 /// Hands out the pages of a list, in order.
-pub struct Stream<'f, I> {
+pub struct Scan<'f, I> {
     file: &'f File,
     numbers: Fuse<I>,
     queue: VecDeque<Upcoming>,
@@ -48,11 +48,11 @@ pub struct Stream<'f, I> {
 }
 
 impl File {
-    /// A stream over `pages`. It uses a ring if they are known to be more than a quarter of the pool.
-    pub fn stream<I: Iterator<Item = u64>>(&self, pages: I) -> Stream<'_, I> {
-        self.cache.streams.fetch_add(1, Relaxed);
+    /// A scan over `pages`. It uses a ring if they are known to be more than a quarter of the pool.
+    pub fn scan<I: Iterator<Item = u64>>(&self, pages: I) -> Scan<'_, I> {
+        self.cache.scans.fetch_add(1, Relaxed);
         let large = pages.size_hint().0 > self.cache.frame_count / 4;
-        let stream = Stream {
+        let scan = Scan {
             file: self,
             numbers: pages.fuse(),
             queue: VecDeque::new(),
@@ -63,7 +63,7 @@ impl File {
             ring: None,
             affinity: None,
         };
-        stream.ring(large)
+        scan.ring(large)
     }
 
     /// Starts to load `pages`, as far as an eighth of the pool. Pages past the end are ignored.
@@ -76,7 +76,7 @@ impl File {
     }
 }
 
-impl<'f, I: Iterator<Item = u64>> Stream<'f, I> {
+impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
     /// Whether to load into a [`RingKind::BulkRead`] ring, and so leave the rest of the pool alone.
     #[must_use]
     pub fn ring(mut self, on: bool) -> Self {
@@ -169,20 +169,20 @@ impl<'f, I: Iterator<Item = u64>> Stream<'f, I> {
         // Where reads end at once, one run ahead is enough, and it stays in the CPU's cache.
         let runs = if self.in_flight > 0 { self.depth } else { 1 };
         let cache = &self.file.cache;
-        let share = cache.frame_count / POOL_PART / cache.streams.load(Relaxed).max(1);
+        let share = cache.frame_count / POOL_PART / cache.scans.load(Relaxed).max(1);
         let wanted = (self.distance * 2).min(runs * RUN_PAGES as usize).min(share);
         self.distance = self.ring.as_mut().map_or(wanted, |ring| ring.make_room_for(wanted)).max(1);
     }
 }
 
-impl<I> Drop for Stream<'_, I> {
+impl<I> Drop for Scan<'_, I> {
     fn drop(&mut self) {
-        self.file.cache.streams.fetch_sub(1, Relaxed);
+        self.file.cache.scans.fetch_sub(1, Relaxed);
     }
 }
 
-impl<I> fmt::Debug for Stream<'_, I> {
+impl<I> fmt::Debug for Scan<'_, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream({:?}, {} pages ahead)", self.file.name(), self.queue.len())
+        write!(f, "Scan({:?}, {} pages ahead)", self.file.name(), self.queue.len())
     }
 }
