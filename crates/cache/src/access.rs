@@ -58,7 +58,7 @@ impl File {
         let page = PageId::new(self.id, number)?;
         let WorkerRef(reader) = worker.into();
         let latch = self.cache.frames.get(hint.0)?.read_at_once(reader, page)?;
-        reader.count(1);
+        reader.count_hits(1);
         Some(ReadGuard::new(self, latch))
     }
 
@@ -73,7 +73,7 @@ impl File {
         let allowed = !self.state.read_only && reader.is_of(&self.cache.frames);
         let page = PageId::new(self.id, number).filter(|_| allowed)?;
         let latch = self.cache.find(page)?.write_at_once(reader, page)?;
-        reader.count(1);
+        reader.count_hits(1);
         Some(WriteGuard::new(self, latch))
     }
 

@@ -4,7 +4,7 @@ use std::ops::{Add, Index, Sub};
 // Plain std atomics: these are statistics, and no protocol rests on them.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use numapool_descriptor::Tally;
+use numapool_descriptor::HitCount;
 
 /// Something that workers count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,12 +44,12 @@ const COUNTERS: usize = Counter::LogWaits as usize + 1;
 #[derive(Debug)]
 pub(crate) struct Counters {
     cells: [AtomicU64; COUNTERS],
-    /// Hits are counted beside the reader's slots, where a hit already is.
-    hits: Tally,
+    /// In place of its cell. Hits are counted beside the reader's slots, where a hit already is.
+    hits: HitCount,
 }
 
 impl Counters {
-    pub(crate) fn new(hits: Tally) -> Self {
+    pub(crate) fn new(hits: HitCount) -> Self {
         Self { cells: Default::default(), hits }
     }
 

@@ -116,7 +116,7 @@ impl Cache {
             (self.host.arena(node, records * RECORD_BYTES), records)
         });
         let reader = self.frames.reader(&arena)?;
-        let counters = arena.value(CachePadded::new(Counters::new(reader.tally())))?.share();
+        let counters = arena.value(CachePadded::new(Counters::new(reader.hits())))?.share();
         let private =
             Private { node: Cell::new(node), cursor: Cell::new(None), staging: Cell::default() };
         let record = Record {
@@ -192,7 +192,7 @@ impl Worker {
     #[inline]
     pub(crate) fn count(&self, counter: Counter, amount: u64) {
         match counter {
-            Counter::Hits => ReaderRef::from(self.reader()).count(amount),
+            Counter::Hits => ReaderRef::from(self.reader()).count_hits(amount),
             _ => self.record().counters.add(counter, amount),
         }
     }

@@ -18,7 +18,7 @@ pub use frames::{Frames, FramesError, Settings};
 pub use group::ReadGroup;
 pub use latch::{ReadLatch, WriteLatch};
 pub use pin::Pin;
-pub use reader::{Reader, ReaderRef, Tally};
+pub use reader::{HitCount, Reader, ReaderRef};
 pub use state::Touch;
 pub use tenancy::{Detached, Loading, Swept, Vacant};
 pub use wait::{Company, Refusal};

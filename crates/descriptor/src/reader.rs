@@ -78,7 +78,7 @@ pub(crate) struct Record {
     slots: [ReaderSlot; SLOTS],
     of: Identity,
     /// A plain std atomic: no protocol rests on it.
-    tally: std::sync::atomic::AtomicU64,
+    hits: std::sync::atomic::AtomicU64,
 }
 
 impl Record {
@@ -107,7 +107,7 @@ impl Reader {
 
     pub(crate) fn register(frames: &Frames, arena: &Arena) -> Result<Self, OutOfRoom> {
         let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
-        let record = Record { slots, of: frames.identity, tally: Default::default() };
+        let record = Record { slots, of: frames.identity, hits: Default::default() };
         let record = arena.value(CachePadded::new(record))?.share();
         frames.readers.push(record.clone());
         Ok(Self { record, _not_sync: PhantomData })
@@ -118,9 +118,9 @@ impl Reader {
         self.record.slots.iter().all(ReaderSlot::is_free)
     }
 
-    /// A way for any thread to read what this reader [counts](ReaderRef::count).
-    pub fn tally(&self) -> Tally {
-        Tally(self.record.clone())
+    /// A way for any thread to read the hits that this reader [counts](ReaderRef::count_hits).
+    pub fn hits(&self) -> HitCount {
+        HitCount(self.record.clone())
     }
 
     /// Whether a latch on `frame` is noted here.
@@ -157,11 +157,12 @@ impl ReaderRef<'_> {
         self.record.of == frames.identity
     }
 
-    /// Adds to the reader's [tally](Reader::tally), which lies beside its slots.
+    /// Adds to the reader's [hits](Reader::hits). No latch counts itself: the caller knows which
+    /// were hits, and the count lies here because a hit already has this pointer at hand.
     #[inline]
-    pub fn count(self, amount: u64) {
-        let tally = &self.record.tally;
-        tally.store(tally.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Relaxed);
+    pub fn count_hits(self, amount: u64) {
+        let hits = &self.record.hits;
+        hits.store(hits.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Relaxed);
     }
 
     /// A free slot that writers of `frame` will look at, if there is one.
@@ -190,14 +191,14 @@ impl ReaderRef<'_> {
     }
 }
 
-/// What one reader has counted.
+/// The hits that one reader has counted.
 #[derive(Clone, Debug)]
-pub struct Tally(Shared<CachePadded<Record>>);
+pub struct HitCount(Shared<CachePadded<Record>>);
 
-impl Tally {
+impl HitCount {
     /// The sum, a moment ago.
     pub fn get(&self) -> u64 {
-        self.0.tally.load(Ordering::Relaxed)
+        self.0.hits.load(Ordering::Relaxed)
     }
 }
 
