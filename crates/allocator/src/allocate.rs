@@ -146,12 +146,12 @@ impl<F: Frames> Miss<'_, F> {
     fn prepare_next_evictions(&mut self, id: PartitionId) {
         let sweep = &self.allocator.partitions[id.index()].sweep;
         let place = &self.cursor.places[id.index()];
-        if let [Some(victim), _] = sweep.foresee(place, 0)
+        if let Some(victim) = sweep.likely_victim(place)
             && let Some(page) = self.frames.prefetch_eviction(id, victim)
         {
             self.allocator.returns.prefetch(page);
         }
-        for slot in sweep.foresee(place, 1).into_iter().flatten() {
+        for slot in sweep.likely_later_visits(place) {
             self.frames.prefetch(id, slot);
         }
     }

@@ -48,7 +48,8 @@ impl History {
         Ok(Self { sets, note_mask: (1 << note_bits) - 1 })
     }
 
-    /// Notes that `page` was evicted. `dice` is any number that changes every few dozen calls.
+    /// Notes that `page` was evicted. `dice` picks the entry that a full set drops. Adjacent
+    /// pages share their luck while it stays the same, so change it every few hundred calls.
     #[inline]
     pub fn remember(&self, page: PageId, note: u32, dice: u64) {
         let (set, tag) = self.locate(page);

@@ -120,16 +120,26 @@ impl Queue {
             .then(|| Cell(oldest.0.checked_sub(back).unwrap_or_else(|| oldest.0 + len - back)))
     }
 
-    /// The likely occupant and settling slot of the `nth` cell left in `claim`. It does not wait
-    /// to confirm them, but asks the CPU to fetch what will.
+    /// The likely [`occupant`](Self::occupant) of the next cell in `claim`.
     #[inline]
-    pub(crate) fn foresee(&self, claim: &Claim, nth: usize) -> [Option<Slot>; 2] {
-        let oldest = claim.0.clone().nth(nth).map(Cell);
-        [oldest, oldest.and_then(|oldest| self.settling_cell(oldest))].map(|cell| {
-            let slot = self.slot_in.get(cell?.0 as usize)?.load(Relaxed);
-            numapool_sync::prefetch(self.cell_of.get(slot as usize)?);
-            Some(Slot::new(slot))
-        })
+    pub(crate) fn likely_next(&self, claim: &Claim) -> Option<Slot> {
+        self.likely_occupant(claim.0.clone().next().map(Cell)?)
+    }
+
+    /// The likely occupant and [`settling`](Self::settling) slot of the cell after that.
+    #[inline]
+    pub(crate) fn likely_after_next(&self, claim: &Claim) -> [Option<Slot>; 2] {
+        let oldest = claim.0.clone().nth(1).map(Cell);
+        [oldest, oldest.and_then(|oldest| self.settling_cell(oldest))]
+            .map(|cell| self.likely_occupant(cell?))
+    }
+
+    /// It does not wait to confirm the slot, but asks the CPU to fetch what will.
+    #[inline]
+    fn likely_occupant(&self, cell: Cell) -> Option<Slot> {
+        let slot = self.slot_in.get(cell.0 as usize)?.load(Relaxed);
+        numapool_sync::prefetch(self.cell_of.get(slot as usize)?);
+        Some(Slot::new(slot))
     }
 
     /// The queued slots, oldest first, each with whether it has yet to be [`settling`](Self::settling).

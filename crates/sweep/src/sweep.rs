@@ -93,11 +93,18 @@ impl Sweep {
         self.queue.iter().flat_map(Queue::iter).map(|(slot, unsettled)| (slot, unsettled.into()))
     }
 
-    /// The slots that an eviction from `place` is likely to visit after `others` more, for
-    /// prefetching: its victim, and one that it only ages. The hand's come in order, and need none.
+    /// A guess at the next victim from `place`, for prefetching. There is none for the hand's
+    /// victims, which come in order.
     #[inline]
-    pub fn foresee(&self, place: &Place, others: usize) -> [Option<Slot>; 2] {
-        self.queue.as_ref().map_or([None; 2], |queue| queue.foresee(&place.queue, others))
+    pub fn likely_victim(&self, place: &Place) -> Option<Slot> {
+        self.queue.as_ref()?.likely_next(&place.queue)
+    }
+
+    /// A guess at the slots that the eviction after that will visit.
+    #[inline]
+    pub fn likely_later_visits(&self, place: &Place) -> impl Iterator<Item = Slot> + use<> {
+        let guess = |queue: &Queue| queue.likely_after_next(&place.queue);
+        self.queue.as_ref().map_or([None; 2], guess).into_iter().flatten()
     }
 
     /// Notes that an empty frame is getting a page. A `proven` page skips probation.

@@ -58,11 +58,12 @@ fn unused_pages_leave_in_the_order_that_upcoming_shows() {
 fn the_victims_that_are_foreseen_come() {
     let (mut partition, mut foreseen) = (Partition::new(10_000, 0), 0);
     for _ in 0..1000 {
-        let [victim, _] = partition.sweep.foresee(&partition.place, 1);
+        let early = partition.sweep.likely_later_visits(&partition.place).next();
         partition.evict(false);
+        let late = partition.sweep.likely_victim(&partition.place);
         let (taken, _) = partition.evict(false);
-        assert!(victim.is_none_or(|victim| victim.get() == taken));
-        foreseen += u32::from(victim.is_some());
+        assert!([early, late].iter().flatten().all(|victim| victim.get() == taken));
+        foreseen += u32::from(early.is_some() && late.is_some());
     }
     assert!(foreseen > 900, "{foreseen}");
 }
