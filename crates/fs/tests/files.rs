@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, IoSliceMut};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use numapool_fs::{FileIdentity, FileStore, OpenError, OpenOptions};
 use numapool_store::{Store, read_fully, write_fully};
-use rustix::fs::{CWD, Mode, OFlags, fcntl_getfl, mkfifoat};
+use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, fcntl_getfl, memfd_create, mkfifoat};
 use tempfile::TempDir;
 
 /// Under the build's own directory, since /tmp may be a file system without direct I/O.
@@ -45,8 +46,9 @@ fn more_buffers_than_one_call_takes_are_all_filled() {
 
 #[test]
 fn a_file_in_tmpfs_is_read_without_waiting() {
-    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
-    let store = OpenOptions::new().create(directory.path().join("pages")).unwrap();
+    // The kernel keeps these in a tmpfs of its own, whatever is mounted.
+    let file = memfd_create("pages", MemfdFlags::CLOEXEC).unwrap();
+    let store = OpenOptions::new().open(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap();
     write_fully(&store, b"in memory", 0).unwrap();
     let mut read = [0; 6];
     assert_eq!(store.try_read_vectored_at(&mut [IoSliceMut::new(&mut read)], 3).unwrap(), 6);

@@ -5,12 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path};
 
-use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use rustix::fs::{FsWord, OFlags, fcntl_getfl, fcntl_setfl, fstatfs};
 
 use super::lock::LockedFile;
 use super::{FileIdentity, FileStore, OpenError, direct};
-
-const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 /// How to open a [`FileStore`]. By default: for reading and writing, buffered.
 #[derive(Clone, Copy, Debug, Default)]
@@ -88,7 +86,8 @@ impl OpenOptions {
             self.direct_page_size.map(|size| direct::enable(&file, size)).transpose()?;
         // A file without a name, reached through /proc, has no canonical path.
         let path = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
-        let in_memory = rustix::fs::fstatfs(&*file).is_ok_and(|disk| disk.f_type == TMPFS_MAGIC);
+        let in_memory =
+            fstatfs(&*file).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC as FsWord);
         Ok(FileStore { file, path, identity, alignment, read_only: self.read_only, in_memory })
     }
 }

@@ -11,14 +11,13 @@ use std::thread;
 use anyhow::{Context, Result};
 use numapool::CpuId;
 use numapool::topology::pin_to_cpus;
-use rustix::fs::{Advice, fadvise};
+use rustix::fs::{Advice, FsWord, fadvise, statfs};
 
 const STRIPE: usize = 2 << 20;
 
 /// Whether files in `dir` live in memory, from where they cannot be dropped.
 pub(super) fn is_permanent(dir: &Path) -> bool {
-    const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
-    rustix::fs::statfs(dir).is_ok_and(|disk| disk.f_type == TMPFS_MAGIC)
+    statfs(dir).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC as FsWord)
 }
 
 /// Drops the files from the page cache. Then a thread on each of `nodes`, given by their CPUs,
