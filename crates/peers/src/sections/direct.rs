@@ -44,7 +44,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             let (misses, start) = (pool.counters().misses, Instant::now());
             let mut scan = file.scan(accesses.iter().map(|access| access.page())).depth(DEPTH);
             for access in accesses {
-                let page = scan.next_page()?.context("the stream ended early")?;
+                let page = scan.next_page()?.context("the scan ended early")?;
                 access.check(word_at(&page, access.offset()));
             }
             let elapsed = start.elapsed();

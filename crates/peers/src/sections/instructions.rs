@@ -27,10 +27,15 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         return Ok(());
     }
     let mut case = Case::new("in user space, with the loop and the check of each read");
+    let mut each = Vec::new();
     for (name, title) in CASES {
         let difference = count(bench, name, LONG)? - count(bench, name, SHORT)?;
-        case.add(title, "instructions", vec![difference / (LONG - SHORT) as f64]);
+        let instructions = difference / (LONG - SHORT) as f64;
+        case.add(title, "instructions", vec![instructions]);
+        each.push(instructions);
     }
+    // The pool does not tell whether a page is biased, but one path cannot give two counts.
+    ensure!((each[0] - each[1]).abs() >= 1.0, "the hot page never became reader-biased");
     case.notes
         .push("the array shows what the loop takes; the pool has no background threads".into());
     bench.record(case);
