@@ -161,11 +161,14 @@ impl<'a> WriteGuard<'a> {
     /// Takes the dirty mark back if it was only for this guard and nothing was changed.
     #[inline]
     fn settle(&mut self) {
-        if !self.changed && self.latch().found_clean() && !self.latch().is_unwinding() {
+        if self.changed || self.latch().is_unwinding() {
+            return;
+        }
+        if self.latch().found_clean() {
             let frame = self.latch().frame();
             self.file.cache.partition_of(frame).dirty.remove(frame.place().1);
-            self.latch_mut().leave_unchanged();
         }
+        self.latch_mut().leave_unchanged();
     }
 
     fn positions(&self) -> &PagePositions {

@@ -62,7 +62,10 @@ impl Cache {
             };
             match outcome {
                 Ok(latch) if latch.found_clean() => self.discard(latch),
-                Ok(latch) => seized.push((page, latch)),
+                Ok(mut latch) => {
+                    latch.leave_unchanged();
+                    seized.push((page, latch));
+                }
                 Err(Refusal::Gone) => {}
                 Err(refusal) => return Err(file.refused(refusal, page.number())),
             }

@@ -75,16 +75,23 @@ impl<'c, 'w> Batch<'c, 'w> {
     /// Takes on the page if it is dirty and nobody else is writing it.
     pub(crate) fn add(&mut self, latch: ReadLatch<'c>, page: PageId) -> bool {
         let Some(writing) = latch.begin_write() else { return false };
+        // A codec may encode the same bytes otherwise, and the log has no image to mend a tear.
+        if !writing.is_needed() {
+            self.cache.mark_written(writing);
+            return true;
+        }
         self.copy(latch.frame(), page, latch.bytes()).pages.push(writing);
         drop(latch);
         self.flush_if_full();
         true
     }
 
-    /// Takes on a page that the caller keeps latched. It stays dirty.
+    /// Takes on a seized page, unless its store has it already. It stays dirty.
     pub(crate) fn add_held(&mut self, latch: &WriteLatch<'c>, page: PageId) {
-        self.copy(latch.frame(), page, latch.bytes());
-        self.flush_if_full();
+        if latch.frame().status().is_changed() {
+            self.copy(latch.frame(), page, latch.bytes());
+            self.flush_if_full();
+        }
     }
 
     fn copy(&mut self, frame: Frame<'c>, page: PageId, bytes: &[u8]) -> &mut Run<'c> {
@@ -179,9 +186,8 @@ impl<'c, 'w> Batch<'c, 'w> {
         // The duty comes first: a checkpoint that finds a page clean must find its sync owed.
         run.file.durability.owe_sync(run.oldest);
         for writing in run.pages {
-            let frame = writing.frame();
-            self.cache.cold(frame.id()).positions.land();
-            writing.succeed(|| self.cache.partition_of(frame).dirty.remove(frame.place().1));
+            self.cache.cold(writing.frame().id()).positions.land();
+            self.cache.mark_written(writing);
         }
         let counter = match self.origin {
             Origin::Foreground => Counter::ForegroundWrites,
@@ -217,6 +223,13 @@ impl<'c, 'w> Batch<'c, 'w> {
             self.flush();
         }
         self.failures
+    }
+}
+
+impl Cache {
+    fn mark_written(&self, writing: Writing<'_>) {
+        let frame = writing.frame();
+        writing.succeed(|| self.partition_of(frame).dirty.remove(frame.place().1));
     }
 }
 

@@ -190,6 +190,11 @@ impl Status {
         self.state.any(DIRTY)
     }
 
+    /// Whether a released write latch left a change that no write has taken on.
+    pub fn is_changed(self) -> bool {
+        self.state.any(CHANGED)
+    }
+
     /// Whether a thread panicked under the page's write latch.
     pub fn is_poisoned(self) -> bool {
         self.state.any(POISONED)

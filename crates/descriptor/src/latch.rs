@@ -188,6 +188,7 @@ pub struct WriteLatch<'f> {
     found_clean: bool,
     /// Flags that go with the latch.
     clear_on_release: u64,
+    changed: bool,
     /// A latch taken by a destructor during a panic did not see that panic.
     already_panicking: bool,
     _thread: NotSend,
@@ -205,6 +206,7 @@ impl<'f> WriteLatch<'f> {
             slot,
             found_clean: !before.any(DIRTY),
             clear_on_release: EXCLUSIVE,
+            changed: true,
             already_panicking: std::thread::panicking(),
             _thread: PhantomData,
         }
@@ -236,9 +238,11 @@ impl<'f> WriteLatch<'f> {
         self.found_clean
     }
 
-    /// Says that nothing was changed: a page that was clean is clean again on release.
+    /// Says that nothing was changed: a page that was clean is clean again on release, and one
+    /// that was being written [needs](crate::Writing::is_needed) no second write.
     #[inline]
     pub fn leave_unchanged(&mut self) {
+        self.changed = false;
         if self.found_clean {
             self.clear_on_release |= DIRTY;
         }
@@ -266,8 +270,10 @@ impl<'f> WriteLatch<'f> {
     /// Gives up `EXCLUSIVE`, and adds `count` to the state in the same step.
     #[inline]
     fn release(&self, count: u64) {
-        let (clear, set) =
-            if self.is_unwinding() { (EXCLUSIVE, POISONED) } else { (self.clear_on_release, 0) };
+        let (clear, set) = match self.is_unwinding() {
+            true => (EXCLUSIVE, POISONED | CHANGED),
+            false => (self.clear_on_release, if self.changed { CHANGED } else { 0 }),
+        };
         self.frame.update_and_wake(|state| State(state.without(clear).with(set | VALID).0 + count));
     }
 

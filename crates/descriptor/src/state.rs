@@ -64,7 +64,7 @@ pub(crate) const VALID: u64 = flag(2);
 pub(crate) const DIRTY: u64 = flag(9);
 /// A copy of the page is on its way to the store.
 pub(crate) const WRITING: u64 = flag(10);
-/// A write latch was taken since the last copy.
+/// The page has a change that is neither in the store nor in the copy on its way there.
 pub(crate) const CHANGED: u64 = flag(5);
 /// A thread panicked under the write latch.
 pub(crate) const POISONED: u64 = flag(1);
@@ -236,7 +236,7 @@ impl State {
     pub(crate) fn write_latched(self, touch: Touch, scale: &HeatScale) -> Self {
         debug_assert!(self.is_unlatched());
         let cooled = self.with_usage(self.heat(), scale).touched(touch, scale);
-        cooled.with(EXCLUSIVE | DIRTY | CHANGED).without(WRITER_WAITING)
+        cooled.with(EXCLUSIVE | DIRTY).without(WRITER_WAITING)
     }
 
     #[inline]

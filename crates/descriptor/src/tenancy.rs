@@ -145,7 +145,7 @@ impl<'f> Loading<'f> {
     /// The page is there, and the caller has its write latch.
     pub fn into_write(self, reader: &Reader) -> WriteLatch<'f> {
         let frame = ManuallyDrop::new(self).0;
-        let before = frame.update_and_wake(|state| state.with(VALID | DIRTY | CHANGED));
+        let before = frame.update_and_wake(|state| state.with(VALID | DIRTY));
         WriteLatch::new(frame, reader.free_slot(frame), before)
     }
 

@@ -8,7 +8,11 @@ use crate::state::*;
 /// changed. Dropped without [`succeed`](Self::succeed), it leaves the page dirty.
 #[derive(Debug)]
 #[must_use]
-pub struct Writing<'f>(Frame<'f>);
+pub struct Writing<'f> {
+    frame: Frame<'f>,
+    /// The `CHANGED` bit that this took over, and gives back unless it succeeds.
+    owed: u64,
+}
 
 impl<'f> ReadLatch<'f> {
     /// Takes on writing the page, if it is dirty, not poisoned, and nobody else is. Copy the
@@ -18,26 +22,33 @@ impl<'f> ReadLatch<'f> {
             (state.any(DIRTY) && !state.any(WRITING | POISONED))
                 .then(|| state.with(WRITING).without(CHANGED))
         };
-        self.frame().try_update(begin).ok().map(|_| Writing(self.frame()))
+        let before = self.frame().try_update(begin).ok()?;
+        Some(Writing { frame: self.frame(), owed: before.0 & CHANGED })
     }
 }
 
 impl<'f> Writing<'f> {
     /// The frame.
     pub fn frame(&self) -> Frame<'f> {
-        self.0
+        self.frame
     }
 
-    /// The store has the copy. If the page has not changed since, it turns clean and `on_clean`
-    /// runs before any writer can make it dirty again.
-    pub fn succeed(self, on_clean: impl FnOnce()) {
-        // Unchanged means that no writer has come, so none stands in a reader's way.
+    /// False if the store has these bytes already: a latch that changed nothing was in the way
+    /// when the last write ended. Then [`succeed`](Self::succeed) without writing.
+    pub fn is_needed(&self) -> bool {
+        self.owed != 0
+    }
+
+    /// The store has the copy. If the page has not changed since and has no write latch, it turns
+    /// clean and `on_clean` runs before any writer can make it dirty again.
+    pub fn succeed(mut self, on_clean: impl FnOnce()) {
+        self.owed = 0;
         let clean = |state: State| {
-            let unchanged = !state.any(CHANGED) && state.any(VALID);
+            let unchanged = !state.any(CHANGED | EXCLUSIVE) && state.any(VALID);
             state.plus(READERS).filter(|_| unchanged).map(|state| state.without(DIRTY))
         };
-        if self.0.try_update(clean).is_ok() {
-            let latch = ReadLatch::counted(self.0, None);
+        if self.frame.try_update(clean).is_ok() {
+            let latch = ReadLatch::counted(self.frame, None);
             on_clean();
             // `WRITING` goes first: a writer that finds the page clean finds no write in flight.
             drop((self, latch));
@@ -47,6 +58,6 @@ impl<'f> Writing<'f> {
 
 impl Drop for Writing<'_> {
     fn drop(&mut self) {
-        self.0.update_and_wake(|state| state.without(WRITING));
+        self.frame.update_and_wake(|state| state.without(WRITING).with(self.owed));
     }
 }

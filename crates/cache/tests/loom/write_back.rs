@@ -2,6 +2,7 @@
 
 use numapool_cache::ErrorKind;
 
+use crate::disk::Call;
 use crate::rig::{Rig, model, unless};
 
 #[test]
@@ -55,4 +56,22 @@ fn an_older_copy_never_lands_on_a_newer() {
         writer.join().unwrap();
         assert_eq!(rig.disk.contents().written[0], 12);
     });
+}
+
+#[test]
+fn one_change_is_written_once_whatever_an_idle_guard_and_the_disk_do() {
+    for fails in [false, true] {
+        model(3, move || {
+            let rig = Rig::new(1);
+            rig.open_another(&[]);
+            rig.change(0).unwrap();
+            fails.then(|| rig.disk.fail_next(Call::Write));
+            let idle = rig.spawn(|rig| drop(rig.file.write(&rig.worker, 0).unwrap()));
+            assert_eq!(rig.flush().is_err(), fails);
+            idle.join().unwrap();
+            assert_eq!(rig.checkpointed()[0], 11);
+            assert_eq!(rig.disk.contents().history, [(11, 11)]);
+            rig.has_all_frames();
+        });
+    }
 }

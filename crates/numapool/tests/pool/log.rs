@@ -1,7 +1,7 @@
 //! Checkpoints, and what a write-ahead log needs.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::{Duration, Instant};
 
 use numapool::{ErrorKind, PageFile, RingKind};
@@ -181,4 +181,45 @@ fn a_failure_in_the_writer_reaches_the_callback_and_the_next_checkpoint() {
     assert_eq!(kind(pool.checkpoint()), ErrorKind::Io);
     pool.checkpoint().unwrap();
     assert!((0..200).all(|page| spy.stored(page) == 777));
+}
+
+/// The log has no image for such a write, and under a codec with nonces a tear would ruin the page.
+#[test]
+fn a_guard_that_changes_nothing_causes_no_second_write() {
+    let endings: [fn(&PageFile); 4] = [
+        |file| file.flush().unwrap(),
+        |file| file.close().unwrap(),
+        |file| (1..64).for_each(|page| drop(file.read(page).unwrap())),
+        |file| {
+            assert_eq!(kind(file.truncate(0)), ErrorKind::Io);
+            file.flush().unwrap();
+        },
+    ];
+    for (ending, outlasts_write) in endings.into_iter().flat_map(|end| [(end, false), (end, true)])
+    {
+        let pool = small(16).build().unwrap();
+        let (file, spy) = numbered(&pool, 64);
+        change(&file, 0, 7);
+        let steps = Arc::new(Barrier::new(2));
+        let in_write = steps.clone();
+        spy.before(move |call| {
+            if matches!(call, Call::Write(..)) {
+                in_write.wait();
+                in_write.wait();
+            }
+            Ok(())
+        });
+        std::thread::scope(|scope| {
+            let checkpoint = scope.spawn(|| pool.checkpoint().unwrap());
+            steps.wait();
+            let _idle = Some(file.write(0).unwrap()).filter(|_| outlasts_write);
+            steps.wait();
+            checkpoint.join().unwrap();
+        });
+        spy.fail(|call| call == Call::Resize);
+        spy.take_calls();
+        ending(&file);
+        assert!(!spy.take_calls().iter().any(|call| matches!(call, Call::Write(..))));
+        assert_eq!(spy.stored(0), 7);
+    }
 }
