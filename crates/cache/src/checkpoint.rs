@@ -35,6 +35,8 @@ pub struct Checkpoint {
     cache: Arc<Cache>,
     /// Each with its first failure.
     files: BTreeMap<FileId, (Arc<FileState>, Option<Error>)>,
+    /// An error if a file that it should cover was closed after a failed sync.
+    closed_files: Result<()>,
     pages: Vec<(PageId, FrameId)>,
     done: usize,
     /// Zero once a page has been waited for in vain, so that many stuck pages cost one wait.
@@ -45,7 +47,8 @@ impl Cache {
     /// Begins a checkpoint of every open file.
     pub fn begin_checkpoint(self: &Arc<Self>) -> Result<Checkpoint> {
         self.files.check_open()?;
-        Ok(Checkpoint::begin(self, self.files.open_files()))
+        let checkpoint = Checkpoint::begin(self, self.files.open_files());
+        Ok(Checkpoint { closed_files: self.files.check_losses(), ..checkpoint })
     }
 
     /// At least every page that was dirty throughout the call and that `wanted` accepts.
@@ -103,7 +106,14 @@ impl Checkpoint {
             _ => cache.dirty_pages(|page| files.contains_key(&page.file())),
         };
         pages.sort_unstable();
-        Self { cache: cache.clone(), files, pages, done: 0, patience: cache.wait_timeout }
+        Self {
+            cache: cache.clone(),
+            files,
+            closed_files: Ok(()),
+            pages,
+            done: 0,
+            patience: cache.wait_timeout,
+        }
     }
 
     /// Sets how long it waits for a page that others hold, in place of the cache's setting.
@@ -142,7 +152,8 @@ impl Checkpoint {
     /// Writes the rest and syncs. On success, every change made before it began is durable.
     pub fn finish(self, worker: &Worker) -> Result<()> {
         let conclude = |(file, outcome): (Arc<FileState>, _)| file.durability.conclude(outcome);
-        self.finish_each(worker).into_iter().map(conclude).fold(Ok(()), Result::and)
+        let closed_files = self.closed_files.clone();
+        self.finish_each(worker).into_iter().map(conclude).fold(closed_files, Result::and)
     }
 
     pub(crate) fn finish_each(mut self, worker: &Worker) -> Vec<(Arc<FileState>, Result<()>)> {

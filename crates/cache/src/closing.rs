@@ -23,9 +23,10 @@ impl File {
     /// Makes the file durable and takes it out of the cache.
     ///
     /// If that fails the file stays open and nothing is lost, with one exception: after a failed
-    /// sync there is nothing to try again, so it reports that and is closed.
+    /// sync there is nothing to try again, so it reports that and is closed. The cache's
+    /// checkpoints then fail too, until a file of this name is opened or this one is abandoned.
     pub fn close(&self, worker: &Worker) -> Result<()> {
-        self.cache.close_files(worker, vec![self.state.clone()])
+        self.cache.close_files(worker, slice::from_ref(&self.state))
     }
 
     /// Takes the file out of the cache and drops what was not yet written.
@@ -58,9 +59,9 @@ impl Cache {
     pub fn close(self: &Arc<Self>, worker: &Worker) -> Result<()> {
         let _alone = self.files.closing.lock();
         self.files.set_sealed(true);
-        let outcome = self.close_files(worker, self.files.open_files());
+        let outcome = self.close_files(worker, &self.files.open_files());
         self.files.set_sealed(self.files.open_files().is_empty());
-        outcome
+        outcome.and_then(|()| self.files.check_losses())
     }
 
     /// Fails if the cache is closed, or closing.
@@ -68,18 +69,14 @@ impl Cache {
         self.files.check_open()
     }
 
-    fn close_files(
-        self: &Arc<Self>,
-        worker: &Worker,
-        mut files: Vec<Arc<FileState>>,
-    ) -> Result<()> {
-        files.retain(|file| self.files.has(file));
+    fn close_files(self: &Arc<Self>, worker: &Worker, files: &[Arc<FileState>]) -> Result<()> {
+        let open: Vec<_> = files.iter().filter(|file| self.files.has(file)).cloned().collect();
         // Most of the work is done while others can still use the files, and is durable even if
         // somebody's guard then keeps one open.
-        for (_, outcome) in Checkpoint::begin(self, files.clone()).finish_each(worker) {
+        for (_, outcome) in Checkpoint::begin(self, open.clone()).finish_each(worker) {
             unless_final(outcome)?;
         }
-        self.shut(worker, &files, Changes::Save, || Ok(()))?;
+        self.shut(worker, &open, Changes::Save, || Ok(()))?;
         files.iter().try_for_each(|file| file.durability.check())
     }
 
@@ -106,7 +103,10 @@ impl Cache {
         let outcome = open.iter().try_for_each(empty).and_then(|()| last_step());
         if outcome.is_ok() {
             doomed.into_iter().for_each(|(_, latch)| self.discard(latch));
-            open.iter().for_each(|file| self.files.remove(file));
+            match changes {
+                Changes::Save => open.iter().for_each(|file| self.files.close(file)),
+                Changes::Drop => files.iter().for_each(|file| self.files.forget(file)),
+            }
         } else {
             for file in open {
                 file.limit.store(file.pages.load(Ordering::Acquire), Ordering::SeqCst);
@@ -134,6 +134,12 @@ impl Cache {
             seized.iter().for_each(|(page, latch)| batch.add_held(latch, *page));
             batch.finish().pop().map_or(Ok(()), |(_, error)| Err(error))?;
             unless_final(self.sync(worker, file))?;
+        }
+        if file.durability.check().is_err() {
+            // These changes are never written, and must still hold back the oldest dirty position.
+            for (_, latch) in &seized {
+                file.durability.owe_sync(self.cold(latch.frame().id()).positions.oldest());
+            }
         }
         seized.into_iter().for_each(|(_, latch)| self.discard(latch));
         Ok(())

@@ -1,8 +1,8 @@
 //! Log positions: keeping pages behind their log, and knowing the oldest change not yet durable.
 //!
 //! A change's position moves from its page's `first` to `in_flight`, then to its file's
-//! `unsynced`, then to `syncing`. It is written to each place before it leaves the one before, and
-//! read in the same order, so no reader misses it.
+//! `unsynced`, then to `syncing`, and if that fails to the file's `Loss`. It is written to each
+//! place before it leaves the one before, and read in the same order, so no reader misses it.
 
 use std::sync::Arc;
 
@@ -81,7 +81,7 @@ impl PagePositions {
         self.in_flight.store(NO_POSITION, Release);
     }
 
-    fn oldest(&self) -> u64 {
+    pub(crate) fn oldest(&self) -> u64 {
         let first = self.first.load(Acquire);
         first.min(self.in_flight.load(Acquire))
     }
@@ -144,6 +144,8 @@ impl Cache {
             oldest = oldest.min(position);
         }
         let written = self.files.open_files().into_iter().map(|file| file.durability.oldest());
-        Ok(Some(written.fold(oldest, u64::min)).filter(|&position| position <= LAST_POSITION))
+        let lost = self.files.losses().into_iter().map(|loss| loss.oldest);
+        let oldest = written.chain(lost).fold(oldest, u64::min);
+        Ok(Some(oldest).filter(|&position| position <= LAST_POSITION))
     }
 }

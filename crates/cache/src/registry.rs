@@ -1,7 +1,7 @@
-//! The open files, and their ids.
+//! The open files, their ids, and the files that were closed with writes in doubt.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 use numapool_ids::{FileId, PageId};
@@ -21,7 +21,19 @@ pub(crate) struct Registry {
 #[derive(Default)]
 struct Open {
     files: BTreeMap<FileId, Arc<FileState>>,
+    losses: Vec<Loss>,
     sealed: bool,
+}
+
+/// A file that was closed after a failed sync. It fails the cache's checkpoints until its owner
+/// answers for it, or one of them would let the log forget the writes that went missing.
+#[derive(Clone)]
+pub(crate) struct Loss {
+    /// Weak, so that the store and its lock can go.
+    file: Weak<FileState>,
+    pub(crate) error: Error,
+    /// The least log position of those writes.
+    pub(crate) oldest: u64,
 }
 
 #[derive(Default)]
@@ -68,11 +80,35 @@ impl Registry {
             return Err(closed().in_file(&file.name));
         }
         open.files.insert(file.id, file.clone());
+        open.losses.retain(|loss| loss.error.file() != Some(&file.name));
         Ok(())
     }
 
-    pub(crate) fn remove(&self, file: &FileState) {
-        self.open.lock().files.remove(&file.id);
+    /// Takes out a file that is closed. Whoever misses it among the open ones finds its loss.
+    pub(crate) fn close(&self, file: &Arc<FileState>) {
+        let loss = file.durability.check().err().map(|error| Loss {
+            file: Arc::downgrade(file),
+            error,
+            oldest: file.durability.oldest(),
+        });
+        let mut open = self.open.lock();
+        open.files.remove(&file.id);
+        open.losses.extend(loss);
+    }
+
+    /// Takes out a file, open or closed, whose changes nobody wants.
+    pub(crate) fn forget(&self, file: &Arc<FileState>) {
+        let mut open = self.open.lock();
+        open.files.remove(&file.id);
+        open.losses.retain(|loss| loss.file.as_ptr() != Arc::as_ptr(file));
+    }
+
+    pub(crate) fn losses(&self) -> Vec<Loss> {
+        self.open.lock().losses.clone()
+    }
+
+    pub(crate) fn check_losses(&self) -> Result<()> {
+        self.open.lock().losses.first().map_or(Ok(()), |loss| Err(loss.error.clone()))
     }
 
     pub(crate) fn has(&self, file: &FileState) -> bool {

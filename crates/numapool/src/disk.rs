@@ -48,7 +48,12 @@ impl Shared {
         Ok(PageFile { file: disk.file.clone(), pool: self.clone(), disk: Some(disk) })
     }
 
-    fn try_open(&self, path: &Path, mode: Mode, options: &FileOptions) -> Result<Arc<DiskFile>> {
+    fn try_open(
+        self: &Arc<Self>,
+        path: &Path,
+        mode: Mode,
+        options: &FileOptions,
+    ) -> Result<Arc<DiskFile>> {
         self.cache.check_open()?;
         let settings = options.settings(self)?;
         let mut open = self.disk.0.lock();
@@ -82,7 +87,10 @@ impl Shared {
             }
         })?;
         let disk = Arc::new(DiskFile { store, file, options: options.clone() });
-        open.insert(disk.store.identity(), disk.clone());
+        if let Some(closed) = open.insert(disk.store.identity(), disk.clone()) {
+            // If its sync failed, the caller now answers for that, by whatever name they came.
+            closed.file.abandon(&*local::worker(self)?)?;
+        }
         Ok(disk)
     }
 
@@ -138,6 +146,13 @@ impl DiskFiles {
 }
 
 impl DiskFile {
+    /// It stays on the list, so that it is known when it is opened again.
+    pub(crate) fn unlock_if_closed(&self) {
+        if self.file.is_closed() {
+            self.store.unlock();
+        }
+    }
+
     /// Deletes and closes the file, or does neither.
     pub(crate) fn remove(&self, worker: &numapool_cache::Worker) -> Result<()> {
         let failed = |cause: io::Error| {

@@ -181,13 +181,18 @@ impl PageFile {
         Ok(Checkpoint::new(&self.pool, self.file.begin_checkpoint()?))
     }
 
-    /// Makes the file durable and closes it, for every handle. Closing again does nothing.
+    /// Makes the file durable and closes it, for every handle. Closing again gives the same answer.
     ///
     /// If it fails, the file stays open and nothing is lost. The one exception is
     /// [`SyncFailed`](crate::ErrorKind::SyncFailed): the file is closed, so that it can be reopened.
+    /// Until it is, or is [abandoned](Self::abandon), the pool's checkpoints fail too. An attached
+    /// store counts as reopened when one of the same name is attached.
     pub fn close(&self) -> Result<()> {
         let outcome = self.file.close(&*self.worker()?);
-        self.release_if_closed();
+        match (&outcome, &self.disk) {
+            (Err(_), Some(disk)) => disk.unlock_if_closed(),
+            _ => self.release_if_closed(),
+        }
         outcome
     }
 

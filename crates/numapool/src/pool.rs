@@ -89,7 +89,7 @@ impl Pool {
     }
 
     /// Makes every file durable, closes them all and ends the pool's threads. From then on every
-    /// handle gives [`ErrorKind::Closed`]. Closing again does nothing.
+    /// handle gives [`ErrorKind::Closed`]. Closing again gives the same answer.
     ///
     /// If it fails, the pool stays open and nothing is lost, so it can be tried again. The one
     /// exception is [`ErrorKind::SyncFailed`]: there is nothing to try again, and the pool is closed.

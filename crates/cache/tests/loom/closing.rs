@@ -2,6 +2,7 @@
 
 use numapool_cache::ErrorKind;
 
+use crate::disk::Call;
 use crate::rig::{Rig, model, spawn, unless};
 
 #[test]
@@ -61,5 +62,18 @@ fn a_reused_id_meets_no_old_page() {
         let new = rig.open_another(&[88]);
         assert_eq!(new.read(&rig.worker, 0).unwrap()[0], 88);
         assert!(matches!(reader.join().unwrap(), None | Some(77)));
+    });
+}
+
+#[test]
+fn a_failed_sync_is_not_closed_out_of_a_checkpoints_sight() {
+    model(2, || {
+        let rig = Rig::new(1);
+        rig.change(0).unwrap();
+        rig.disk.fail_next(Call::Sync);
+        let closer = rig.spawn(|rig| unless(ErrorKind::SyncFailed, rig.file.close(&rig.worker)));
+        assert_eq!(rig.cache.oldest_dirty_position(&rig.worker).unwrap(), Some(11));
+        assert_eq!(unless(ErrorKind::SyncFailed, rig.checkpoint()), None);
+        assert_eq!(closer.join().unwrap(), None);
     });
 }

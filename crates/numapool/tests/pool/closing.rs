@@ -107,8 +107,35 @@ fn a_failed_sync_is_final_until_the_file_is_reopened() {
         [ErrorKind::SyncFailed; 3]
     );
     assert_eq!(kind(file.read(0)), ErrorKind::Closed);
-    pool.attach("again", spy).unwrap().checkpoint().unwrap();
+    assert_eq!([kind(file.close()), kind(pool.checkpoint())], [ErrorKind::SyncFailed; 2]);
+    pool.attach(file.name(), spy).unwrap().checkpoint().unwrap();
     pool.close().unwrap();
+}
+
+#[test]
+fn closing_does_not_hide_a_failed_sync_from_the_log() {
+    for abandons in [false, true] {
+        let pool = small(16).build().unwrap();
+        let (file, spy) = numbered(&pool, 4);
+        spy.fail(|call| call == Call::Sync);
+        file.write(0).unwrap().set_log_position(9);
+        assert_eq!(kind(file.checkpoint()), ErrorKind::SyncFailed);
+        spy.fail(|_| true);
+        file.write(0).unwrap().set_log_position(3);
+        assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+        pool.attach("another", Spy::default()).unwrap().checkpoint().unwrap();
+
+        let error = pool.checkpoint().unwrap_err();
+        assert_eq!((error.kind(), error.file()), (ErrorKind::SyncFailed, Some(file.name())));
+        assert_eq!(pool.oldest_dirty_position().unwrap(), Some(3));
+        if abandons {
+            file.abandon().unwrap();
+            assert_eq!(pool.oldest_dirty_position().unwrap(), None);
+            pool.close().unwrap();
+        } else {
+            assert_eq!([kind(pool.close()), kind(pool.close())], [ErrorKind::SyncFailed; 2]);
+        }
+    }
 }
 
 #[test]
