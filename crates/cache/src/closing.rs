@@ -88,9 +88,12 @@ impl Cache {
         changes: Changes,
         last_step: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let _alone: Vec<_> = files.iter().map(|file| file.resizing.lock()).collect();
+        let _alone: Vec<_> = files.iter().map(|file| file.shutting.lock()).collect();
         let open: Vec<_> = files.iter().filter(|file| file.check_open().is_ok()).collect();
-        open.iter().for_each(|file| file.closing.store(true, Ordering::SeqCst));
+        for file in &open {
+            let _between_resizes = file.resizing.lock();
+            file.closing.store(true, Ordering::SeqCst);
+        }
         let mut doomed = Seized::new();
         let empty = |file: &&Arc<FileState>| {
             let seized = self.seize_from(worker, file, 0)?;

@@ -32,8 +32,11 @@ pub(crate) struct FileState {
     pub(crate) closing: AtomicBool,
     /// How long the store should be. Only a trailing partial page makes it less than `pages`.
     pub(crate) stored_bytes: AtomicU64,
-    /// Held while the size changes or the file closes.
+    /// Held while the size changes, and to set `closing`. A close must not keep it, since it waits
+    /// for guards whose holders may want it.
     pub(crate) resizing: Mutex<()>,
+    /// Held while the file closes.
+    pub(crate) shutting: Mutex<()>,
     pub(crate) durability: Durability,
     pub(crate) users: Users,
     /// A stale handle finds no page, because its id is not reused while the handle lives.
@@ -154,6 +157,7 @@ impl Cache {
             closing: AtomicBool::new(false),
             stored_bytes: AtomicU64::new(bytes),
             resizing: Mutex::default(),
+            shutting: Mutex::default(),
             durability: Durability::new(read_only),
             users: Users::default(),
             _lease: lease,
@@ -195,12 +199,9 @@ impl File {
         self.page_len
     }
 
-    /// Whether it is closed for good. A close that is running is waited for.
+    /// Whether it is closed for good, and not merely by a close that may yet turn back.
     pub fn is_closed(&self) -> bool {
-        self.state.check_open().is_err() && {
-            let _settled = self.state.resizing.lock();
-            self.state.check_open().is_err()
-        }
+        !self.cache.files.has(&self.state)
     }
 
     /// How many of its pages each node has a frame for, by rank.

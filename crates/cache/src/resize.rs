@@ -12,8 +12,6 @@ impl File {
     /// Adds `count` pages of zeros, and gives the number of the first.
     pub fn extend(&self, count: u64) -> Result<u64> {
         let file = &*self.state;
-        // A close that holds the lock may be waiting for this caller's guards.
-        file.check_open()?;
         let _alone = file.resizing.lock();
         file.check_open().and(file.check_writable()).and(file.durability.check())?;
         let first = self.pages();

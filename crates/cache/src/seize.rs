@@ -16,7 +16,7 @@ pub(crate) type Seized<'c> = Vec<(PageId, WriteLatch<'c>)>;
 
 impl Cache {
     /// Stops loads of `file` from page `from` on, and seizes those pages. The caller holds
-    /// `resizing`, and restores the limit if it turns back.
+    /// `resizing` or has set `closing`, and restores the limit if it turns back.
     pub(crate) fn seize_from(
         &self,
         worker: &Worker,

@@ -155,6 +155,9 @@ impl PageFile {
 
     /// Keeps the first `pages` pages, once nobody holds any of the others. If it fails, no page is
     /// lost. While it runs, the others may already count as past the end.
+    ///
+    /// [`extend`](Self::extend) waits for it. So a thread that extends the file while it holds one
+    /// of those pages makes the truncation time out.
     pub fn truncate(&self, pages: u64) -> Result<()> {
         self.file.truncate(&*self.worker()?, pages)
     }

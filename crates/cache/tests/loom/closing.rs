@@ -77,3 +77,22 @@ fn a_failed_sync_is_not_closed_out_of_a_checkpoints_sight() {
         assert_eq!(closer.join().unwrap(), None);
     });
 }
+
+#[test]
+fn a_resize_under_a_guard_does_not_hold_up_a_close() {
+    for grows in [false, true] {
+        model(2, move || {
+            let rig = Rig::new(1);
+            let guard = rig.file.read(&rig.worker, 0).unwrap();
+            let closer = rig.spawn(|rig| rig.file.close(&rig.worker).unwrap());
+            let (outcome, pages) = match grows {
+                true => (rig.file.extend(1).map(drop), 4),
+                false => (rig.file.truncate(&rig.worker, 2), 2),
+            };
+            let pages = unless(ErrorKind::Closed, outcome).map_or(3, |()| pages);
+            drop(guard);
+            closer.join().unwrap();
+            assert_eq!(rig.disk.synced().len(), pages);
+        });
+    }
+}

@@ -182,3 +182,21 @@ fn dropping_flushes_what_it_can_and_reports_the_rest() {
     assert_eq!([0, 1, 2].map(|page| spy.stored(page)), [10, 1, 10]);
     assert_eq!(errors.try_iter().map(|error| error.page()).collect::<Vec<_>>(), [Some(1)]);
 }
+
+#[test]
+fn a_guards_holder_may_open_or_resize_a_file_that_is_closing() {
+    let dir = tempfile::tempdir().unwrap();
+    let pool = small(16).wait_timeout(std::time::Duration::from_secs(20)).build().unwrap();
+    let file = pool.create(dir.path().join("table")).unwrap();
+    let guard = file.read(file.extend(2).unwrap()).unwrap();
+    std::thread::scope(|scope| {
+        let closer = scope.spawn(|| file.close());
+        while file.extend(0).is_ok() {
+            std::thread::yield_now();
+        }
+        let late = pool.open(file.name()).unwrap();
+        assert_eq!([kind(late.truncate(1)), kind(late.extend(1))], [ErrorKind::Closed; 2]);
+        drop(guard);
+        closer.join().unwrap().unwrap();
+    });
+}
