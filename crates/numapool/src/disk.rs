@@ -18,8 +18,6 @@ const OUT_OF_DESCRIPTORS: [i32; 2] = [libc::EMFILE, libc::ENFILE];
 pub(crate) enum Mode {
     Create,
     Open,
-    /// If it is open already, take it with whatever options it has.
-    OpenAsIs,
 }
 
 pub(crate) struct DiskFile {
@@ -60,14 +58,12 @@ impl Shared {
         if let Some(disk) = FileIdentity::of(path).ok().and_then(|identity| open.get(&identity)) {
             if disk.file.is_closed() {
                 disk.store.unlock();
-            } else if mode == Mode::OpenAsIs
-                || (mode == Mode::Open && disk.options.agrees_with(options))
-            {
+            } else if mode == Mode::Open && disk.options.agrees_with(options) {
                 return Ok(disk.clone());
             } else if mode == Mode::Open {
                 return Err(Error::new(
                     ErrorKind::Config,
-                    format!("it is open already, with {:?}", disk.options),
+                    format!("it is open already, with other options: {:?}", disk.options),
                 ));
             }
         }
@@ -77,7 +73,7 @@ impl Shared {
             Mode::Create => {
                 how.create(path).map_err(|cause| refused("cannot create the file", cause))
             }
-            _ => how.open(path).map_err(|cause| refused("cannot open the file", cause)),
+            Mode::Open => how.open(path).map_err(|cause| refused("cannot open the file", cause)),
         };
         let store = Arc::new(store?);
         let file = self.cache.open(path, store.clone(), settings).inspect_err(|_| {
@@ -155,6 +151,10 @@ impl DiskFile {
 
     /// Deletes and closes the file, or does neither.
     pub(crate) fn remove(&self, worker: &numapool_cache::Worker) -> Result<()> {
+        if self.options.read_only {
+            let message = "cannot remove a file that is open for reading only";
+            return Err(Error::new(ErrorKind::ReadOnly, message).in_file(self.file.name()));
+        }
         let failed = |cause: io::Error| {
             Error::new(ErrorKind::Io, "cannot remove the file")
                 .caused_by(cause)

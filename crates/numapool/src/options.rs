@@ -64,9 +64,16 @@ impl FileOptions {
     }
 
     /// Keeps a CRC32C of each page and its number in the page's last 8 bytes, which guards then
-    /// leave out. A torn, flipped or misplaced page is an error. This replaces any other codec.
+    /// leave out. A torn, flipped or misplaced page is an error.
+    ///
+    /// A file has one codec, so `true` replaces a custom one. `false` leaves it.
     pub fn checksums(self, on: bool) -> Self {
-        Self { coding: if on { Coding::Checksums } else { Coding::Plain }, ..self }
+        let coding = match self.coding {
+            _ if on => Coding::Checksums,
+            Coding::Checksums => Coding::Plain,
+            other => other,
+        };
+        Self { coding, ..self }
     }
 
     /// Checks each page after it is read, and prepares a copy of it before it is written.

@@ -41,14 +41,18 @@ impl Pool {
 
     /// Opens a file that exists, and locks it against other pools and processes.
     ///
-    /// If this pool has it open already, under any name and with any options, this is another
-    /// handle on the same pages. It stays open until it or the pool is closed.
+    /// If this pool has it open already, under any name, this is another handle on the same pages.
+    /// It stays open until it or the pool is closed; or, once it has no handle, until the pool
+    /// needs its descriptor for another file.
+    ///
+    /// A file does not record its page size. A partial page at its end reads as padded with zeros.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<PageFile> {
-        self.shared.open_on_disk(path.as_ref(), Mode::OpenAsIs, &FileOptions::new())
+        self.open_with(path, &FileOptions::new())
     }
 
-    /// As [`open`](Self::open), with options. If the file is open already, they must agree on
-    /// its codec, direct I/O and being read-only.
+    /// As [`open`](Self::open), with options in place of the defaults. If the file is open already,
+    /// they must agree on direct I/O, being read-only and the codec. A custom codec agrees only
+    /// with itself, so keep the options or a clone of them.
     pub fn open_with(&self, path: impl AsRef<Path>, options: &FileOptions) -> Result<PageFile> {
         self.shared.open_on_disk(path.as_ref(), Mode::Open, options)
     }

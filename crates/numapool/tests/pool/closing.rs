@@ -200,3 +200,24 @@ fn a_guards_holder_may_open_or_resize_a_file_that_is_closing() {
         closer.join().unwrap().unwrap();
     });
 }
+
+#[test]
+fn a_file_whose_sync_failed_is_known_again_under_another_name() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let dir = tempfile::tempdir().unwrap();
+    let (pool, link) = (small(16).build().unwrap(), dir.path().join("link"));
+    let file = pool.create(dir.path().join("table")).unwrap();
+    std::fs::hard_link(file.name(), &link).unwrap();
+    // The filter ends with its thread.
+    on_another_thread(move || {
+        let calls = [(libc::SYS_fdatasync, Vec::new())].into();
+        let (refusal, arch) = (SeccompAction::Errno(libc::EIO as u32), std::env::consts::ARCH);
+        let filter =
+            SeccompFilter::new(calls, SeccompAction::Allow, refusal, arch.try_into().unwrap());
+        seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+        assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+    });
+    assert_eq!(kind(pool.checkpoint()), ErrorKind::SyncFailed);
+    pool.open(&link).unwrap();
+    pool.close().unwrap();
+}

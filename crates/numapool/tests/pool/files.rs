@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use numapool::store::MemoryStore;
+use numapool::store::{Crc32c, MemoryStore};
 use numapool::{ErrorKind, FileOptions, Pool, Store};
 
 use crate::support::*;
@@ -82,6 +82,33 @@ fn one_file_under_two_names_has_the_same_pages_and_keeps_other_pools_out() {
     file.close().unwrap();
     // `file` is still alive, and must not keep the lock.
     assert_eq!(stamp_of(&second.open(&path).unwrap().read(0).unwrap()), 5);
+}
+
+/// The pool may close such a file for its descriptor, so its options must not be lent to `open`.
+#[test]
+fn a_file_without_a_handle_is_opened_only_with_its_own_options() {
+    let dir = tempfile::tempdir().unwrap();
+    let (pool, path) = (small(16).build().unwrap(), dir.path().join("checked"));
+    let options = FileOptions::new().checksums(true);
+    drop(pool.create_with(&path, &options).unwrap());
+    assert_eq!(kind(pool.open(&path)), ErrorKind::Config);
+    assert_eq!(pool.open_with(&path, &options).unwrap().page_len(), PAGE - 8);
+}
+
+#[test]
+fn turning_checksums_off_removes_them_and_no_other_codec() {
+    let pool = small(16).build().unwrap();
+    let options = [FileOptions::new().checksums(true), FileOptions::new().codec(Crc32c)];
+    let attach = |options| pool.attach_with("", MemoryStore::new(), &options).unwrap().page_len();
+    assert_eq!(options.map(|options| attach(options.checksums(false))), [PAGE, PAGE - 8]);
+}
+
+#[test]
+fn a_read_only_file_is_not_removed() {
+    let (pool, stored) = (small(16).build().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let file = pool.open_with(stored.path(), &FileOptions::new().read_only(true)).unwrap();
+    assert_eq!(kind(file.remove()), ErrorKind::ReadOnly);
+    assert!(stored.path().exists());
 }
 
 #[test]
