@@ -7,43 +7,10 @@ use std::time::{Duration, Instant};
 use numapool_cache::{BackgroundWriter, Cache};
 use numapool_ids::NodeRank;
 use numapool_placement::Memory;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
+use crate::bell::{Bell, Call};
 use crate::{Error, ErrorKind, Result};
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Call {
-    #[default]
-    None,
-    Wake,
-    Stop,
-}
-
-#[derive(Default)]
-struct Bell {
-    call: Mutex<Call>,
-    rung: Condvar,
-}
-
-impl Bell {
-    fn ring(&self, call: Call) {
-        let mut current = self.call.lock();
-        if *current != Call::Stop {
-            *current = call;
-        }
-        self.rung.notify_one();
-    }
-
-    /// Sleeps for `time` or until it is rung. False if it is time to stop.
-    fn sleep(&self, time: Duration) -> bool {
-        let mut call = self.call.lock();
-        self.rung.wait_while_for(&mut call, |call| *call == Call::None, time);
-        if *call == Call::Wake {
-            *call = Call::None;
-        }
-        *call != Call::Stop
-    }
-}
 
 /// How the threads are woken and stopped.
 pub(crate) struct Bells {

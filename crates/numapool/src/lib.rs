@@ -3,6 +3,7 @@
 
 mod assemble;
 mod background;
+mod bell;
 mod checkpoint;
 mod config;
 mod disk;

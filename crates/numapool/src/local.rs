@@ -2,13 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use numapool_cache::{File, FrameHint, ReadGuard, Worker, WorkerRef, WriteGuard};
 use numapool_ids::NodeRank;
 
-use crate::Result;
 use crate::shared::Shared;
+use crate::{Error, ErrorKind, Result};
 
 /// A thread's node is looked up again after so many allocations. One call on a scan can make
 /// dozens, and a thread that has moved must be found within 128.
@@ -34,7 +35,7 @@ impl Drop for Entries {
 thread_local! {
     /// The worker that this thread used last; a hit in another pool declines it. This has no
     /// destructor, so reading it is one load. The rule: it is `None` or an entry's, is
-    /// reset before any entry changes, and is read only by `hit!`.
+    /// reset before any entry changes and in a forked child, and is read only by `hit!`.
     static LAST: Cell<Option<WorkerRef<'static>>> = const { Cell::new(None) };
     static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
 }
@@ -95,8 +96,30 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker
 
 impl Entry {
     fn new(pool: &Arc<Shared>, home: NodeRank) -> Result<Self> {
+        watch_forks()?;
         let worker = Rc::new(pool.cache.worker(home)?);
         let next_lookup = worker.allocations() + ALLOCATIONS_PER_LOOKUP;
         Ok(Self { pool: Arc::downgrade(pool), worker, record_on: home, next_lookup })
     }
+}
+
+/// A forked child may build a pool of its own. It has neither the memory of its parent's records
+/// nor the threads that may hold their locks, so it must not use or drop the entries.
+fn watch_forks() -> Result<()> {
+    extern "C" fn forget_entries() {
+        LAST.set(None);
+        let _ = ENTRIES.try_with(|entries| std::mem::forget(entries.0.take()));
+    }
+    // No `Once`, which a fork could leave locked. Running the handler twice does no harm.
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.load(Ordering::Acquire) {
+        // SAFETY: the handler touches only its own thread's values.
+        let code = unsafe { libc::pthread_atfork(None, None, Some(forget_entries)) };
+        if code != 0 {
+            let cause = std::io::Error::from_raw_os_error(code);
+            return Err(Error::new(ErrorKind::Memory, "cannot prepare for a fork").caused_by(cause));
+        }
+        WATCHING.store(true, Ordering::Release);
+    }
+    Ok(())
 }

@@ -1,10 +1,12 @@
-//! What needs a process of its own: being killed, and running into the limits of one.
+//! What needs a process of its own: being killed, forking, and running into the limits of one.
 
 use std::io::{BufRead, BufReader};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use numapool::store::MemoryStore;
 use numapool::{ErrorKind, FileOptions, IoEngine, PageFile, Pool};
 
 /// One page of the kernel's cache, which a kill cannot tear.
@@ -160,5 +162,55 @@ fn files_without_a_handle_are_closed_when_descriptors_run_out() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     (1..=60).for_each(|round| {
         assert_eq!(std::fs::read(dir.path().join(round.to_string())).unwrap()[0], round)
+    });
+}
+
+/// Runs `work` in each of `children` forked children, and requires that all end well.
+fn fork(children: usize, work: impl Fn(usize)) {
+    let start = |index| {
+        // SAFETY: the process's other threads only sleep, and the C library readies `malloc`.
+        let pid = unsafe { libc::fork() };
+        if pid == 0 {
+            // SAFETY: it takes no pointer, and turns a hang into a failure.
+            unsafe { libc::alarm(60) };
+            let failed = catch_unwind(AssertUnwindSafe(|| work(index))).is_err();
+            // SAFETY: it ends the child without running the parent's destructors.
+            unsafe { libc::_exit(failed.into()) }
+        }
+        assert!(pid > 0);
+        pid
+    };
+    let wait = |pid| {
+        let mut status = 0;
+        // SAFETY: `status` is valid for a write.
+        assert_eq!(unsafe { libc::waitpid(pid, &mut status, 0) }, pid);
+        status
+    };
+    let pids: Vec<_> = (0..children).map(start).collect();
+    assert_eq!(pids.into_iter().map(wait).collect::<Vec<_>>(), vec![0; children]);
+}
+
+#[test]
+fn a_forked_child_may_build_a_pool_of_its_own() {
+    if task().is_none() {
+        let output = child(0, Path::new("")).output().unwrap();
+        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    let with_file = |builder: numapool::Builder| {
+        let pool = builder.size(1 << 20).io_engine(IoEngine::Inline).build().unwrap();
+        pool.attach("memory", MemoryStore::with_size(1 << 20)).unwrap()
+    };
+    let asleep = Pool::builder().writer(false).balance_period(Duration::from_secs(600));
+    let parents = with_file(asleep);
+    assert_eq!(round_of(&parents, 0), 0);
+    std::thread::sleep(Duration::from_millis(100));
+    fork(64, |index| {
+        // Where a sleeper is listed depends on its address.
+        (0..index * 16).for_each(|size| std::mem::forget(vec![1_u8; size % 16 * 16]));
+        let own = with_file(Pool::builder().writer(false).balance_period(Duration::from_millis(5)));
+        std::thread::scope(|scope| drop(scope.spawn(|| write_round(&own, 0..1, 7))));
+        // This thread's first call is a hit, which starts from the worker that it used last.
+        assert_eq!(round_of(&own, 0), 7);
+        std::thread::sleep(Duration::from_millis(50));
     });
 }
