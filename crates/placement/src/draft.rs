@@ -6,7 +6,6 @@ use numapool_layout::Layout;
 use numapool_topology::Topology;
 
 use crate::options::is_huge_page_size;
-use crate::request::Nodes;
 use crate::{Error, ErrorKind, HugePages, Notice, Placement, Request, Size, text};
 
 /// A request on its way to being met.
@@ -30,9 +29,9 @@ impl<'a> Draft<'a> {
         }
         let nodes = nodes(request, machine)?;
         let (spec, placement) = (request.spec(), request.placement);
-        let layout = match &request.nodes {
-            Nodes::Sized(sizes) => spec.sized(sizes),
-            Nodes::Usable | Nodes::Named(_) => spec.even(size, &nodes),
+        let layout = match &request.node_sizes {
+            Some(sizes) => spec.sized(sizes),
+            None => spec.even(size, &nodes),
         };
         let (layout, undivided) = match layout {
             Err(cause @ (FewerFramesThanNodes { .. } | FewerPartitionsThanNodes { .. })) => {
@@ -84,7 +83,7 @@ fn invalid(message: String) -> Error {
 }
 
 fn size(request: &Request) -> Result<u64, Error> {
-    let Nodes::Sized(sizes) = &request.nodes else {
+    let Some(sizes) = &request.node_sizes else {
         return request.size.ok_or_else(|| invalid("the pool has no size".to_owned()));
     };
     let sum = sizes.iter().fold(0, |sum: u64, &(_, bytes)| sum.saturating_add(bytes));
@@ -103,10 +102,16 @@ fn nodes(request: &Request, machine: &Topology) -> Result<Vec<NodeId>, Error> {
     if allowed.is_empty() {
         return Err(Error::new(ErrorKind::Node, "this process may use no node that has memory"));
     }
-    let nodes = match &request.nodes {
-        Nodes::Usable => machine.usable_nodes(),
-        Nodes::Named(nodes) => nodes.clone(),
-        Nodes::Sized(sizes) => sizes.iter().map(|&(node, _)| node).collect(),
+    let sized = request.node_sizes.as_ref().map(|sizes| sizes.iter().map(|&(node, _)| node));
+    let nodes = match (request.nodes.clone(), sized.map(Vec::from_iter)) {
+        (Some(named), Some(sized)) if named != sized => {
+            return Err(invalid(format!(
+                "the pool is to be on {}, but its nodes' sizes are for {}: leave one out",
+                text::nodes(&named),
+                text::nodes(&sized)
+            )));
+        }
+        (named, sized) => named.or(sized).unwrap_or_else(|| machine.usable_nodes()),
     };
     let Some(&node) = nodes.iter().find(|node| allowed.binary_search(node).is_err()) else {
         return Ok(nodes);

@@ -15,21 +15,15 @@ use crate::{Error, HugePages, Memory, Placement, Plan, acquire};
 pub struct Request {
     pub(crate) size: Option<u64>,
     pub(crate) page_size: usize,
-    pub(crate) nodes: Nodes,
+    /// Both of these are in ascending order.
+    pub(crate) nodes: Option<Vec<NodeId>>,
+    pub(crate) node_sizes: Option<Vec<(NodeId, u64)>>,
     pub(crate) huge_pages: HugePages,
     pub(crate) placement: Placement,
     pub(crate) per_frame: usize,
     pub(crate) per_partition: usize,
     pub(crate) partitions: Option<usize>,
     shared: SharedBytes,
-}
-
-/// Named nodes are in ascending order.
-#[derive(Clone, Debug)]
-pub(crate) enum Nodes {
-    Usable,
-    Named(Vec<NodeId>),
-    Sized(Vec<(NodeId, u64)>),
 }
 
 #[derive(Clone)]
@@ -53,7 +47,8 @@ impl Request {
         Self {
             size: None,
             page_size: 8192,
-            nodes: Nodes::Usable,
+            nodes: None,
+            node_sizes: None,
             huge_pages: HugePages::Auto,
             placement: Placement::Auto,
             per_frame: 0,
@@ -79,18 +74,19 @@ impl Request {
         Self { partitions: Some(total), ..self }
     }
 
-    /// Spreads the pool evenly over these nodes, which need no CPUs. It replaces any named before.
+    /// Spreads the pool evenly over these nodes, which need no CPUs. With
+    /// [`node_sizes`](Self::node_sizes) it may be left out, and must otherwise name the same nodes.
     pub fn nodes(self, nodes: impl IntoIterator<Item = NodeId>) -> Self {
         let mut nodes: Vec<_> = nodes.into_iter().collect();
         nodes.sort_unstable();
-        Self { nodes: Nodes::Named(nodes), ..self }
+        Self { nodes: Some(nodes), ..self }
     }
 
-    /// Names the nodes and the bytes of frames on each. It replaces any named before.
+    /// Names the nodes and the bytes of frames on each.
     pub fn node_sizes(self, sizes: impl IntoIterator<Item = (NodeId, u64)>) -> Self {
         let mut sizes: Vec<_> = sizes.into_iter().collect();
         sizes.sort_unstable();
-        Self { nodes: Nodes::Sized(sizes), ..self }
+        Self { node_sizes: Some(sizes), ..self }
     }
 
     /// Sets the kind of operating-system pages.

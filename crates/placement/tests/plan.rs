@@ -62,6 +62,22 @@ fn sizes_for_nodes_must_agree_with_the_pool_size() {
 }
 
 #[test]
+fn sizes_for_nodes_must_agree_with_the_named_nodes_in_either_order() {
+    let two = machine(2).build().unwrap();
+    let (sizes, request) = ([(node(1), MIB), (node(0), 3 * MIB)], Request::new);
+    let both = |nodes: &[u32]| {
+        let nodes = || nodes.iter().map(|&id| node(id));
+        [request().nodes(nodes()).node_sizes(sizes), request().node_sizes(sizes).nodes(nodes())]
+    };
+    for agreeing in both(&[1, 0]) {
+        assert_eq!(frames(&agreeing.plan(&two).unwrap()), [384, 128]);
+    }
+    for wrong in both(&[0]).into_iter().chain(both(&[])) {
+        assert!(wrong.plan(&two).unwrap_err().to_string().ends_with("leave one out"));
+    }
+}
+
+#[test]
 fn huge_pages_cover_the_metadata_and_commands_appear_only_when_needed() {
     let plan = |free| request(GIB).plan(&machine(2).huge_pages(2 * MIB, free).build().unwrap());
     let short = plan(258).unwrap();
