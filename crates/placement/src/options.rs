@@ -27,7 +27,7 @@ impl FromStr for HugePages {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         match (text.trim().to_ascii_lowercase().as_str(), text.parse()) {
             ("auto", _) => Ok(Self::Auto),
-            ("off", _) => Ok(Self::Off),
+            ("off" | "false", _) => Ok(Self::Off),
             ("transparent", _) => Ok(Self::Transparent),
             (_, Ok(Size(bytes))) if is_huge_page_size(bytes) => Ok(Self::Explicit(bytes)),
             _ => Err(ParseError::new(

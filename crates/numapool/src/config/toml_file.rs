@@ -54,7 +54,13 @@ fn values(text: &str) -> Result<Vec<(&'static Setting, String)>> {
         Error::new(ErrorKind::Config, format!("line {line}"))
     };
     let table = DeTable::parse(text).map_err(|error| {
-        at(error.span().map_or(0, |span| span.start)).caused_by(error.message())
+        let offset = error.span().map_or(0, |span| span.start);
+        let before = text.get(..offset).and_then(|before| before.rsplit('\n').next());
+        let key = before.and_then(|line| line.split_once('=')).map(|(key, _)| key.trim());
+        at(offset).caused_by(match key.and_then(|key| named::find(key).ok()) {
+            Some(setting) => format!("{}: {}", setting.name(), error.message()),
+            None => error.message().to_owned(),
+        })
     })?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);

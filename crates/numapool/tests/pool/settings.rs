@@ -98,12 +98,21 @@ mod toml {
     }
 
     #[test]
+    fn false_turns_huge_pages_off_as_it_does_a_switch() {
+        let [written, meant] = [
+            Pool::builder().toml("huge-pages = false").unwrap(),
+            Pool::builder().huge_pages(numapool::HugePages::Off),
+        ];
+        assert_eq!(format!("{written:?}"), format!("{meant:?}"));
+    }
+
+    #[test]
     fn an_error_names_its_line() {
         let cases = [
             ("writer = true\nsise = 1", "line 2: there is no setting \"sise\""),
             ("\n\nbalance = 'fast'", "line 3: balance cannot be \"fast\""),
             ("size = '1G'\npool_size = '2G'", "line 2: pool-size is set twice"),
-            ("writer = true\npool-size = 8GiB", "line 2: "),
+            ("writer = true\npool-size = 8GiB", "line 2: pool-size: "),
         ];
         for (text, start) in cases {
             let error = Pool::builder().toml(text).unwrap_err().to_string();
