@@ -124,6 +124,18 @@ fn pages_of_other_files_and_huge_numbers_stay_apart() {
 }
 
 #[test]
+fn every_column_that_names_a_volume_keeps_pages_apart() {
+    let rows = "1,a,7\n2,a,7\n2,b,7\n1a,,7\n".repeat(2);
+    assert_eq!(replay(&format!("device,file,page\n{rows}"), &[16]).unwrap(), [4]);
+}
+
+#[test]
+fn a_count_beside_a_sector_is_of_sectors_unless_bytes_are_given() {
+    assert_eq!(read(&b"lba,count\n15,34\n"[..]).unwrap(), [0, 1, 2, 3]);
+    assert_eq!(read(&b"lba,count,size\n15,34,1024\n"[..]).unwrap(), [0, 1]);
+}
+
+#[test]
 fn an_empty_trace_and_impossible_pools_are_refused() {
     assert_eq!(replay("# nothing\n", &[16]).unwrap_err().kind(), ErrorKind::Input);
     for frames in [15, u64::MAX] {

@@ -8,7 +8,8 @@ use super::number::{number, shown};
 const SECTOR: u64 = 512;
 const MAX_VOLUMES: usize = 1 << 20;
 
-/// Names are compared without case, spaces and punctuation. In each list the first one found wins.
+/// Names are compared without case, spaces and punctuation. In each list but the last, the
+/// first one found wins.
 const PAGE: &[&str] = &[
     "page",
     "pagenumber",
@@ -25,6 +26,7 @@ const SECTORS: &[&str] = &["lbn", "lba", "sector"];
 const OFFSET: &[&str] = &["offset", "byteoffset"];
 const COUNT: &[&str] = &["count", "pages", "blocks"];
 const BYTES: &[&str] = &["size", "bytes", "length", "len", "sizebytes", "iosize"];
+const SECTOR_COUNT: &[&str] = &["sectors", "count", "blocks"];
 const VOLUME: &[&str] = &["file", "fileid", "relation", "volume", "device", "disk", "disknumber"];
 
 /// What a row's position counts.
@@ -39,9 +41,13 @@ pub(super) struct Columns {
     count: usize,
     unit: Unit,
     position: usize,
-    /// In pages if the position is, and otherwise in bytes.
     length: Option<usize>,
-    volume: Option<usize>,
+    /// The bytes in one of the length, unless the position is in pages.
+    length_unit: u64,
+    /// The columns that together name a volume.
+    volume: Vec<usize>,
+    /// The present row's fields in those, each with a newline, which no field holds.
+    name: String,
     volumes: HashMap<String, u32>,
 }
 
@@ -83,18 +89,25 @@ impl Columns {
         let (position, unit, length) = kinds
             .into_iter()
             .find_map(|(position, unit, length)| Some((find(position)?, unit, find(length))))?;
-        let (count, volume) = (names.len(), find(VOLUME));
-        Some(Self { separator, count, unit, position, length, volume, volumes: HashMap::new() })
+        let (length, length_unit) = match (length, unit, find(SECTOR_COUNT)) {
+            (None, Unit::Bytes(SECTOR), Some(sectors)) => (Some(sectors), SECTOR),
+            _ => (length, 1),
+        };
+        let count = names.len();
+        let volume = (0..count).filter(|&index| VOLUME.contains(&&*names[index])).collect();
+        let (name, volumes) = Default::default();
+        Some(Self { separator, count, unit, position, length, length_unit, volume, name, volumes })
     }
 
     /// A row's volume, its first page and how many pages it touches.
     pub(super) fn row(&mut self, line: &str, page_size: u64) -> Result<(u32, u64, u64), Fault> {
-        let (mut position, mut length, mut volume, mut count) = ("", None, None, 0);
+        let (mut position, mut length, mut count) = ("", None, 0);
+        self.name.clear();
         for (index, field) in fields(line, self.separator).enumerate() {
             match Some(index) {
                 _ if index == self.position => position = field,
                 column if column == self.length => length = Some(field),
-                column if column == self.volume => volume = Some(field),
+                _ if self.volume.contains(&index) => self.name.extend([field, "\n"]),
                 Some(0) if field.eq_ignore_ascii_case("total") => {
                     return Err("a row of totals is no request: remove it".into());
                 }
@@ -112,10 +125,11 @@ impl Columns {
             ));
         }
         let (position, length) = (number(position)?, length.map_or(Ok(1), number)?);
-        let volume = volume.map_or(Ok(0), |name| self.number_of(name))?;
+        let volume = if self.volume.is_empty() { 0 } else { self.volume_number()? };
         let Unit::Bytes(unit) = self.unit else { return Ok((volume, position, length)) };
-        let start = position.checked_mul(unit).filter(|start| start.checked_add(length).is_some());
-        let start = start.ok_or("its bytes lie beyond 2^64")?;
+        let bytes = position.checked_mul(unit).zip(length.checked_mul(self.length_unit));
+        let bytes = bytes.filter(|(start, length)| start.checked_add(*length).is_some());
+        let (start, length) = bytes.ok_or("its bytes lie beyond 2^64")?;
         let first = start / page_size;
         Ok((
             volume,
@@ -124,11 +138,11 @@ impl Columns {
         ))
     }
 
-    fn number_of(&mut self, volume: &str) -> Result<u32, Fault> {
-        match (self.volumes.get(volume), self.volumes.len()) {
+    fn volume_number(&mut self) -> Result<u32, Fault> {
+        match (self.volumes.get(&self.name), self.volumes.len()) {
             (Some(&known), _) => Ok(known),
             (None, MAX_VOLUMES) => Err(format!("a trace names at most {MAX_VOLUMES} files")),
-            (None, next) => Ok(*self.volumes.entry(volume.to_owned()).or_insert(next as u32)),
+            (None, next) => Ok(*self.volumes.entry(self.name.clone()).or_insert(next as u32)),
         }
     }
 }
