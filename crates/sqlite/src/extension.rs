@@ -39,7 +39,7 @@ pub fn register() -> Result<(), Error> {
 
 fn install(host: &'static Host) -> Result<(), Error> {
     // Here a bad variable can be told in words; an open can only give a code.
-    Settings::gather(|_| None)?;
+    Settings::gather([])?;
     vfs::register(host)
 }
 

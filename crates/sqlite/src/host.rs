@@ -57,6 +57,7 @@ routines! {
     187 uri_boolean: unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int,
     189 uri_parameter: unsafe extern "C" fn(*const c_char, *const c_char) -> *const c_char,
     192 auto_extension: unsafe extern "C" fn(ffi::EntryPoint) -> Code,
+    245 uri_key: unsafe extern "C" fn(*const c_char, c_int) -> *const c_char,
 }
 
 static HOST: OnceLock<Host> = OnceLock::new();

@@ -1,5 +1,6 @@
 //! The pool's settings, from a URI and from the environment.
 
+use std::collections::HashMap;
 use std::env;
 
 use numapool::{Builder, IoEngine, Pool};
@@ -28,14 +29,19 @@ pub(crate) struct Settings(Vec<(&'static str, String)>);
 
 impl Settings {
     /// Takes each setting from `uri`, or else from the environment, and checks its value.
-    pub(crate) fn gather(uri: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
+    pub(crate) fn gather(uri: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
+        let mut in_uri = HashMap::new();
+        for (key, value) in uri {
+            if let Some(name) = name_in(&key)? {
+                in_uri.entry(name).or_insert((key, value));
+            }
+        }
         let mut given = Vec::new();
         for &name in NAMES {
-            let (key, variable) =
-                (format!("pool_{name}"), format!("NUMAPOOL_{name}").to_uppercase());
+            let variable = format!("NUMAPOOL_{name}").to_uppercase();
             let exported = env::var_os(&variable).filter(|value| !value.is_empty());
-            let (source, value) = match (uri(&key), exported) {
-                (Some(value), _) => (key, value),
+            let (source, value) = match (in_uri.remove(name), exported) {
+                (Some(parameter), _) => parameter,
                 (None, Some(value)) => (variable, value.to_string_lossy().into_owned()),
                 (None, None) => continue,
             };
@@ -68,4 +74,15 @@ impl Settings {
         let builder = builder.set("full-timeout", "0s")?.set("wait-timeout", "1s")?;
         self.0.iter().try_fold(builder, |builder, (name, value)| builder.set(name, value))
     }
+}
+
+/// The setting that a URI's key names. Keys that do not begin with `pool` are other people's.
+fn name_in(key: &str) -> Result<Option<&'static str>, Error> {
+    let normal = key.to_ascii_lowercase().replace('-', "_");
+    let Some(rest) = normal.strip_prefix("pool") else { return Ok(None) };
+    let name = NAMES.iter().copied().find(|&name| rest.strip_prefix('_') == Some(name));
+    name.map(Some).ok_or_else(|| {
+        let known = NAMES.join(", pool_");
+        Error::new(format!("there is no parameter {key:?}; the pool's are pool_{known}"))
+    })
 }

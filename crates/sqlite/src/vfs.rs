@@ -10,7 +10,7 @@ use crate::Error;
 use crate::error::contain;
 use crate::ffi::{self, Code, Vfs};
 use crate::handle::{Handle, Source};
-use crate::host::{Host, c_text};
+use crate::host::Host;
 use crate::methods::Shim;
 use crate::process::Process;
 use crate::settings::Settings;
@@ -73,7 +73,7 @@ unsafe extern "C" fn open(
 
     // A bad setting is refused before a file is created.
     let uri = Uri(name);
-    let Some(settings) = attempt(|| Settings::gather(|key| uri.parameter(key))) else {
+    let Some(settings) = attempt(|| Settings::gather(uri.parameters())) else {
         return ffi::CANTOPEN;
     };
     // The stock VFS leaves nothing to close when it fails.
@@ -117,12 +117,16 @@ impl Uri {
         OsStr::from_bytes(unsafe { CStr::from_ptr(self.0) }.to_bytes()).into()
     }
 
-    fn parameter(&self, key: &str) -> Option<String> {
-        // SAFETY: the name is one that this function takes, and it gives null or a C string.
-        unsafe {
-            let value = (Host::get().uri_parameter)(self.0, c_text(key).as_ptr());
-            (!value.is_null()).then(|| CStr::from_ptr(value).to_string_lossy().into_owned())
-        }
+    /// Each key with its value, which for a repeated key is the first.
+    fn parameters(&self) -> impl Iterator<Item = (String, String)> {
+        // SAFETY: the name is one that these functions take. The first gives null or a C string,
+        // and the second gives a C string for a key that is there.
+        (0..).map_while(|index| unsafe {
+            let key = Some((Host::get().uri_key)(self.0, index)).filter(|key| !key.is_null())?;
+            let [key, value] = [key, (Host::get().uri_parameter)(self.0, key)]
+                .map(|text| CStr::from_ptr(text).to_string_lossy().into_owned());
+            Some((key, value))
+        })
     }
 
     fn is_immutable(&self) -> bool {

@@ -101,6 +101,8 @@ isolated! {
             ("pool_size=", "pool_size"),
             ("pool_size=-1", "pool_size"),
             ("pool_page_size=3000", "power of two"),
+            ("mode=rwc&Pool-Size=lots", "Pool-Size: pool-size cannot be \"lots\""),
+            ("pool_sise=1MiB", "no parameter \"pool_sise\"; the pool's are pool_size, "),
             ("pool_balance=%25s%25n", "\"%s%n\""),
             ("pool_size=1KiB", "16"),
             ("pool_size=900TiB", "cannot build the pool"),
