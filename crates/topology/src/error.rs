@@ -73,7 +73,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = self.path.as_ref().map(|path| printable(&path.to_string_lossy()));
+        let path = self.path.as_ref().map(|path| printable(path.as_os_str().as_encoded_bytes()));
         match (path, self.line) {
             (Some(path), Some(line)) => write!(f, "{path}, line {line}: ")?,
             (Some(path), None) => write!(f, "{path}: ")?,
@@ -95,10 +95,13 @@ pub(crate) fn excerpt(input: &str) -> String {
     }
 }
 
-fn printable(text: &str) -> String {
+fn printable(text: impl AsRef<[u8]>) -> String {
     let mut shown = String::new();
-    for c in text.chars() {
-        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    for chunk in text.as_ref().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+        }
+        shown.extend(chunk.invalid().escape_ascii().map(char::from));
     }
     shown
 }

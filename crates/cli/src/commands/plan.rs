@@ -12,7 +12,7 @@ use crate::output::{Output, Table, grouped};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Machine (default: this one)")]
     machine: MachineFlags,
     #[command(flatten)]
     pool: PoolFlags,
@@ -26,7 +26,7 @@ struct Report<'a> {
     huge_page_size: Option<u64>,
     shared_bytes: u64,
     partitions: Vec<Partition>,
-    nodes: &'a [NodePlan],
+    nodes: Vec<NodePlan>,
     notices: &'a [Notice],
 }
 
@@ -47,6 +47,10 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         first_frame: partition.first_frame(),
         frames: partition.frames(),
     });
+    let mut nodes = plan.nodes().to_vec();
+    if lacks_page_size(&plan, &machine) {
+        nodes.iter_mut().for_each(|node| node.reserve_command = None);
+    }
     let report = Report {
         frames: plan.layout().frames(),
         page_size: plan.layout().page_size(),
@@ -54,7 +58,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         huge_page_size: plan.huge_page_size(),
         shared_bytes: plan.shared_bytes(),
         partitions: partitions.collect(),
-        nodes: plan.nodes(),
+        nodes,
         notices: plan.notices(),
     };
     output.result(&report, || {
@@ -108,10 +112,19 @@ fn node_table(plan: &Plan, machine: &Topology) -> String {
     table.to_string()
 }
 
+/// A description that lists no size, such as a paste, says nothing of what is offered.
+fn lacks_page_size(plan: &Plan, machine: &Topology) -> bool {
+    let offered = machine.huge_page_sizes();
+    !offered.is_empty() && plan.huge_page_size().is_some_and(|size| !offered.contains(&size))
+}
+
 fn advice(plan: &Plan, machine: &Topology) -> String {
     let Some(size) = plan.huge_page_size().map(Size) else {
         return "This pool takes no explicit huge pages.".into();
     };
+    if lacks_page_size(plan, machine) {
+        return format!("Huge pages of {size} cannot be reserved on this machine.");
+    }
     let commands = plan.nodes().iter().filter_map(|node| node.reserve_command.as_ref());
     let commands: String = commands.map(|command| format!("  {command}\n")).collect();
     if commands.is_empty() {

@@ -14,7 +14,7 @@ use crate::output::{Output, Table};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Machine (default: this one)")]
     machine: MachineFlags,
 }
 

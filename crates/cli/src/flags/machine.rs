@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 use numapool::topology::Topology;
 
 #[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Machine (default: this one)")]
 pub(crate) struct MachineFlags {
     /// A folder holding a captured sys/ and proc/
     #[arg(long, value_name = "DIR", conflicts_with = "numactl")]

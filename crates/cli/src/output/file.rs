@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempPath;
 
 use crate::scratch::Scratch;
@@ -22,6 +23,12 @@ const DRAFT: &str = "draft";
 
 impl NewFile {
     pub(crate) fn create(path: &Path) -> Result<Self> {
+        let is_folder =
+            [&b"/"[..], b"/."].iter().any(|end| path.as_os_str().as_bytes().ends_with(end));
+        ensure!(
+            !is_folder && path.file_name().is_some(),
+            "{path:?} names a folder, and not a file"
+        );
         match path.symlink_metadata() {
             Ok(_) => return Err(taken(path)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}

@@ -118,3 +118,20 @@ fn plan_handles_a_node_that_is_too_small() {
     assert!(strict.stderr.contains("node 1 has room for 4 GiB"), "{strict:?}");
     assert!(on_paste("plan --nodes 2", PASTE, 2).stderr.contains("node 2 has no memory"));
 }
+
+#[test]
+fn no_command_reserves_pages_that_the_kernel_lacks() {
+    let root = capture();
+    for format in ["", "--json"] {
+        let mut plan = numapool(&format!("plan --huge-pages 4MiB {format}"));
+        let text = plan.flag("--sysroot", root.path()).exits(0).stdout;
+        assert!(text.contains("no huge pages of 4 MiB"), "{text}");
+        assert!(!text.contains("nr_hugepages") && !text.contains("hugepagesz"), "{text}");
+    }
+}
+
+#[test]
+fn a_name_that_is_not_text_is_shown_as_escapes() {
+    let name = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"bad\xff");
+    assert!(numapool("topology").flag("--sysroot", name).exits(1).stderr.contains(r"bad\xff"));
+}

@@ -61,6 +61,25 @@ fn replay_takes_a_pools_own_settings_and_another_machine() {
 }
 
 #[test]
+fn replay_adds_up_the_sizes_of_nodes() {
+    let (_folder, trace) = saved("loop.lis", "0 40 0 0\n");
+    let (_other, config) = saved("pool.toml", "node-sizes = { 0 = '1MB', 1 = '3 MiB' }");
+    let mut command = numapool("replay --json --replacement clock");
+    let report = command.flag("--config", config).arg(trace).exits(0).json();
+    assert_eq!(column(&report, "frames"), [512]);
+}
+
+#[test]
+fn a_chart_that_cannot_be_saved_as_named_is_refused_before_the_work() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, status, cause) in [("curve.PNG", 2, "SVG"), ("new/", 1, "names a folder")] {
+        let mut command = numapool("replay missing.lis");
+        let printed = command.flag("--chart", folder.path().join(name)).exits(status);
+        assert!(printed.stderr.contains(cause), "{printed:?}");
+    }
+}
+
+#[test]
 fn replay_reads_settings_in_utf16_as_a_pool_does() {
     let (folder, trace) = saved("loop.lis", "0 40 0 0\n");
     let (config, text) = (folder.path().join("pool.toml"), "\u{feff}size = '256KiB'\r\n");

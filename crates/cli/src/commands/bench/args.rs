@@ -33,7 +33,7 @@ pub(crate) struct Args {
     /// Where to make it; it is removed afterwards [default: $TMPDIR or /tmp]
     #[arg(long, value_name = "DIR")]
     pub(super) dir: Option<PathBuf>,
-    /// Read this existing file instead. It is not changed
+    /// Read this existing file instead, without changing it. Not for a matrix
     #[arg(long, value_name = "FILE", conflicts_with_all = ["data_size", "dir", "matrix"])]
     pub(super) file: Option<PathBuf>,
     /// Bypass the kernel's page cache

@@ -1,10 +1,13 @@
 //! SVG charts.
 
+use std::path::Path;
+
 use anyhow::Result;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::output::{grouped, plain};
+use crate::failure::usage;
+use crate::output::{NewFile, grouped, plain};
 
 const FONT: &str = "sans-serif";
 /// Okabe and Ito's palette, which colour-blind readers tell apart.
@@ -18,6 +21,15 @@ const COLOURS: [RGBColor; 8] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 0, 0),
 ];
+
+/// The file for a chart, unless its name promises another kind of picture.
+pub(super) fn new_file(path: &Path) -> Result<NewFile> {
+    let ends_in = |kind: &str| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(kind));
+    if ["png", "jpg", "jpeg", "gif", "webp", "pdf"].into_iter().any(ends_in) {
+        return Err(usage(format!("a chart is SVG, so it cannot be saved as {path:?}")));
+    }
+    NewFile::create(path)
+}
 
 /// Text that XML can hold. The backend escapes markup.
 fn label(text: &str, most: usize) -> String {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use numapool::Setting;
 
 use crate::failure::usage;
+use crate::flags;
 
 /// The values in a `--config` file, as the text that their flags would take.
 #[derive(Debug)]
@@ -19,6 +20,15 @@ impl Config {
 
     pub(super) fn get<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
         self.get_by(key, |text| text.parse().map_err(|_| format!("a model cannot use {text:?}")))
+    }
+
+    /// The pool's bytes. A model's nodes are alike, so of `node-sizes` only the sum counts.
+    pub(super) fn pool_size(&self) -> Result<Option<u64>> {
+        let sum = |list: &str| {
+            let sizes = list.split(',').filter_map(|item| item.rsplit([':', '=']).next());
+            sizes.map(flags::size).try_fold(0, |sum: u64, size| Ok(sum.saturating_add(size?)))
+        };
+        Ok(self.get_by("pool-size", flags::size)?.or(self.get_by("node-sizes", sum)?))
     }
 
     pub(super) fn get_by<T>(

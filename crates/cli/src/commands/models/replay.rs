@@ -12,7 +12,7 @@ use super::config::Config;
 use super::{ModelledMachine, chart, judge, open, percent};
 use crate::failure::usage;
 use crate::flags;
-use crate::output::{NewFile, Output, Table, grouped, plain, progress, spinner};
+use crate::output::{Output, Table, grouped, plain, progress, spinner};
 
 const USUAL_FRAMES: [u64; 7] = [1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20];
 const MAX_TRIALS: usize = 1024;
@@ -98,7 +98,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     let nodes = machine.as_ref().map_or(1, |machine| machine.nodes());
     let replay = machine.into_iter().fold(Replay::default(), Replay::machine);
     let replay = replay.partitions(args.partitions.or(config.get("partitions")?));
-    let chart = args.chart.as_deref().map(NewFile::create).transpose()?;
+    let chart = args.chart.as_deref().map(chart::new_file).transpose()?;
 
     let (file, len) = open(path)?;
     let bar = if len == 0 { spinner("replaying") } else { progress("replaying", len) };
@@ -122,7 +122,7 @@ impl Args {
     fn trials(&self, config: &Config, page_size: u64) -> Result<Vec<Trial>> {
         let sizes = self.pool_size.iter().map(|bytes| bytes / page_size);
         let frames: Vec<_> = self.frames.iter().copied().chain(sizes).collect();
-        let configured = config.get_by("pool-size", flags::size)?.map(|bytes| bytes / page_size);
+        let configured = config.pool_size()?.map(|bytes| bytes / page_size);
         let frames = first_given(&frames, configured, &USUAL_FRAMES);
         let replacements =
             first_given(&self.replacement, config.get("replacement")?, Replacement::ALL);

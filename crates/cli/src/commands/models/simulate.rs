@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::config::Config;
 use super::{ModelledMachine, chart, judge, open, percent};
-use crate::output::{NewFile, Output, Table, plain, progress};
+use crate::output::{Output, Table, plain, progress};
 
 /// Each run holds a pool of its own, so memory bounds this as much as cores do.
 const MAX_THREADS: usize = 8;
@@ -69,7 +69,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     let config = Config::read(args.config.as_deref())?;
     let replacement = args.replacement.or(config.get("replacement")?).unwrap_or_default();
     let scenarios = args.scenarios(args.partitions.or(config.get("partitions")?))?;
-    let chart = args.chart.as_deref().map(NewFile::create).transpose()?;
+    let chart = args.chart.as_deref().map(chart::new_file).transpose()?;
 
     let outcomes = play(&scenarios, replacement, args.seed)?;
     let mut results = Vec::new();
