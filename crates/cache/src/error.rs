@@ -53,6 +53,8 @@ pub enum ErrorKind {
 }
 
 /// A failure, with the file and the page that it concerns.
+///
+/// Its text is complete: it ends with that of its [`source`](std::error::Error::source).
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 

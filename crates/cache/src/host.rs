@@ -18,7 +18,8 @@ pub trait Host: Send + Sync + 'static {
         let _ = node;
     }
 
-    /// Something failed where no caller could be told.
+    /// Something failed where no caller could be told. The thread may be loading pages, so this
+    /// must not wait for one.
     fn report(&self, error: &Error) {
         let _ = error;
     }

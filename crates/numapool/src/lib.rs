@@ -36,10 +36,16 @@ pub use pool::Pool;
 pub use scan::{Ring, Scan};
 pub use stats::{Counters, FileStats, NodeStats, PartitionStats, Stats};
 
-/// Stores in memory, stores that fail on purpose, and page checksums.
-pub use numapool_store as store;
 /// Nodes, CPUs and distances.
 pub use numapool_topology as topology;
+
+/// Stores in memory, stores that fail on purpose, and page checksums.
+pub mod store {
+    pub use numapool_store::{
+        Call, ChecksumError, Crc32c, Fault, FaultDisk, FaultStore, MemoryStore, SlowStore, Store,
+        read_fully, write_fully,
+    };
+}
 
 /// A locked file as a [`Store`], to wrap in a store of your own or to keep a log in.
 ///

@@ -59,6 +59,8 @@ impl Pool {
 
     /// Puts the pool in front of your own store, which nothing else may change from now on.
     /// `name` is for errors and statistics.
+    ///
+    /// A call for one page reads it on the calling thread. Reads ahead and writes may come from any.
     pub fn attach(&self, name: impl Into<PathBuf>, store: impl Store) -> Result<PageFile> {
         self.attach_with(name, store, &FileOptions::new())
     }
@@ -122,8 +124,8 @@ impl Pool {
     }
 
     /// The nodes that the pool has partitions for.
-    pub fn nodes(&self) -> &[NodeId] {
-        self.shared.memory.ranks().nodes()
+    pub fn nodes(&self) -> Vec<NodeId> {
+        self.shared.memory.ranks().nodes().to_vec()
     }
 
     /// The placement that was asked for, the one that was got when the pool was built, and a notice

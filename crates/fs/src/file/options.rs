@@ -11,7 +11,7 @@ use super::lock::LockedFile;
 use super::{FileIdentity, FileStore, OpenError, direct};
 
 /// How to open a [`FileStore`]. By default: for reading and writing, buffered.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct OpenOptions {
     read_only: bool,

@@ -84,6 +84,7 @@ impl Builder {
     }
 
     /// Names the nodes and the bytes of frames on each. The pool's size is their sum.
+    /// If [`size`](Self::size) or [`nodes`](Self::nodes) is set too, it must agree.
     pub fn node_sizes(self, sizes: impl IntoIterator<Item = (NodeId, u64)>) -> Self {
         Self { request: self.request.node_sizes(sizes), sized: true, ..self }
     }
@@ -182,8 +183,11 @@ impl Builder {
     ///
     /// It is called before a page with that [position](crate::WriteGuard::set_log_position) is
     /// written, on whichever thread writes it, which may be one of yours that holds guards. So it
-    /// must not wait for a page, nor for a lock that is held around calls on the pool. Positions
-    /// only grow: one that was flushed is not asked for again.
+    /// must not wait for a page, nor for a lock that is held around calls on the pool.
+    ///
+    /// Several threads may call it at once, in any order, so a position may be durable already.
+    /// Positions must never start again while the pool lives: it skips the call for any that is
+    /// not beyond the furthest that it has seen flushed.
     pub fn flush_log(
         self,
         flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static,
@@ -193,6 +197,9 @@ impl Builder {
 
     /// Hears of failures that have no caller to return to: in the writer, in an eviction that
     /// went on to another page, and while an unclosed pool is dropped.
+    ///
+    /// It may run in the middle of a load, on a thread that holds guards. So it must not wait for
+    /// a page, as reading, checkpointing and closing do: leave those to another thread.
     pub fn on_error(self, callback: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         Self { on_error: Some(Callback(Arc::new(callback))), ..self }
     }
