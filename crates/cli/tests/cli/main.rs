@@ -7,4 +7,5 @@ mod models;
 mod program;
 mod residency;
 mod support;
+mod surface;
 mod verify;
