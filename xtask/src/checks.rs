@@ -41,17 +41,6 @@ fn subsets<'a>(items: impl Iterator<Item = &'a str>) -> Vec<Vec<&'a str>> {
     })
 }
 
-pub(crate) fn semver(revision: &str) -> Result<()> {
-    ensure!(
-        cargo("semver-checks --version").works(),
-        "cargo-semver-checks is missing; try `cargo install --locked cargo-semver-checks`"
-    );
-    // As a minor release, so that no change of version number excuses a break.
-    cargo("semver-checks --workspace --all-features --release-type minor --baseline-rev")
-        .arg(revision)
-        .run()
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
