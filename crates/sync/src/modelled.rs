@@ -29,10 +29,6 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    pub fn try_lock(&self) -> Option<impl DerefMut<Target = T> + '_> {
-        self.0.try_lock().ok()
-    }
 }
 
 #[derive(Debug, Default)]

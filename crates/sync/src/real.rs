@@ -37,12 +37,6 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
         self.0.lock()
     }
-
-    /// The lock, if it is free.
-    #[inline]
-    pub fn try_lock(&self) -> Option<impl DerefMut<Target = T> + '_> {
-        self.0.try_lock()
-    }
 }
 
 /// A reader-writer lock that a panic does not poison.
