@@ -51,9 +51,9 @@ pub(crate) fn corpus(workspace: &Workspace) -> Result<()> {
         println!("corpus: SKIPPED. There is no outside data at {data:?}, so nothing was checked.");
         return Ok(());
     }
-    long_runner()
-        .args(workspace.select_tests("corpus")?)
-        .args(["--release", "--", "--include-ignored"])
-        .env("NUMAPOOL_CORPUS", data)
-        .run()
+    let run = |runner: &mut Command| {
+        runner.args(["--", "--include-ignored"]).env("NUMAPOOL_CORPUS", &data).run()
+    };
+    run(long_runner().args(EVERYTHING).arg("--test=corpus"))?;
+    run(long_runner().args(workspace.select_tests("heavy_corpus")?).arg("--release"))
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
@@ -16,7 +17,7 @@ const TEST_SECONDS: usize = 120;
 
 /// With `erms` or `fsrm`, memory would be cleared and copied one emulated byte at a time.
 const QEMU_ARGS: &str = "-accel tcg -cpu max,la57=off,erms=off,fsrm=off -nodefaults -display none \
-    -no-reboot -initrd root.cpio -serial file:console -serial stdio -serial file:verdicts";
+    -no-reboot -initrd root.cpio -serial file:console -serial file:output -serial file:verdicts";
 
 /// A panic ends QEMU. The rest skips work that is slow or unreliable under emulation: with
 /// random addresses, QEMU would translate each test's code anew.
@@ -42,9 +43,9 @@ impl Emulator {
         })
     }
 
-    /// Runs `tests` in order, and tells for each whether it passed.
+    /// Runs `tests` in order, prints what they said, and tells for each whether it passed.
     pub(super) fn run(&self, shape: &Shape, tests: &[&Test]) -> Result<Vec<bool>> {
-        let scratch = tempfile::tempdir()?;
+        let (scratch, start) = (tempfile::tempdir()?, Instant::now());
         fs::write(scratch.path().join("root.cpio"), self.root(shape, tests)?)?;
         let status = Command::new("timeout")
             .args(["--foreground", "--kill-after=5"])
@@ -63,6 +64,7 @@ impl Emulator {
             String::from_utf8_lossy(&fs::read(scratch.path().join(name)).unwrap_or_default())
                 .into_owned()
         };
+        print!("{}: done in {:.0?}\n{}", shape.name, start.elapsed(), port("output"));
         let passed: Vec<_> = port("verdicts").lines().map(|verdict| verdict == "pass").collect();
         ensure!(
             status.success() && passed.len() == tests.len(),

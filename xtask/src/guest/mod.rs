@@ -5,10 +5,10 @@ mod boot;
 mod kernel;
 mod shape;
 
-use std::fmt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Instant;
+use std::sync::Mutex;
+use std::{fmt, iter, thread};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -19,6 +19,9 @@ use self::shape::Shape;
 use crate::process::{Run, cargo};
 use crate::suites::EVERYTHING;
 use crate::workspace::{Target, Workspace};
+
+/// A guest keeps little more than one core busy.
+const AT_ONCE: usize = 2;
 
 struct Test {
     /// The folder of the crate that it belongs to.
@@ -51,7 +54,7 @@ struct Built {
 pub(crate) fn run(workspace: &Workspace, filter: &str) -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "the guests run this machine's programs, and are x86-64");
     let (mut tests, programs) = build(workspace)?;
-    let shapes = Shape::all();
+    let mut shapes = Shape::all();
     for test in &tests {
         let names: Vec<_> = shapes.iter().map(|shape| shape.name).collect();
         ensure!(shapes.iter().any(|shape| test.needs(shape)), "{test} must be in one of {names:?}");
@@ -60,26 +63,33 @@ pub(crate) fn run(workspace: &Workspace, filter: &str) -> Result<()> {
     ensure!(!tests.is_empty(), "no guest test matches {filter:?}");
 
     let emulator = Emulator::new(programs)?;
-    let mut failures = Vec::new();
-    for shape in &shapes {
-        let tests: Vec<_> = tests.iter().filter(|test| test.needs(shape)).collect();
-        if tests.is_empty() {
-            continue;
-        }
-        println!("{}: booting", shape.name);
-        let start = Instant::now();
-        match emulator.run(shape, &tests) {
-            Ok(passed) => {
-                let failed = tests.iter().zip(passed).filter(|&(_, passed)| !passed);
-                failures.extend(failed.map(|(test, _)| test.to_string()));
-            }
-            Err(error) => failures.push(format!("{}: {error:#}", shape.name)),
-        }
-        println!("{}: done in {:.0?}", shape.name, start.elapsed());
-    }
+    // The widest take longest, so they must not be left for last.
+    shapes.sort_by_key(Shape::nodes);
+    let waiting = Mutex::new(shapes);
+    let next = || waiting.lock().unwrap().pop();
+    let work = || iter::from_fn(next).flat_map(|shape| failures_on(&emulator, &shape, &tests));
+    let failures: Vec<_> = thread::scope(|scope| {
+        let threads = [(); AT_ONCE].map(|()| scope.spawn(|| work().collect::<Vec<_>>()));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     ensure!(failures.is_empty(), "guest tests failed:\n  {}", failures.join("\n  "));
     println!("guest: {} tests passed", tests.len());
     Ok(())
+}
+
+fn failures_on(emulator: &Emulator, shape: &Shape, tests: &[Test]) -> Vec<String> {
+    let tests: Vec<_> = tests.iter().filter(|test| test.needs(shape)).collect();
+    if tests.is_empty() {
+        return Vec::new();
+    }
+    println!("{}: booting", shape.name);
+    match emulator.run(shape, &tests) {
+        Ok(passed) => {
+            let failed = tests.iter().zip(passed).filter(|&(_, passed)| !passed);
+            failed.map(|(test, _)| test.to_string()).collect()
+        }
+        Err(error) => vec![format!("{}: {error:#}", shape.name)],
+    }
 }
 
 /// The guest tests, and the `numapool` program.

@@ -34,6 +34,10 @@ impl Shape {
         shapes.into_iter().map(|(name, nodes)| Self { name, nodes }).collect()
     }
 
+    pub(super) fn nodes(&self) -> usize {
+        self.nodes.len()
+    }
+
     /// The CPUs that are brought online only after the boot.
     ///
     /// The root file system is unpacked on the node of any running CPU, and would fill a small one.
