@@ -29,6 +29,7 @@ struct Entries(RefCell<Vec<Entry>>);
 impl Drop for Entries {
     fn drop(&mut self) {
         LAST.set(None);
+        forget_inherited(self.0.get_mut());
     }
 }
 
@@ -37,6 +38,8 @@ thread_local! {
     /// destructor, so reading it is one load. The rule: it is `None` or an entry's, is
     /// reset before any entry changes and in a forked child, and is read only by `hit!`.
     static LAST: Cell<Option<WorkerRef<'static>>> = const { Cell::new(None) };
+    /// Whether the entries came through a `fork`.
+    static FORKED: Cell<bool> = const { Cell::new(false) };
     static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
 }
 
@@ -72,6 +75,7 @@ pub(crate) fn forget_home() {
 
 fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker>> {
     LAST.set(None);
+    forget_inherited(entries);
     let index = match entries.iter().position(|entry| entry.pool.as_ptr() == Arc::as_ptr(pool)) {
         Some(index) => index,
         None => {
@@ -105,16 +109,22 @@ impl Entry {
 
 /// A forked child may build a pool of its own. It has neither the memory of its parent's records
 /// nor the threads that may hold their locks, so it must not use or drop the entries.
+fn forget_inherited(entries: &mut Vec<Entry>) {
+    if FORKED.replace(false) {
+        std::mem::forget(std::mem::take(entries));
+    }
+}
+
 fn watch_forks() -> Result<()> {
-    extern "C" fn forget_entries() {
+    extern "C" fn in_child() {
         LAST.set(None);
-        let _ = ENTRIES.try_with(|entries| std::mem::forget(entries.0.take()));
+        FORKED.set(true);
     }
     // No `Once`, which a fork could leave locked. Running the handler twice does no harm.
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.load(Ordering::Acquire) {
-        // SAFETY: the handler touches only its own thread's values.
-        let code = unsafe { libc::pthread_atfork(None, None, Some(forget_entries)) };
+        // SAFETY: the handler only sets two plain values of its own thread.
+        let code = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         if code != 0 {
             let cause = std::io::Error::from_raw_os_error(code);
             return Err(Error::new(ErrorKind::Memory, "cannot prepare for a fork").caused_by(cause));
