@@ -47,8 +47,8 @@ impl Cache {
     /// Begins a checkpoint of every open file.
     pub fn begin_checkpoint(self: &Arc<Self>) -> Result<Checkpoint> {
         self.files.check_open()?;
-        let checkpoint = Checkpoint::begin(self, self.files.open_files());
-        Ok(Checkpoint { closed_files: self.files.check_losses(), ..checkpoint })
+        let (files, closed_files) = self.files.open_files_and_losses();
+        Ok(Checkpoint { closed_files, ..Checkpoint::begin(self, files) })
     }
 
     /// At least every page that was dirty throughout the call and that `wanted` accepts.

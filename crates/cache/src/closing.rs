@@ -24,7 +24,8 @@ impl File {
     ///
     /// If that fails the file stays open and nothing is lost, with one exception: after a failed
     /// sync there is nothing to try again, so it reports that and is closed. The cache's
-    /// checkpoints then fail too, until a file of this name is opened or this one is abandoned.
+    /// checkpoints then fail too, until a file of this name is opened for writing or this one is
+    /// abandoned.
     pub fn close(&self, worker: &Worker) -> Result<()> {
         self.cache.close_files(worker, slice::from_ref(&self.state))
     }

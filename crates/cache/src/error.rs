@@ -32,7 +32,7 @@ pub enum ErrorKind {
     PoolFull,
     /// A store or the operating system reported a failure.
     Io,
-    /// A sync failed. This is final until the file is closed and opened again.
+    /// A sync failed. This is final until the file is closed and opened again, or abandoned.
     SyncFailed,
     /// A page failed its checksum, or its codec refused it.
     Corrupt,

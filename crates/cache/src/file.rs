@@ -124,7 +124,7 @@ pub struct File {
 
 impl Cache {
     /// Puts the cache in front of `store`, which nothing else may change from now on. `name` is
-    /// for errors and statistics. The file stays open until it or the cache is closed.
+    /// for errors and statistics, and tells that a file [is reopened](File::close). The file stays open until it or the cache is closed.
     pub fn open(
         self: &Arc<Self>,
         name: impl Into<PathBuf>,
@@ -202,6 +202,11 @@ impl File {
     /// Whether it is closed for good, and not merely by a close that may yet turn back.
     pub fn is_closed(&self) -> bool {
         !self.cache.files.has(&self.state)
+    }
+
+    /// Whether it was closed after a failed sync, and [still fails](Self::close) the cache's checkpoints.
+    pub fn awaits_recovery(&self) -> bool {
+        self.cache.files.has_lost(&self.state)
     }
 
     /// How many of its pages each node has a frame for, by rank.

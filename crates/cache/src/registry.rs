@@ -36,6 +36,18 @@ pub(crate) struct Loss {
     pub(crate) oldest: u64,
 }
 
+impl Loss {
+    fn is_of(&self, file: &Arc<FileState>) -> bool {
+        self.file.as_ptr() == Arc::as_ptr(file)
+    }
+}
+
+impl Open {
+    fn check_losses(&self) -> Result<()> {
+        self.losses.first().map_or(Ok(()), |loss| Err(loss.error.clone()))
+    }
+}
+
 #[derive(Default)]
 struct Ids {
     returned: Vec<FileId>,
@@ -80,7 +92,11 @@ impl Registry {
             return Err(closed().in_file(&file.name));
         }
         open.files.insert(file.id, file.clone());
-        open.losses.retain(|loss| loss.error.file() != Some(&file.name));
+        // Whoever can write to it again can recover it. Names need not be unique.
+        let is_reopened = |loss: &Loss| !file.read_only && loss.error.file() == Some(&file.name);
+        if let Some(index) = open.losses.iter().position(is_reopened) {
+            open.losses.remove(index);
+        }
         Ok(())
     }
 
@@ -100,7 +116,11 @@ impl Registry {
     pub(crate) fn forget(&self, file: &Arc<FileState>) {
         let mut open = self.open.lock();
         open.files.remove(&file.id);
-        open.losses.retain(|loss| loss.file.as_ptr() != Arc::as_ptr(file));
+        open.losses.retain(|loss| !loss.is_of(file));
+    }
+
+    pub(crate) fn has_lost(&self, file: &Arc<FileState>) -> bool {
+        self.open.lock().losses.iter().any(|loss| loss.is_of(file))
     }
 
     pub(crate) fn losses(&self) -> Vec<Loss> {
@@ -108,7 +128,14 @@ impl Registry {
     }
 
     pub(crate) fn check_losses(&self) -> Result<()> {
-        self.open.lock().losses.first().map_or(Ok(()), |loss| Err(loss.error.clone()))
+        self.open.lock().check_losses()
+    }
+
+    /// The open files and [`check_losses`](Self::check_losses) at one moment. Between two, a file
+    /// that is closed or reopened could be missed by both.
+    pub(crate) fn open_files_and_losses(&self) -> (Vec<Arc<FileState>>, Result<()>) {
+        let open = self.open.lock();
+        (open.files.values().cloned().collect(), open.check_losses())
     }
 
     pub(crate) fn has(&self, file: &FileState) -> bool {

@@ -238,8 +238,9 @@ impl<'f> WriteLatch<'f> {
         self.found_clean
     }
 
-    /// Says that nothing was changed: a page that was clean is clean again on release, and one
-    /// that was being written [needs](crate::Writing::is_needed) no second write.
+    /// Says that nothing was or will be changed under this latch: a page that was clean is clean
+    /// again on release, and one that was being written [needs](crate::Writing::is_needed) no
+    /// second write.
     #[inline]
     pub fn leave_unchanged(&mut self) {
         self.changed = false;

@@ -27,7 +27,14 @@ pub(crate) struct DiskFile {
 }
 
 #[derive(Default)]
-pub(crate) struct DiskFiles(Mutex<HashMap<FileIdentity, Arc<DiskFile>>>);
+pub(crate) struct DiskFiles(Mutex<List>);
+
+#[derive(Default)]
+struct List {
+    open: HashMap<FileIdentity, Arc<DiskFile>>,
+    /// Closed after a failed sync. Their descriptors keep their identities from being reused.
+    failed: Vec<Arc<DiskFile>>,
+}
 
 impl Shared {
     pub(crate) fn open_on_disk(
@@ -54,18 +61,10 @@ impl Shared {
     ) -> Result<Arc<DiskFile>> {
         self.cache.check_open()?;
         let settings = options.settings(self)?;
-        let mut open = self.disk.0.lock();
-        if let Some(disk) = FileIdentity::of(path).ok().and_then(|identity| open.get(&identity)) {
-            if disk.file.is_closed() {
-                disk.store.unlock();
-            } else if mode == Mode::Open && disk.options.agrees_with(options) {
-                return Ok(disk.clone());
-            } else if mode == Mode::Open {
-                return Err(Error::new(
-                    ErrorKind::Config,
-                    format!("it is open already, with other options: {:?}", disk.options),
-                ));
-            }
+        let (worker, mut list) = (local::worker(self)?, self.disk.0.lock());
+        let named = FileIdentity::of(path).ok().and_then(|identity| list.find(identity));
+        if let Some(disk) = named.filter(|_| mode == Mode::Open) {
+            return disk.share(options);
         }
         let how = numapool_fs::OpenOptions::new().read_only(options.read_only);
         let how = if options.direct { how.direct(self.cache.page_size()) } else { how };
@@ -76,6 +75,11 @@ impl Shared {
             Mode::Open => how.open(path).map_err(|cause| refused("cannot open the file", cause)),
         };
         let store = Arc::new(store?);
+        let identity = store.identity();
+        // Readers share the lock, so a rename meanwhile may have led to a file that is listed.
+        if let Some(disk) = list.find(identity) {
+            return disk.share(options);
+        }
         let file = self.cache.open(path, store.clone(), settings).inspect_err(|_| {
             if mode == Mode::Create {
                 // It is empty, and would be in the way of another attempt.
@@ -83,9 +87,12 @@ impl Shared {
             }
         })?;
         let disk = Arc::new(DiskFile { store, file, options: options.clone() });
-        if let Some(closed) = open.insert(disk.store.identity(), disk.clone()) {
-            // If its sync failed, the caller now answers for that, by whatever name they came.
-            closed.file.abandon(&*local::worker(self)?)?;
+        list.open.insert(identity, disk.clone());
+        if !options.read_only {
+            // The caller now answers for a failed sync, by whatever name they came.
+            for failed in list.failed.extract_if(.., |failed| failed.store.identity() == identity) {
+                failed.file.abandon(&worker).expect("a closed file has nothing to wait for");
+            }
         }
         Ok(disk)
     }
@@ -95,15 +102,13 @@ impl Shared {
     fn close_unused(self: &Arc<Self>) -> Result<()> {
         let worker = local::worker(self)?;
         // The lock keeps others from being handed one of them meanwhile.
-        self.disk.0.lock().retain(|_, disk| {
-            let saved = || {
-                disk.file
-                    .begin_checkpoint()?
-                    .finish(&worker)
-                    .and_then(|()| disk.file.close(&worker))
-            };
-            Arc::strong_count(disk) > 1 || saved().inspect(|()| disk.store.unlock()).is_err()
-        });
+        let mut list = self.disk.0.lock();
+        for disk in list.open.values().filter(|disk| Arc::strong_count(disk) == 1) {
+            let saved =
+                disk.file.begin_checkpoint().and_then(|checkpoint| checkpoint.finish(&worker));
+            let _ = saved.and_then(|()| disk.file.close(&worker));
+        }
+        list.release_closed();
         Ok(())
     }
 }
@@ -117,36 +122,54 @@ fn refused(message: &str, cause: OpenError) -> Error {
     Error::new(kind, message).caused_by(cause)
 }
 
-// A stale handle keeps its file's descriptor, so a lock is given up by hand.
+impl List {
+    fn find(&mut self, identity: FileIdentity) -> Option<Arc<DiskFile>> {
+        let disk = self.open.get(&identity)?.clone();
+        (!self.release_if_closed(&disk)).then_some(disk)
+    }
+
+    fn release_if_closed(&mut self, disk: &Arc<DiskFile>) -> bool {
+        if !disk.file.is_closed() {
+            return false;
+        }
+        // A stale handle keeps its file's descriptor, so the lock is given up by hand.
+        disk.store.unlock();
+        let identity = disk.store.identity();
+        if self.open.get(&identity).is_some_and(|listed| Arc::ptr_eq(listed, disk)) {
+            self.failed.extend(self.open.remove(&identity));
+        }
+        self.failed.retain(|failed| failed.file.awaits_recovery());
+        true
+    }
+
+    fn release_closed(&mut self) {
+        for disk in Vec::from_iter(self.open.values().cloned()) {
+            self.release_if_closed(&disk);
+        }
+    }
+}
+
 impl DiskFiles {
     pub(crate) fn release_if_closed(&self, disk: &Arc<DiskFile>) {
-        if disk.file.is_closed() {
-            let (mut open, identity) = (self.0.lock(), disk.store.identity());
-            disk.store.unlock();
-            if open.get(&identity).is_some_and(|listed| Arc::ptr_eq(listed, disk)) {
-                open.remove(&identity);
-            }
-        }
+        self.0.lock().release_if_closed(disk);
     }
 
     pub(crate) fn release_closed(&self) {
-        self.0
-            .lock()
-            .extract_if(|_, disk| disk.file.is_closed())
-            .for_each(|(_, disk)| disk.store.unlock());
+        self.0.lock().release_closed();
     }
 
     pub(crate) fn release_all(&self) {
-        self.0.lock().drain().for_each(|(_, disk)| disk.store.unlock());
+        self.0.lock().open.drain().for_each(|(_, disk)| disk.store.unlock());
     }
 }
 
 impl DiskFile {
-    /// It stays on the list, so that it is known when it is opened again.
-    pub(crate) fn unlock_if_closed(&self) {
-        if self.file.is_closed() {
-            self.store.unlock();
+    fn share(self: Arc<Self>, options: &FileOptions) -> Result<Arc<Self>> {
+        if self.options.agrees_with(options) {
+            return Ok(self);
         }
+        let message = format!("it is open already, with other options: {:?}", self.options);
+        Err(Error::new(ErrorKind::Config, message))
     }
 
     /// Deletes and closes the file, or does neither.

@@ -188,14 +188,11 @@ impl PageFile {
     ///
     /// If it fails, the file stays open and nothing is lost. The one exception is
     /// [`SyncFailed`](crate::ErrorKind::SyncFailed): the file is closed, so that it can be reopened.
-    /// Until it is, or is [abandoned](Self::abandon), the pool's checkpoints fail too. An attached
-    /// store counts as reopened when one of the same name is attached.
+    /// Until it is reopened for writing, or is [abandoned](Self::abandon), the pool's checkpoints
+    /// fail too. An attached store counts as reopened when one of the same name is attached.
     pub fn close(&self) -> Result<()> {
         let outcome = self.file.close(&*self.worker()?);
-        match (&outcome, &self.disk) {
-            (Err(_), Some(disk)) => disk.unlock_if_closed(),
-            _ => self.release_if_closed(),
-        }
+        self.release_if_closed();
         outcome
     }
 

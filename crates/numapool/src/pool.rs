@@ -41,7 +41,8 @@ impl Pool {
 
     /// Opens a file that exists, and locks it against other pools and processes.
     ///
-    /// If this pool has it open already, under any name, this is another handle on the same pages.
+    /// If this pool has it open already, under any name, this is another handle on the same pages,
+    /// which a close that is under way closes too.
     /// It stays open until it or the pool is closed; or, once it has no handle, until the pool
     /// needs its descriptor for another file.
     ///
@@ -58,7 +59,7 @@ impl Pool {
     }
 
     /// Puts the pool in front of your own store, which nothing else may change from now on.
-    /// `name` is for errors and statistics.
+    /// `name` is for errors and statistics, and tells that a store [is reopened](PageFile::close).
     ///
     /// A call for one page reads it on the calling thread. Reads ahead and writes may come from any.
     pub fn attach(&self, name: impl Into<PathBuf>, store: impl Store) -> Result<PageFile> {

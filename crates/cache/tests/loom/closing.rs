@@ -96,3 +96,19 @@ fn a_resize_under_a_guard_does_not_hold_up_a_close() {
         });
     }
 }
+
+#[test]
+fn a_checkpoint_sees_a_failed_file_or_its_reopening() {
+    model(2, || {
+        let rig = Rig::new(1);
+        rig.disk.fail_next(Call::Sync);
+        rig.change(0).unwrap();
+        assert_eq!(unless(ErrorKind::SyncFailed, rig.file.close(&rig.worker)), None);
+        let opener = rig.spawn(|rig| rig.cache.open("toy", rig.disk.clone(), Default::default()));
+        // A file that is opened owes a sync, so the disk tells whether the checkpoint covered it.
+        if unless(ErrorKind::SyncFailed, rig.checkpoint()).is_some() {
+            assert_eq!(rig.disk.synced()[0], 11);
+        }
+        opener.join().unwrap().unwrap();
+    });
+}

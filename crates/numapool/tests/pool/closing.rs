@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use numapool::ErrorKind;
+use numapool::{ErrorKind, FileOptions};
 
 use crate::support::*;
 
@@ -216,8 +216,25 @@ fn a_file_whose_sync_failed_is_known_again_under_another_name() {
             SeccompFilter::new(calls, SeccompAction::Allow, refusal, arch.try_into().unwrap());
         seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
         assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+        assert_eq!(kind(file.remove()), ErrorKind::Closed);
     });
+    for name in [&link, &dir.path().join("table")] {
+        pool.open_with(name, &FileOptions::new().read_only(true)).unwrap().close().unwrap();
+    }
     assert_eq!(kind(pool.checkpoint()), ErrorKind::SyncFailed);
     pool.open(&link).unwrap();
     pool.close().unwrap();
+}
+
+#[test]
+fn reopening_one_store_answers_for_one_of_that_name() {
+    let pool = small(16).build().unwrap();
+    let stores = [(); 2].map(|()| numbered(&pool, 1)).map(|(file, spy)| {
+        spy.fail(|call| call == Call::Sync);
+        assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+        spy.heal();
+        (file.name().to_owned(), spy)
+    });
+    let reopen = |(name, spy)| pool.attach(name, spy).and_then(|_| pool.checkpoint()).is_ok();
+    assert_eq!(stores.map(reopen), [false, true]);
 }
