@@ -33,7 +33,7 @@ pub(crate) fn test(workspace: &Workspace) -> Result<()> {
 pub(crate) fn loom(workspace: &Workspace, filter: &[&str]) -> Result<()> {
     long_runner()
         .args(workspace.select_tests("loom")?)
-        .args(["--release", "--target-dir"])
+        .args([if has_nextest() { "--cargo-profile" } else { "--profile" }, "loom", "--target-dir"])
         .arg(workspace.target_directory.join("loom"))
         .args(filter)
         .rustflags("--cfg loom")
