@@ -36,7 +36,7 @@ pub struct NodePlan {
     pub bytes: u64,
     /// The free pages of [`Plan::huge_page_size`] that hold them.
     pub huge_pages: u64,
-    /// The shell command that makes that many free, unless they already are.
+    /// The shell command that makes that many free, unless they already are or the kernel lacks the size.
     pub reserve_command: Option<String>,
 }
 
@@ -48,9 +48,10 @@ impl Plan {
 
         let huge_page_size = huge_page_size(&draft, &held);
         // A description that lists no size, such as a paste, says nothing of what is offered.
-        if !machine.huge_page_sizes().is_empty()
-            && let Some(obstacle) = huge_page_size.and_then(|size| draft.unoffered(size))
-        {
+        let judged = huge_page_size.filter(|_| !machine.huge_page_sizes().is_empty());
+        let unoffered = judged.and_then(|size| draft.unoffered(size));
+        let reservable = unoffered.is_none();
+        if let Some(obstacle) = unoffered {
             draft.fall_back(obstacle, "the pool would get smaller pages")?;
         }
         let demands = huge_page_size.map_or_else(Vec::new, |size| draft.demands(size, &held));
@@ -61,7 +62,10 @@ impl Plan {
                 false => draft.layout.bytes().div_ceil(draft.nodes.len() as u64),
             },
             huge_pages: demands.get(index).map_or(0, |demand| demand.needed),
-            reserve_command: demands.get(index).and_then(Demand::reserve_command),
+            reserve_command: demands
+                .get(index)
+                .filter(|_| reservable)
+                .and_then(Demand::reserve_command),
         };
         Ok(Self {
             nodes: draft.nodes.iter().enumerate().map(node).collect(),

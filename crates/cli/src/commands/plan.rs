@@ -26,7 +26,7 @@ struct Report<'a> {
     huge_page_size: Option<u64>,
     shared_bytes: u64,
     partitions: Vec<Partition>,
-    nodes: Vec<NodePlan>,
+    nodes: &'a [NodePlan],
     notices: &'a [Notice],
 }
 
@@ -47,10 +47,6 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         first_frame: partition.first_frame(),
         frames: partition.frames(),
     });
-    let mut nodes = plan.nodes().to_vec();
-    if lacks_page_size(&plan, &machine) {
-        nodes.iter_mut().for_each(|node| node.reserve_command = None);
-    }
     let report = Report {
         frames: plan.layout().frames(),
         page_size: plan.layout().page_size(),
@@ -58,7 +54,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         huge_page_size: plan.huge_page_size(),
         shared_bytes: plan.shared_bytes(),
         partitions: partitions.collect(),
-        nodes,
+        nodes: plan.nodes(),
         notices: plan.notices(),
     };
     output.result(&report, || {
@@ -112,17 +108,12 @@ fn node_table(plan: &Plan, machine: &Topology) -> String {
     table.to_string()
 }
 
-/// A description that lists no size, such as a paste, says nothing of what is offered.
-fn lacks_page_size(plan: &Plan, machine: &Topology) -> bool {
-    let offered = machine.huge_page_sizes();
-    !offered.is_empty() && plan.huge_page_size().is_some_and(|size| !offered.contains(&size))
-}
-
 fn advice(plan: &Plan, machine: &Topology) -> String {
     let Some(size) = plan.huge_page_size().map(Size) else {
         return "This pool takes no explicit huge pages.".into();
     };
-    if lacks_page_size(plan, machine) {
+    let offered = machine.huge_page_sizes();
+    if !offered.is_empty() && !offered.contains(&size.0) {
         return format!("Huge pages of {size} cannot be reserved on this machine.");
     }
     let commands = plan.nodes().iter().filter_map(|node| node.reserve_command.as_ref());
@@ -137,7 +128,7 @@ fn advice(plan: &Plan, machine: &Topology) -> String {
         "To reserve its huge pages of {size} (a node may grant fewer, so read each file back):\n\
          {commands}Or at boot (Linux 5.16 on), for this pool alone:\n  hugepagesz={kernel_size} hugepages={counts}"
     );
-    if machine.huge_page_sizes().is_empty() {
+    if offered.is_empty() {
         text += "\nThe description names no huge pages. Add any that other programs use, and \
                  give --huge-pages if the size differs.";
     }
