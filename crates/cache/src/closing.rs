@@ -43,7 +43,7 @@ impl File {
         delete: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let delete = || {
-            if !self.cache.files.has(&self.state) {
+            if self.is_closed() {
                 return self.state.check_open();
             }
             foreign(|| io::Result::Ok(delete())).map_err(|cause| {

@@ -124,7 +124,8 @@ pub struct File {
 
 impl Cache {
     /// Puts the cache in front of `store`, which nothing else may change from now on. `name` is
-    /// for errors and statistics, and tells that a file [is reopened](File::close). The file stays open until it or the cache is closed.
+    /// for errors and statistics, and tells that a file [is reopened](File::close). The file
+    /// stays open until it or the cache is closed.
     pub fn open(
         self: &Arc<Self>,
         name: impl Into<PathBuf>,

@@ -158,7 +158,7 @@ impl<'a> WriteGuard<'a> {
         self
     }
 
-    /// Takes the dirty mark back if it was only for this guard and nothing was changed.
+    /// If nothing was changed, tells the latch, and takes back a dirty mark that was only for it.
     #[inline]
     fn settle(&mut self) {
         if self.changed || self.latch().is_unwinding() {

@@ -144,8 +144,7 @@ impl Cache {
             oldest = oldest.min(position);
         }
         let written = self.files.open_files().into_iter().map(|file| file.durability.oldest());
-        let lost = self.files.losses().into_iter().map(|loss| loss.oldest);
-        let oldest = written.chain(lost).fold(oldest, u64::min);
+        let oldest = written.chain(self.files.oldest_lost_position()).fold(oldest, u64::min);
         Ok(Some(oldest).filter(|&position| position <= LAST_POSITION))
     }
 }

@@ -27,13 +27,12 @@ struct Open {
 
 /// A file that was closed after a failed sync. It fails the cache's checkpoints until its owner
 /// answers for it, or one of them would let the log forget the writes that went missing.
-#[derive(Clone)]
-pub(crate) struct Loss {
+struct Loss {
     /// Weak, so that the store and its lock can go.
     file: Weak<FileState>,
-    pub(crate) error: Error,
+    error: Error,
     /// The least log position of those writes.
-    pub(crate) oldest: u64,
+    oldest: u64,
 }
 
 impl Loss {
@@ -123,8 +122,8 @@ impl Registry {
         self.open.lock().losses.iter().any(|loss| loss.is_of(file))
     }
 
-    pub(crate) fn losses(&self) -> Vec<Loss> {
-        self.open.lock().losses.clone()
+    pub(crate) fn oldest_lost_position(&self) -> Option<u64> {
+        self.open.lock().losses.iter().map(|loss| loss.oldest).min()
     }
 
     pub(crate) fn check_losses(&self) -> Result<()> {

@@ -25,6 +25,12 @@ fn child(way: usize, path: &Path) -> Command {
     command
 }
 
+#[track_caller]
+fn run_child(way: usize, path: &Path) {
+    let output = child(way, path).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 fn task() -> Option<(usize, PathBuf)> {
     Some((
         std::env::var("CHILD_WAY").ok()?.parse().unwrap(),
@@ -135,8 +141,7 @@ fn writes_that_the_kernel_refuses_are_made_once_it_takes_them() {
     }
     for way in 0..WAYS.len() {
         let scratch = blank_file();
-        let output = child(way, scratch.path()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        run_child(way, scratch.path());
         let file = open(&pool(0), 0, scratch.path()).unwrap();
         (0..PAGES).step_by(3).for_each(|page| assert_eq!(round_of(&file, page), 7));
     }
@@ -158,8 +163,7 @@ fn files_without_a_handle_are_closed_when_descriptors_run_out() {
         return;
     }
     let dir = tempfile::tempdir().unwrap();
-    let output = child(0, dir.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    run_child(0, dir.path());
     (1..=60).for_each(|round| {
         assert_eq!(std::fs::read(dir.path().join(round.to_string())).unwrap()[0], round)
     });
@@ -193,8 +197,7 @@ fn fork(children: usize, work: impl Fn(usize)) {
 #[test]
 fn a_forked_child_may_build_a_pool_of_its_own() {
     if task().is_none() {
-        let output = child(0, Path::new("")).output().unwrap();
-        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        return run_child(0, Path::new(""));
     }
     let with_file = |builder: numapool::Builder| {
         let pool = builder.size(1 << 20).io_engine(IoEngine::Inline).build().unwrap();
