@@ -1,9 +1,11 @@
-//! The built-in page checksum. `docs/checksums.md` defines the format, which never changes.
+//! The built-in page checksum. `docs/formats.md` defines the format, which never changes.
 
-use crate::{BoxError, Codec};
+use std::sync::Arc;
+
+use crate::{BoxError, Codec, is_zeros};
 
 /// Makes a written page differ from zeros whatever its checksum, and names the format.
-const MARK: [u8; 4] = *b"NPC1";
+pub(crate) const MARK: [u8; 4] = *b"NPC1";
 
 /// A CRC32C over each page and its number, so that torn, flipped and misplaced pages are errors.
 ///
@@ -42,13 +44,16 @@ impl Crc32c {
     /// The bytes at the end of each page that hold the mark and the checksum.
     pub const RESERVED: usize = 8;
 
+    /// A codec that adds the checksum, and then encodes the page with `codec`.
+    pub fn inside(codec: Arc<dyn Codec>) -> Arc<dyn Codec> {
+        Arc::new(Checksummed(codec))
+    }
+
     /// Checks page number `page` as it is stored.
     pub fn verify(page: u64, bytes: &[u8]) -> Result<(), ChecksumError> {
         let (covered, stored) = bytes.split_at(checksum_offset(bytes)?);
         if !covered.ends_with(&MARK) {
-            // No early exit, so that the loop is vectorised.
-            let never_written = bytes.iter().fold(0, |bits, byte| bits | byte) == 0;
-            return if never_written { Ok(()) } else { Err(ChecksumError::Missing) };
+            return if is_zeros(bytes) { Ok(()) } else { Err(ChecksumError::Missing) };
         }
         let stored = u32::from_le_bytes([stored[0], stored[1], stored[2], stored[3]]);
         let computed = checksum(page, covered);
@@ -71,6 +76,38 @@ impl Codec for Crc32c {
 
     fn reserved(&self) -> usize {
         Self::RESERVED
+    }
+}
+
+/// Another codec around a checksummed page. It still gets the whole page, and the checksum ends
+/// where its own reserved bytes begin.
+struct Checksummed(Arc<dyn Codec>);
+
+impl Checksummed {
+    fn inner<'b>(&self, bytes: &'b mut [u8]) -> &'b mut [u8] {
+        let end = bytes.len().saturating_sub(self.0.reserved());
+        &mut bytes[..end]
+    }
+}
+
+impl Codec for Checksummed {
+    fn decode(&self, page: u64, bytes: &mut [u8]) -> Result<(), BoxError> {
+        self.0.decode(page, bytes)?;
+        Crc32c.decode(page, self.inner(bytes))
+    }
+
+    fn decode_zeros(&self, page: u64, bytes: &mut [u8]) -> Result<(), BoxError> {
+        self.0.decode_zeros(page, bytes)?;
+        Crc32c.decode(page, self.inner(bytes))
+    }
+
+    fn encode(&self, page: u64, bytes: &mut [u8]) -> Result<(), BoxError> {
+        Crc32c.encode(page, self.inner(bytes))?;
+        self.0.encode(page, bytes)
+    }
+
+    fn reserved(&self) -> usize {
+        self.0.reserved().saturating_add(Crc32c::RESERVED)
     }
 }
 

@@ -1,15 +1,25 @@
 //! A store in memory.
 
 use std::io::{self, IoSliceMut};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use crate::Store;
 use crate::fully::end_of;
 use crate::sparse::SparseBytes;
+use crate::{Identity, Metadata, Store};
 
 /// A store in memory. Only what was written takes room, so any size is free. Clones share their contents.
-#[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<RwLock<SparseBytes>>);
+#[derive(Clone, Debug)]
+pub struct MemoryStore(Arc<RwLock<SparseBytes>>, Identity);
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        // No real device has this number.
+        let (device, inode) = (u64::MAX, MADE.fetch_add(1, Ordering::Relaxed));
+        Self(Arc::default(), Identity { device, inode, created: None })
+    }
+}
 
 impl MemoryStore {
     /// An empty store.
@@ -70,6 +80,14 @@ impl Store for MemoryStore {
     }
 
     fn is_buffered(&self) -> bool {
+        true
+    }
+
+    fn metadata(&self) -> io::Result<Metadata> {
+        Ok(Metadata { identity: Some(self.1), ..Metadata::new(self.bytes().size()) })
+    }
+
+    fn fills_buffers(&self) -> bool {
         true
     }
 }

@@ -11,3 +11,13 @@ pub fn catch_panic<T, E: From<io::Error>>(call: impl FnOnce() -> Result<T, E>) -
         Err(io::Error::other(format!("it panicked: {}", text.unwrap_or("no message"))).into())
     })
 }
+
+/// As [`catch_panic`], repeating the call for as long as a signal interrupts it.
+pub fn call_store<T>(call: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match catch_panic(&call) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::Store;
+use crate::{Metadata, Store};
 
 /// Gives each read, write and sync of another store a fixed latency, whatever its length, and serves only so many at once.
 ///
@@ -61,5 +61,17 @@ impl<S: Store> Store for SlowStore<S> {
 
     fn read_vectored_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
         self.after_wait().read_vectored_at(buffers, offset)
+    }
+
+    fn fills_buffers(&self) -> bool {
+        self.inner.fills_buffers()
+    }
+
+    fn metadata(&self) -> io::Result<Metadata> {
+        self.inner.metadata()
+    }
+
+    fn is_unlinked(&self) -> io::Result<bool> {
+        self.inner.is_unlinked()
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, IoSliceMut};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::fully::plausible;
 
@@ -59,6 +60,53 @@ pub trait Store: Send + Sync + 'static {
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None
     }
+
+    /// Whether a read sets every byte that it reports, and looks at none of them first.
+    ///
+    /// Unless it does, as by default, a pool zeroes each buffer, which may hold another file's page.
+    fn fills_buffers(&self) -> bool {
+        false
+    }
+
+    /// What a pool compares to notice a change from outside. By default, only the size.
+    fn metadata(&self) -> io::Result<Metadata> {
+        self.size().map(Metadata::new)
+    }
+
+    /// Whether the store was deleted or replaced, so that nobody will find what is written to it.
+    fn is_unlinked(&self) -> io::Result<bool> {
+        Ok(false)
+    }
+}
+
+/// What a [`Store`] can tell about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// The size in bytes.
+    pub size: u64,
+    /// When the contents last changed.
+    pub modified: Option<SystemTime>,
+    /// Which store this is.
+    pub identity: Option<Identity>,
+}
+
+impl Metadata {
+    /// A size, and nothing else.
+    pub fn new(size: u64) -> Self {
+        Self { size, modified: None, identity: None }
+    }
+}
+
+/// Tells a store from all others, under any name and after it was closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    /// The device that holds it.
+    pub device: u64,
+    /// Its number on that device.
+    pub inode: u64,
+    /// When it was made, since a deleted file's number is used again.
+    pub created: Option<SystemTime>,
 }
 
 macro_rules! forward {
@@ -106,6 +154,15 @@ macro_rules! forward {
 
             fn descriptor(&self) -> Option<BorrowedFd<'_>> {
                 (**self).descriptor()
+            }
+            fn fills_buffers(&self) -> bool {
+                (**self).fills_buffers()
+            }
+            fn metadata(&self) -> io::Result<Metadata> {
+                (**self).metadata()
+            }
+            fn is_unlinked(&self) -> io::Result<bool> {
+                (**self).is_unlinked()
             }
         }
     };
