@@ -7,4 +7,6 @@ mod file;
 #[cfg(all(loom, feature = "io-uring"))]
 pub use engine::refuse_rings_after;
 pub use engine::{EngineChoice, EngineKind, FileEngine};
-pub use file::{Alignment, FileIdentity, FileStore, OpenError, OpenOptions};
+pub use file::{
+    Alignment, FileIdentity, FileStore, OpenError, OpenOptions, first_data, read_label, write_label,
+};

@@ -1,14 +1,18 @@
 //! Files as stores.
 
+mod descriptor;
 mod direct;
 mod error;
 mod identity;
+mod label;
 mod lock;
+mod name;
 mod options;
 mod store;
 
 pub use direct::Alignment;
 pub use error::OpenError;
 pub use identity::FileIdentity;
+pub use label::{first_data, read_label, write_label};
 pub use options::OpenOptions;
 pub use store::FileStore;

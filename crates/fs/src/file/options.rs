@@ -7,7 +7,9 @@ use std::path::{self, Path};
 
 use rustix::fs::{FsWord, OFlags, fcntl_getfl, fcntl_setfl, fstatfs};
 
+use super::descriptor::above_stdio;
 use super::lock::LockedFile;
+use super::name::Name;
 use super::{FileIdentity, FileStore, OpenError, direct};
 
 /// How to open a [`FileStore`]. By default: for reading and writing, buffered.
@@ -43,8 +45,9 @@ impl OpenOptions {
         FileIdentity::of(path)?;
         // Should the path become a FIFO or a terminal meanwhile, these flags keep the open harmless.
         let careful = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-        let file =
-            File::options().read(true).write(!self.read_only).custom_flags(careful).open(path)?;
+        let file = above_stdio(|| {
+            File::options().read(true).write(!self.read_only).custom_flags(careful).open(path)
+        })?;
         // With the flag left on, io_uring would not wait for the disk.
         fcntl_getfl(&file)
             .and_then(|flags| fcntl_setfl(&file, flags - OFlags::NONBLOCK))
@@ -60,7 +63,7 @@ impl OpenOptions {
             );
         }
         let path = path.as_ref();
-        let file = File::options().read(true).write(true).create_new(true).open(path)?;
+        let file = above_stdio(|| File::create_new(path))?;
         let identity = FileIdentity::from_metadata(&file.metadata()?)?;
         let created = self.adopt(file, path).and_then(|store| {
             store.sync_creation()?;
@@ -85,9 +88,12 @@ impl OpenOptions {
         let alignment =
             self.direct_page_size.map(|size| direct::enable(&file, size)).transpose()?;
         // A file without a name, reached through /proc, has no canonical path.
-        let path = fs::canonicalize(path).or_else(|_| path::absolute(path))?;
+        let canonical = fs::canonicalize(path).ok();
+        let name = Name::new(canonical.clone());
+        let path = canonical.map_or_else(|| path::absolute(path), Ok)?;
         let in_memory =
             fstatfs(&*file).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC as FsWord);
-        Ok(FileStore { file, path, identity, alignment, read_only: self.read_only, in_memory })
+        let read_only = self.read_only;
+        Ok(FileStore { file, path, name, identity, alignment, read_only, in_memory })
     }
 }

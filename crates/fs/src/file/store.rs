@@ -2,13 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSliceMut};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use numapool_store::Store;
+use numapool_store::{Identity, Metadata, Store};
 use rustix::io::{Errno, ReadWriteFlags, pread, preadv, preadv2, pwrite};
 
+use super::descriptor::above_stdio;
 use super::lock::LockedFile;
+use super::name::Name;
 use super::{Alignment, FileIdentity};
 
 /// A regular file as a [`Store`], opened by [`OpenOptions`](crate::OpenOptions).
@@ -20,6 +23,7 @@ use super::{Alignment, FileIdentity};
 pub struct FileStore {
     pub(super) file: LockedFile,
     pub(super) path: PathBuf,
+    pub(super) name: Name,
     pub(super) identity: FileIdentity,
     pub(super) alignment: Option<Alignment>,
     pub(super) read_only: bool,
@@ -46,6 +50,19 @@ impl FileStore {
     /// Whether the file was opened for reading only.
     pub fn is_read_only(&self) -> bool {
         self.read_only
+    }
+
+    /// Opens the same file once more, buffered and without a lock.
+    pub fn reopen(&self) -> io::Result<File> {
+        let open = |path: &Path| {
+            above_stdio(|| File::options().read(true).write(!self.read_only).open(path))
+        };
+        let by_descriptor = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let file = open(by_descriptor.as_ref()).or_else(|_| open(&self.path))?;
+        if FileIdentity::from_metadata(&file.metadata()?)? != self.identity {
+            return Err(io::Error::other("the path now names another file"));
+        }
+        Ok(file)
     }
 
     /// Gives up the lock early, for an owner that is done with the file and cannot yet drop it.
@@ -121,6 +138,16 @@ impl Store for FileStore {
     fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
         self.check_writable()?;
         check_range(offset, buffer.len())?;
+        // Direct I/O cannot write the unaligned end of a file without making the file longer.
+        if let Some(alignment) = self.alignment
+            && !buffer.len().is_multiple_of(alignment.offset)
+            && offset + buffer.len() as u64 == self.size()?
+        {
+            return match buffer.len() - buffer.len() % alignment.offset {
+                0 => self.reopen()?.write_at(buffer, offset),
+                aligned => self.write_at(&buffer[..aligned], offset),
+            };
+        }
         pwrite(&*self.file, buffer, offset).map_err(|errno| self.explain(errno))
     }
 
@@ -163,6 +190,23 @@ impl Store for FileStore {
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         Some(self.file.as_fd())
+    }
+
+    fn fills_buffers(&self) -> bool {
+        true
+    }
+
+    fn metadata(&self) -> io::Result<Metadata> {
+        let found = self.file.metadata()?;
+        let (device, inode, created) = (found.dev(), found.ino(), found.created().ok());
+        let mut metadata = Metadata::new(found.len());
+        metadata.modified = found.modified().ok();
+        metadata.identity = Some(Identity { device, inode, created });
+        Ok(metadata)
+    }
+
+    fn is_unlinked(&self) -> io::Result<bool> {
+        self.name.is_lost(&self.file, self.identity)
     }
 }
 

@@ -1,0 +1,21 @@
+//! Keeping files off the standard descriptors.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::fs::{Mode, OFlags};
+
+/// Runs `open`, and sees to it that the result is none of descriptors 0 to 2. In a program that has
+/// closed its standard error, the next message would otherwise be written into the file.
+pub(crate) fn above_stdio<T>(open: impl FnOnce() -> io::Result<T>) -> io::Result<T>
+where
+    T: From<OwnedFd> + Into<OwnedFd>,
+{
+    let is_standard = |descriptor: &OwnedFd| descriptor.as_raw_fd() <= 2;
+    // Placeholders keep the file from being there even for a moment. They cannot be written.
+    let placeholder = || rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+    let _held: Vec<_> = std::iter::from_fn(placeholder).take_while(is_standard).collect();
+    let opened = open()?.into();
+    // Another thread may have freed one meanwhile. A clone is never below 3.
+    Ok(if is_standard(&opened) { opened.try_clone()? } else { opened }.into())
+}
