@@ -14,7 +14,7 @@ use numapool_sync::Deadline;
 use numapool_table::{Entries, Link, Table};
 
 use crate::cold::{Cold, Partition};
-use crate::log::Log;
+use crate::log::Flush;
 use crate::registry::Registry;
 use crate::worker::Workers;
 use crate::{Error, ErrorKind, Host, Memory, Result, Settings};
@@ -32,7 +32,7 @@ pub struct Cache {
     pub(crate) engine: Option<Arc<dyn Engine>>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) allocator: Allocator,
-    pub(crate) log: Log,
+    pub(crate) log: Option<Arc<Flush>>,
     pub(crate) workers: Workers,
     pub(crate) files: Registry,
     /// Scans that are reading ahead, and so share the room for it.
@@ -76,7 +76,7 @@ impl Cache {
             engine: settings.engine,
             host: settings.host,
             allocator,
-            log: Log::new(settings.log),
+            log: settings.log,
             workers: Workers::new(nodes.len()),
             files: Registry::default(),
             scans: AtomicUsize::new(0),

@@ -11,6 +11,7 @@ use numapool_sync::Deadline;
 use numapool_sync::atomic::{Ordering, fence};
 
 use crate::file::FileState;
+use crate::log::{Epoch, FileLog};
 use crate::write_back::{Batch, Origin};
 use crate::{Cache, Error, File, Result, Worker};
 
@@ -33,14 +34,21 @@ pub struct Progress {
 #[must_use]
 pub struct Checkpoint {
     cache: Arc<Cache>,
-    /// Each with its first failure.
-    files: BTreeMap<FileId, (Arc<FileState>, Option<Error>)>,
-    /// An error if a file that it should cover was closed after a failed sync.
-    closed_files: Result<()>,
+    files: BTreeMap<FileId, Covered>,
+    /// For a checkpoint of the whole cache: an error if a closed file has lost changes.
+    closed_files: Option<Result<()>>,
     pages: Vec<(PageId, FrameId)>,
     done: usize,
     /// Zero once a page has been waited for in vain, so that many stuck pages cost one wait.
     patience: Duration,
+}
+
+/// A file in a checkpoint.
+struct Covered {
+    file: Arc<FileState>,
+    /// The epoch that the checkpoint began.
+    epoch: Epoch,
+    first_failure: Option<Error>,
 }
 
 impl Cache {
@@ -48,7 +56,7 @@ impl Cache {
     pub fn begin_checkpoint(self: &Arc<Self>) -> Result<Checkpoint> {
         self.files.check_open()?;
         let (files, closed_files) = self.files.open_files_and_losses();
-        Ok(Checkpoint { closed_files, ..Checkpoint::begin(self, files) })
+        Ok(Checkpoint { closed_files: Some(closed_files), ..Checkpoint::begin(self, files) })
     }
 
     /// At least every page that was dirty throughout the call and that `wanted` accepts.
@@ -76,25 +84,31 @@ impl File {
     /// Hands this file's dirty pages to its store, and does not sync it.
     pub fn flush(&self, worker: &Worker) -> Result<()> {
         self.state.check_open()?;
-        let mut writes = Checkpoint::collect(&self.cache, vec![self.state.clone()]);
+        let mut writes = Checkpoint::collect(&self.cache, vec![self.state.clone()], FileLog::epoch);
         writes.step(worker, usize::MAX);
         writes
             .files
             .into_values()
-            .find_map(|(_, failure)| failure)
+            .find_map(|covered| covered.first_failure)
             .map_or(self.state.durability.check(), Err)
     }
 }
 
 impl Checkpoint {
     pub(crate) fn begin(cache: &Arc<Cache>, files: Vec<Arc<FileState>>) -> Self {
-        files.iter().for_each(|file| file.durability.begin_epoch());
-        Self::collect(cache, files)
+        Self::collect(cache, files, FileLog::begin_epoch)
     }
 
-    fn collect(cache: &Arc<Cache>, files: Vec<Arc<FileState>>) -> Self {
+    fn collect(
+        cache: &Arc<Cache>,
+        files: Vec<Arc<FileState>>,
+        epoch: fn(&FileLog) -> Epoch,
+    ) -> Self {
+        let cover = |file: Arc<FileState>| {
+            (file.id, Covered { epoch: epoch(&file.log), file, first_failure: None })
+        };
+        let files: BTreeMap<_, _> = files.into_iter().map(cover).collect();
         fence(Ordering::SeqCst);
-        let files: BTreeMap<_, _> = files.into_iter().map(|file| (file.id, (file, None))).collect();
         let mut pages = match files.keys().next() {
             Some(&file)
                 if files.len() == 1 && cache.frame_counts(file).sum::<usize>() <= FEW_FRAMES =>
@@ -109,7 +123,7 @@ impl Checkpoint {
         Self {
             cache: cache.clone(),
             files,
-            closed_files: Ok(()),
+            closed_files: None,
             pages,
             done: 0,
             patience: cache.wait_timeout,
@@ -137,13 +151,17 @@ impl Checkpoint {
                 if refusal == Refusal::Busy {
                     self.patience = Duration::ZERO;
                 }
-                let (file, failure) =
+                let Covered { file, first_failure, .. } =
                     self.files.get_mut(&page.file()).expect("its file was listed");
-                failure.get_or_insert_with(|| file.refused(refusal, page.number()));
+                first_failure.get_or_insert_with(|| file.refused(refusal, page.number()));
             }
         }
         for (file, error) in batch.finish() {
-            self.files.get_mut(&file).expect("its file was listed").1.get_or_insert(error);
+            self.files
+                .get_mut(&file)
+                .expect("its file was listed")
+                .first_failure
+                .get_or_insert(error);
         }
         self.done = end;
         self.progress()
@@ -152,18 +170,39 @@ impl Checkpoint {
     /// Writes the rest and syncs. On success, every change made before it began is durable.
     pub fn finish(self, worker: &Worker) -> Result<()> {
         let conclude = |(file, outcome): (Arc<FileState>, _)| file.durability.conclude(outcome);
-        let closed_files = self.closed_files.clone();
-        self.finish_each(worker).into_iter().map(conclude).fold(closed_files, Result::and)
+        let (cache, closed_files) = (self.cache.clone(), self.closed_files.clone());
+        let outcome = self.finish_each(worker).into_iter().map(conclude).fold(Ok(()), Result::and);
+        match closed_files {
+            Some(closed_files) => closed_files.and(outcome).and(cache.files.take_untold()),
+            None => outcome,
+        }
     }
 
     pub(crate) fn finish_each(mut self, worker: &Worker) -> Vec<(Arc<FileState>, Result<()>)> {
         self.step(worker, usize::MAX);
-        let sync = |(file, failure): (Arc<FileState>, Option<Error>)| {
+        let finish = |Covered { file, epoch, first_failure }| {
             // A failed sync is the graver news.
-            let outcome = self.cache.sync(worker, &file).and(failure.map_or(Ok(()), Err));
+            let saved = self.cache.sync(worker, &file).and(first_failure.map_or(Ok(()), Err));
+            let outcome = saved.and_then(|()| self.cache.verify(&file, epoch));
+            if outcome.is_ok() {
+                file.log.retire_before(epoch);
+            }
             (file, outcome)
         };
-        self.files.into_values().map(sync).collect()
+        self.files.into_values().map(finish).collect()
+    }
+}
+
+impl Cache {
+    /// Checks that a file whose dirty pages were all saved lacks no other change.
+    fn verify(&self, file: &FileState, epoch: Epoch) -> Result<()> {
+        let stored = if file.read_only { Ok(()) } else { file.storage.verify() };
+        let stored = stored.or_else(|error| {
+            // A file that was closed or removed meanwhile is anybody's to change.
+            let _settled = file.closing.load(Ordering::SeqCst).then(|| file.shutting.lock());
+            if file.closed.load(Ordering::Acquire) { Ok(()) } else { Err(self.count_error(error)) }
+        });
+        stored.and(file.recovery.check(epoch)).map_err(|error| error.in_file(&file.name))
     }
 }
 

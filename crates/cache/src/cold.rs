@@ -2,6 +2,7 @@
 
 use numapool_arena::{Arena, OutOfRoom, Placed};
 use numapool_ids::NodeRank;
+use numapool_sync::atomic::AtomicBool;
 use numapool_table::Link;
 
 use crate::dirty::DirtySet;
@@ -14,6 +15,8 @@ pub(crate) struct Cold {
     pub(crate) link: Link,
     pub(crate) membership: Membership,
     pub(crate) positions: PagePositions,
+    /// Whether the page, while it is poisoned, also has sound changes that the store lacks.
+    pub(crate) poisoned_with_changes: AtomicBool,
 }
 
 pub(crate) struct Partition {

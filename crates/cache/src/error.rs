@@ -28,17 +28,22 @@ pub enum ErrorKind {
     PastEnd,
     /// The file is shorter than the pool left it: something else cut it.
     CutShort,
+    /// The file was deleted, replaced, grown or written over by something else.
+    Changed,
     /// Every frame is in use.
     PoolFull,
     /// A store or the operating system reported a failure.
     Io,
-    /// A sync failed. This is final until the file is closed and opened again, or abandoned.
+    /// A sync failed. This is final until the file is opened again and recovered, or abandoned.
     SyncFailed,
+    /// A file lost its last handle with changes that could never be saved. This too is final
+    /// until the file is opened again and recovered.
+    Unsaved,
     /// A page failed its checksum, or its codec refused it.
     Corrupt,
     /// The log could not be made durable, so a page was not written.
     Log,
-    /// A thread panicked while it was changing the page.
+    /// A change to the page was left half made: by a panic, or without a log position.
     Poisoned,
     /// Others held a page for longer than the pool waits.
     Timeout,
@@ -160,7 +165,9 @@ impl From<Error> for io::Error {
             ErrorKind::Config | ErrorKind::Limit => io::ErrorKind::InvalidInput,
             ErrorKind::Memory | ErrorKind::PoolFull => io::ErrorKind::OutOfMemory,
             ErrorKind::PastEnd | ErrorKind::CutShort => io::ErrorKind::UnexpectedEof,
-            ErrorKind::Corrupt | ErrorKind::Poisoned => io::ErrorKind::InvalidData,
+            ErrorKind::Corrupt | ErrorKind::Poisoned | ErrorKind::Changed => {
+                io::ErrorKind::InvalidData
+            }
             ErrorKind::Timeout => io::ErrorKind::TimedOut,
             ErrorKind::Deadlock => io::ErrorKind::Deadlock,
             ErrorKind::Locked => io::ErrorKind::ResourceBusy,

@@ -11,17 +11,17 @@ use numapool_sync::Mutex;
 use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::affinity::Users;
-use crate::durability::{Durability, uninterrupted};
-use crate::error::foreign;
+use crate::durability::Durability;
+use crate::log::FileLog;
+use crate::recovery::Recovery;
 use crate::registry::Lease;
+use crate::storage::Storage;
 use crate::{Affinity, Cache, Error, ErrorKind, FileSettings, Result};
 
 pub(crate) struct FileState {
     pub(crate) id: FileId,
     pub(crate) name: PathBuf,
-    pub(crate) store: Box<dyn Store>,
-    /// Asked once, so that no call on the store can unwind past frames that are being loaded.
-    pub(crate) buffered: bool,
+    pub(crate) storage: Storage,
     pub(crate) codec: Option<Arc<dyn Codec>>,
     pub(crate) affinity: Affinity,
     pub(crate) read_only: bool,
@@ -30,14 +30,16 @@ pub(crate) struct FileState {
     pub(crate) limit: AtomicU64,
     /// Set from the start of a close, and cleared if that fails.
     pub(crate) closing: AtomicBool,
-    /// How long the store should be. Only a trailing partial page makes it less than `pages`.
-    pub(crate) stored_bytes: AtomicU64,
+    /// Set once it is closed for good. Any page that it still has is never written.
+    pub(crate) closed: AtomicBool,
     /// Held while the size changes, and to set `closing`. A close must not keep it, since it waits
     /// for guards whose holders may want it.
     pub(crate) resizing: Mutex<()>,
     /// Held while the file closes.
     pub(crate) shutting: Mutex<()>,
     pub(crate) durability: Durability,
+    pub(crate) log: FileLog,
+    pub(crate) recovery: Recovery,
     pub(crate) users: Users,
     /// A stale handle finds no page, because its id is not reused while the handle lives.
     _lease: Lease,
@@ -91,7 +93,8 @@ impl FileState {
             ),
             Refusal::Poisoned => (
                 ErrorKind::Poisoned,
-                "a thread panicked while changing the page; overwrite or discard it",
+                "a thread panicked while changing the page, or changed it without a log position; \
+                 overwrite it",
             ),
             Refusal::Crowded => {
                 (ErrorKind::Limit, "the page has as many guards or pins as can be counted")
@@ -99,14 +102,6 @@ impl FileState {
             _ => (ErrorKind::Timeout, "gave up waiting for others to release the page"),
         };
         self.error(kind, message).at_page(number)
-    }
-
-    pub(crate) fn cut_short(&self, found: u64) -> Error {
-        let expected = self.stored_bytes.load(Ordering::Acquire);
-        let message = format!(
-            "the file was cut short from outside: it has at most {found} bytes of {expected}"
-        );
-        self.error(ErrorKind::CutShort, message)
     }
 }
 
@@ -123,9 +118,9 @@ pub struct File {
 }
 
 impl Cache {
-    /// Puts the cache in front of `store`, which nothing else may change from now on. `name` is
-    /// for errors and statistics, and tells that a file [is reopened](File::close). The file
-    /// stays open until it or the cache is closed.
+    /// Puts the cache in front of `store`. `name` is for errors and statistics, and tells that a
+    /// store without an identity [is reopened](File::mark_recovered). The file stays open until it
+    /// or the cache is closed.
     pub fn open(
         self: &Arc<Self>,
         name: impl Into<PathBuf>,
@@ -137,10 +132,9 @@ impl Cache {
         if codec.as_ref().is_some_and(|codec| codec.reserved() >= self.page_size()) {
             return Err(refuse(ErrorKind::Config, "the codec reserves the whole page"));
         }
-        let bytes = foreign(|| uninterrupted(|| store.size())).map_err(|cause| {
-            self.count_error(refuse(ErrorKind::Io, "cannot learn the size").caused_by(cause))
-        })?;
-        let pages = bytes.div_ceil(self.page_size() as u64);
+        let storage = Storage::open(Box::new(store), self.page_size(), read_only)
+            .map_err(|error| self.count_error(error.in_file(&name)))?;
+        let pages = storage.len().div_ceil(self.page_size() as u64);
         if pages > PageId::PAGES_PER_FILE {
             return Err(refuse(ErrorKind::Limit, "a file has at most 2^40 pages"));
         }
@@ -148,18 +142,19 @@ impl Cache {
         let state = Arc::new(FileState {
             id: lease.id(),
             name,
-            buffered: store.is_buffered(),
-            store: Box::new(store),
+            storage,
             codec,
             affinity,
             read_only,
             pages: AtomicU64::new(pages),
             limit: AtomicU64::new(pages),
             closing: AtomicBool::new(false),
-            stored_bytes: AtomicU64::new(bytes),
+            closed: AtomicBool::new(false),
             resizing: Mutex::default(),
             shutting: Mutex::default(),
             durability: Durability::new(read_only),
+            log: FileLog::new(self.workers.nodes()),
+            recovery: Recovery::default(),
             users: Users::default(),
             _lease: lease,
         });
@@ -194,6 +189,11 @@ impl File {
         self.state.pages.load(Ordering::Acquire)
     }
 
+    /// The size of its store in bytes.
+    pub fn size(&self) -> u64 {
+        self.state.storage.len()
+    }
+
     /// The length of a guard: the page size, less what the codec reserves.
     #[inline]
     pub fn page_len(&self) -> usize {
@@ -202,12 +202,16 @@ impl File {
 
     /// Whether it is closed for good, and not merely by a close that may yet turn back.
     pub fn is_closed(&self) -> bool {
-        !self.cache.files.has(&self.state)
+        self.state.closed.load(Ordering::Acquire)
     }
 
-    /// Whether it was closed after a failed sync, and [still fails](Self::close) the cache's checkpoints.
-    pub fn awaits_recovery(&self) -> bool {
-        self.cache.files.has_lost(&self.state)
+    /// Says that the changes which this file had lost were made again, so that checkpoints which
+    /// begin from now on can succeed.
+    pub fn mark_recovered(&self) -> Result<()> {
+        let file = &*self.state;
+        file.check_open().and(file.check_writable()).and(file.durability.check())?;
+        self.cache.files.mark_recovered(file);
+        Ok(())
     }
 
     /// How many of its pages each node has a frame for, by rank.

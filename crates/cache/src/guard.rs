@@ -6,9 +6,11 @@ use std::ops::{Deref, DerefMut};
 
 use numapool_descriptor::{Frame, ReadLatch, WriteLatch};
 use numapool_ids::FrameId;
+use numapool_sync::atomic::Ordering;
 
 use crate::File;
-use crate::log::PagePositions;
+use crate::cold::Cold;
+use crate::log::Epoch;
 
 /// Where a page was last seen. Reading with it skips the page table.
 ///
@@ -93,15 +95,27 @@ impl Deref for ReadGuard<'_> {
 /// Exclusive access to a page. It stays on the thread that took it.
 ///
 /// The page is dirty afterwards if the guard was dereferenced mutably or given a log position.
-/// If the thread panics while it holds the guard, the page is poisoned.
+/// A change that may be half made poisons the page, which is then neither read nor written. That is
+/// one that ends in a panic, or that has no position although its file has been given one before.
 #[must_use]
 pub struct WriteGuard<'a> {
     /// `None` only while it is downgraded.
     latch: Option<WriteLatch<'a>>,
     file: &'a File,
     changed: bool,
-    /// The file's checkpoint epoch when the guard was taken.
-    epoch: u32,
+    /// Whether the whole page was replaced.
+    overwritten: bool,
+    logging: Logging,
+    /// The file's epoch when the guard was taken.
+    epoch: Epoch,
+}
+
+/// What the engine has said about a change's log record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Logging {
+    Unsaid,
+    Logged,
+    Unlogged,
 }
 
 impl<'a> WriteGuard<'a> {
@@ -113,7 +127,8 @@ impl<'a> WriteGuard<'a> {
             let frame = latch.frame();
             file.cache.partition_of(frame).dirty.insert(frame.place().1);
         }
-        Self { latch: Some(latch), file, changed: false, epoch: file.state.durability.epoch() }
+        let (epoch, logging) = (file.state.log.epoch(), Logging::Unsaid);
+        Self { latch: Some(latch), file, changed: false, overwritten: false, logging, epoch }
     }
 
     /// The page's number.
@@ -130,8 +145,18 @@ impl<'a> WriteGuard<'a> {
     /// Records the log position of this change. The page will not reach its store before the log
     /// is durable up to there.
     pub fn set_log_position(&mut self, position: u64) {
-        self.changed = true;
-        self.positions().record(position, self.epoch);
+        (self.changed, self.logging) = (true, Logging::Logged);
+        let node = self.file.cache.partition_of(self.latch().frame()).node;
+        self.file.state.log.record(position, self.epoch, node);
+        self.cold().positions.record(position, self.epoch);
+    }
+
+    /// Says that this change needs no log record, as a hint bit or a change that recovery replays.
+    /// The log then has no image with which to mend the page if its next write is torn.
+    pub fn mark_unlogged(&mut self) {
+        if self.logging == Logging::Unsaid {
+            self.logging = Logging::Unlogged;
+        }
     }
 
     /// Whether the page has had no change with a log position since its file's last checkpoint
@@ -139,7 +164,7 @@ impl<'a> WriteGuard<'a> {
     ///
     /// The pool forgets this with the page: after an eviction the answer is yes again.
     pub fn is_first_change_since_checkpoint(&self) -> bool {
-        self.positions().epoch() != self.epoch
+        !self.cold().positions.was_logged_in(self.epoch)
     }
 
     /// Becomes a read guard. No writer comes in between.
@@ -151,28 +176,41 @@ impl<'a> WriteGuard<'a> {
 
     /// Replaces the page with zeros, which also ends its poisoning.
     pub(crate) fn zeroed(mut self) -> Self {
-        self.changed = true;
+        (self.changed, self.overwritten) = (true, true);
         let latch = self.latch_mut();
         latch.bytes_mut().fill(0);
         latch.cure();
         self
     }
 
-    /// If nothing was changed, tells the latch, and takes back a dirty mark that was only for it.
+    /// Tells the latch what became of the page.
     #[inline]
     fn settle(&mut self) {
-        if self.changed || self.latch().is_unwinding() {
-            return;
+        let file = &*self.file.state;
+        let is_unlogged = self.changed && self.logging == Logging::Unsaid;
+        if self.latch().will_poison() || (is_unlogged && file.log.has_positions()) {
+            self.poison();
+        } else if self.overwritten {
+            let number = self.page();
+            file.recovery.restore(|lost| lost == number, || file.log.epoch());
+        } else if !self.changed {
+            if self.latch().found_clean() {
+                let frame = self.latch().frame();
+                self.file.cache.partition_of(frame).dirty.remove(frame.place().1);
+            }
+            self.latch_mut().leave_unchanged();
         }
-        if self.latch().found_clean() {
-            let frame = self.latch().frame();
-            self.file.cache.partition_of(frame).dirty.remove(frame.place().1);
-        }
-        self.latch_mut().leave_unchanged();
     }
 
-    fn positions(&self) -> &PagePositions {
-        &self.file.cache.cold(self.latch().frame().id()).positions
+    #[cold]
+    fn poison(&mut self) {
+        let has_changes = !self.latch().found_clean() || self.logging == Logging::Logged;
+        self.cold().poisoned_with_changes.store(has_changes, Ordering::Relaxed);
+        self.latch_mut().poison();
+    }
+
+    fn cold(&self) -> &Cold {
+        self.file.cache.cold(self.latch().frame().id())
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::io::{self, IoSliceMut};
 
 use numapool_descriptor::{Frame, Loading, Vacant};
 use numapool_ids::PageId;
-use numapool_store::read_fully;
+use numapool_store::{is_zeros, read_fully};
 use numapool_sync::atomic::{Ordering, fence};
 
 use crate::access::Manner;
@@ -91,10 +91,11 @@ impl File {
     /// Reads a page into its frame. If that fails, the page is unmapped.
     #[inline]
     pub(crate) fn fill<'a>(&'a self, number: u64, mut loading: Loading<'a>) -> Result<Loading<'a>> {
-        let (expected, offset) = (self.stored_bytes(), self.offset_of(number));
+        let (expected, offset) = (self.size(), self.offset_of(number));
         let bytes = loading.bytes_mut();
-        let read =
-            foreign(|| read_fully(&*self.state.store, &mut [IoSliceMut::new(bytes)], offset));
+        self.prepare_buffer(bytes);
+        let store = &*self.state.storage.store;
+        let read = foreign(|| read_fully(store, &mut [IoSliceMut::new(bytes)], offset));
         let checked = read.map_err(|cause| self.read_failed(number, cause));
         match checked.and_then(|read| self.accept(number, bytes, read, expected)) {
             Ok(()) => Ok(loading),
@@ -102,6 +103,14 @@ impl File {
                 self.cache.abandon(loading);
                 Err(self.cache.count_error(error))
             }
+        }
+    }
+
+    /// The frame still holds its last page, which a store must neither see nor pass on.
+    #[inline]
+    pub(crate) fn prepare_buffer(&self, bytes: &mut [u8]) {
+        if !self.state.storage.fills_buffers {
+            bytes.fill(0);
         }
     }
 
@@ -118,14 +127,18 @@ impl File {
         if read < bytes.len() {
             let end = self.offset_of(number) + read as u64;
             if end < expected {
-                return Err(self.state.cut_short(end).at_page(number));
+                return Err(self.state.storage.cut_short(end).in_file(self.name()).at_page(number));
             }
             bytes[read..].fill(0);
+            if self.state.codec.is_some() && !is_zeros(bytes) {
+                let message = format!("the file ends after {read} bytes of this page");
+                return Err(self.state.error(ErrorKind::Corrupt, message).at_page(number));
+            }
         }
         // A sync that failed during the read may have dropped what we were to find.
         self.state.durability.check().map_err(|error| error.at_page(number))?;
         let Some(codec) = &self.state.codec else { return Ok(()) };
-        foreign(|| codec.decode(number, bytes)).map_err(|cause| {
+        foreign(|| codec.load(number, bytes)).map_err(|cause| {
             self.state
                 .error(ErrorKind::Corrupt, "the stored page is not valid")
                 .caused_by(cause)
@@ -135,11 +148,6 @@ impl File {
 
     pub(crate) fn read_failed(&self, number: u64, cause: io::Error) -> crate::Error {
         self.state.error(ErrorKind::Io, "cannot read").caused_by(cause).at_page(number)
-    }
-
-    #[inline]
-    pub(crate) fn stored_bytes(&self) -> u64 {
-        self.state.stored_bytes.load(Ordering::Acquire)
     }
 
     #[inline]

@@ -65,18 +65,19 @@ impl File {
         else {
             return false;
         };
-        let (first, expected) = (end - run.len() as u64, self.stored_bytes());
-        let (store, offset) = (&*self.state.store, self.offset_of(first));
+        let (first, expected) = (end - run.len() as u64, self.size());
+        let (store, offset) = (&*self.state.storage.store, self.offset_of(first));
         let wanted = run.len() * self.cache.page_size();
         let mut buffers: Vec<_> =
             run.iter_mut().map(|page| IoSliceMut::new(page.bytes_mut())).collect();
+        buffers.iter_mut().for_each(|buffer| self.prepare_buffer(buffer));
         let Some(engine) = &self.cache.engine else {
             let read = foreign(|| read_fully(store, &mut buffers, offset));
             self.conclude(first, run.drain(..), read, expected);
             return false;
         };
         // Bytes that are already in memory are copied fastest by the thread that will read them.
-        if self.state.buffered {
+        if self.state.storage.buffered {
             let read = foreign(|| store.try_read_vectored_at(&mut buffers, offset));
             if read.as_ref().is_ok_and(|&read| read == wanted) {
                 self.conclude(first, run.drain(..), read, expected);
@@ -123,7 +124,7 @@ struct Read {
 impl Transfer for Read {
     fn operation(&mut self) -> Operation<'_> {
         let buffers = self.pages.iter_mut().map(|page| IoSliceMut::new(page.bytes_mut())).collect();
-        Operation::read(&*self.file.state.store, self.file.offset_of(self.first), buffers)
+        Operation::read(&*self.file.state.storage.store, self.file.offset_of(self.first), buffers)
     }
 
     fn finish(mut self: Box<Self>, result: io::Result<usize>) {

@@ -134,8 +134,12 @@ impl Ring {
             .take(WRITTEN_TOGETHER.min(self.capacity / 2).saturating_sub(1));
         for (id, page) in std::iter::once(oldest).chain(next) {
             let Some(frame) = cache.frames.get(id) else { break };
-            let needs_log = cache.log.is_behind(cache.cold(id).positions.newest());
-            if (needs_log && self.kind == RingKind::BulkRead) || !batch.try_add(frame, page) {
+            let needs_log = || {
+                let file = cache.partition_of(frame).member(page.file());
+                let newest = cache.cold(id).positions.newest();
+                file.is_some_and(|file| cache.needs_log_flush(&file, newest))
+            };
+            if (self.kind == RingKind::BulkRead && needs_log()) || !batch.try_add(frame, page) {
                 break;
             }
         }

@@ -14,7 +14,7 @@ use numapool_ids::PageId;
 
 use crate::access::Manner;
 use crate::read_ahead::RUN_PAGES;
-use crate::{Affinity, File, ReadGuard, Result, Ring, RingKind, Worker};
+use crate::{Affinity, ErrorKind, File, ReadGuard, Result, Ring, RingKind, Worker};
 
 const DEFAULT_DEPTH: usize = 32;
 const MAX_DEPTH: usize = 1024;
@@ -41,6 +41,8 @@ pub struct Scan<'f, I> {
     gathering: Range<u64>,
     /// How long the queue should be. It doubles after a read, and shrinks with each hit.
     distance: usize,
+    /// The page that the last call failed to give, and whether that was the page's own fault.
+    failed: Option<(u64, bool)>,
     in_flight: usize,
     depth: usize,
     ring: Option<Ring>,
@@ -58,6 +60,7 @@ impl File {
             queue: VecDeque::new(),
             gathering: 0..0,
             distance: 1,
+            failed: None,
             in_flight: 0,
             depth: DEFAULT_DEPTH,
             ring: None,
@@ -98,8 +101,17 @@ impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
         self
     }
 
-    /// The next page, or `None` at the end. After an error it goes on with the page after.
+    /// The next page, or `None` at the end.
+    ///
+    /// After an error the next call tries the same page again. It leaves the page out only if the
+    /// error was about that page and it still cannot be read.
     pub fn next_page(&mut self, worker: &Worker) -> Result<Option<ReadGuard<'f>>> {
+        if let Some((number, was_bad)) = self.failed.take() {
+            match self.read(worker, number, false) {
+                Err(_) if was_bad && self.failed == Some((number, true)) => self.failed = None,
+                outcome => return outcome.map(Some),
+            }
+        }
         self.look_ahead(worker);
         let Some(next) = self.queue.pop_front() else { return Ok(None) };
         self.in_flight -= usize::from(next.ends_read);
@@ -108,13 +120,22 @@ impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
         {
             return Ok(Some(guard));
         }
-        let touch = match (next.ours, &self.ring) {
+        self.read(worker, next.number, next.ours).map(Some)
+    }
+
+    fn read(&mut self, worker: &Worker, number: u64, ours: bool) -> Result<ReadGuard<'f>> {
+        let touch = match (ours, &self.ring) {
             (true, _) => Touch::None,
             (false, Some(_)) => Touch::Bulk,
             (false, None) => Touch::Use,
         };
         let manner = Manner { touch, ring: self.ring.as_mut(), affinity: self.affinity };
-        self.file.read_as(worker, next.number, manner).map(Some)
+        self.file.read_as(worker, number, manner).inspect_err(|error| {
+            use ErrorKind::{Deadlock, Limit, PoolFull, Timeout};
+            let is_named = (error.file(), error.page()) == (Some(self.file.name()), Some(number));
+            let passes = matches!(error.kind(), PoolFull | Timeout | Deadlock | Limit);
+            self.failed = Some((number, is_named && !passes));
+        })
     }
 
     fn look_ahead(&mut self, worker: &Worker) {

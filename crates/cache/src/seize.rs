@@ -73,6 +73,18 @@ impl Cache {
         Ok(seized)
     }
 
+    /// Stops loads of `file`, and forgets each of its pages that nobody holds. The others stay until
+    /// they are evicted.
+    pub(crate) fn discard_unheld(&self, worker: &Worker, file: &FileState) {
+        file.limit.store(0, Ordering::SeqCst);
+        fence(Ordering::SeqCst);
+        for (page, frame) in self.pages_of(file.id) {
+            let latch =
+                frame.write(worker.reader(), page, Touch::None, Company::Nobody, Deadline::NOW);
+            latch.into_iter().for_each(|latch| self.discard(latch));
+        }
+    }
+
     /// Forgets a seized page, with its changes.
     pub(crate) fn discard(&self, latch: WriteLatch<'_>) {
         let frame = latch.frame();

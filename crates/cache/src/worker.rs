@@ -9,11 +9,11 @@ use numapool_allocator::Cursor;
 use numapool_arena::{Arena, OutOfRoom, Placed, Shared};
 use numapool_descriptor::{Reader, ReaderRef};
 use numapool_ids::NodeRank;
+use numapool_store::AlignedBytes;
 use numapool_sync::Mutex;
 
 use crate::cache::out_of_room;
 use crate::counters::Counters;
-use crate::staging::Staging;
 use crate::{Cache, Counter, Counts, Error, ErrorKind, Result};
 
 /// A node's records are mapped so many at a time, and each time twice as many.
@@ -35,7 +35,7 @@ struct Private {
     node: Cell<NodeRank>,
     /// Taken out while in use, as a store or a log may call back into the cache.
     cursor: Cell<Option<Cursor>>,
-    staging: Cell<Staging>,
+    staging: Cell<AlignedBytes>,
 }
 
 #[derive(Default)]
@@ -212,7 +212,7 @@ impl Worker {
     }
 
     /// A buffer that is kept between writes.
-    pub(crate) fn staging(&self) -> &Cell<Staging> {
+    pub(crate) fn staging(&self) -> &Cell<AlignedBytes> {
         &self.record().private.staging
     }
 

@@ -9,18 +9,17 @@ use std::sync::mpsc;
 
 use numapool_descriptor::{Frame, ReadLatch, Touch, WriteLatch, Writing};
 use numapool_ids::{FileId, NodeRank, PageId};
-use numapool_store::{Operation, Transfer, write_fully};
+use numapool_store::{AlignedBytes, Operation, Transfer, is_zeros, write_fully};
 use numapool_sync::atomic::Ordering;
 
-use crate::durability::uninterrupted;
 use crate::error::foreign;
-use crate::log::NO_POSITION;
 use crate::roster::Member;
-use crate::staging::Staging;
 use crate::{Cache, Counter, Error, ErrorKind, Result, Worker};
 
 /// The most writes that one batch has in flight.
 const RUNS: usize = 32;
+/// The longest merged write, unless a page is longer.
+const RUN_BYTES: usize = 256 << 10;
 /// The most that one batch holds in copies, unless a page is longer.
 const BATCH_BYTES: usize = 2 << 20;
 /// A batch keeps at most this part of the pool from being evicted.
@@ -42,9 +41,10 @@ struct Run<'c> {
     count: u64,
     /// The pages that turn clean by this write.
     pages: Vec<Writing<'c>>,
-    copies: Staging,
+    copies: AlignedBytes,
     newest: Option<u64>,
-    oldest: u64,
+    /// Whether the store was told that this write begins.
+    begun: bool,
 }
 
 /// Pages on their way out. Its owner must [`flush`](Self::flush) it before waiting for anything,
@@ -97,7 +97,7 @@ impl<'c, 'w> Batch<'c, 'w> {
     fn copy(&mut self, frame: Frame<'c>, page: PageId, bytes: &[u8]) -> &mut Run<'c> {
         let continues = |run: &Run<'_>| {
             let adjacent = run.file.id == page.file() && run.first + run.count == page.number();
-            adjacent && !run.copies.is_full()
+            adjacent && run.copies.len() < RUN_BYTES
         };
         if !self.runs.last().is_some_and(continues) {
             let partition = self.cache.partition_of(frame);
@@ -111,14 +111,17 @@ impl<'c, 'w> Batch<'c, 'w> {
                 pages: Vec::new(),
                 copies: self.worker.staging().take(),
                 newest: None,
-                oldest: NO_POSITION,
+                begun: false,
             });
         }
         let positions = &self.cache.cold(frame.id()).positions;
         let run = self.runs.last_mut().expect("there is a run");
+        if run.count == 1 {
+            // From one page straight to a whole run: steps between would litter the heap.
+            run.copies.reserve(RUN_BYTES);
+        }
         run.copies.push(bytes);
         run.newest = run.newest.max(positions.newest());
-        run.oldest = run.oldest.min(positions.take_off());
         run.count += 1;
         self.pages += 1;
         run
@@ -135,34 +138,44 @@ impl<'c, 'w> Batch<'c, 'w> {
     pub(crate) fn flush(&mut self) {
         let (cache, mut runs) = (self.cache, std::mem::take(&mut self.runs));
         self.pages = 0;
-        // One flush of the log serves the whole batch.
-        let logged = cache.flush_log(self.worker, runs.iter().filter_map(|run| run.newest).max());
+        let mut outcomes = self.flush_logs(&runs);
+        for (run, outcome) in runs.iter_mut().zip(&mut outcomes) {
+            if outcome.is_ok() && !run.file.closed.load(Ordering::Acquire) {
+                *outcome = run.prepare(cache).map_err(|error| cache.count_error(error));
+            }
+        }
+
         let engine = cache.engine.as_ref().filter(|_| runs.len() > 1);
         let (sender, receiver) = engine.map(|_| mpsc::channel()).unzip();
-        let mut outcomes = Vec::with_capacity(runs.len());
-
-        for (index, run) in runs.iter_mut().enumerate() {
-            let ready = match &logged {
-                Err(error) if cache.log.is_behind(run.newest) => Err(error.clone()),
-                _ => run.prepare(cache).map_err(|error| cache.count_error(error)),
+        for (index, run) in runs.iter_mut().enumerate().filter(|(_, run)| run.begun) {
+            let (file, copies) = (run.file.clone(), std::mem::take(&mut run.copies));
+            let page_size = cache.page_size();
+            let mut write = Write {
+                file,
+                offset: run.first * page_size as u64,
+                page_size,
+                copies,
+                ended: false,
             };
-            let offset = run.first * cache.page_size() as u64;
-            let written =
-                |result: io::Result<()>| result.map_err(|cause| write_failed(cache, cause));
-            outcomes.push(ready.and_then(|()| match engine.zip(sender.clone()) {
-                Some((engine, done)) if !run.file.buffered => {
-                    let (file, copies) = (run.file.clone(), std::mem::take(&mut run.copies));
-                    engine.submit(run.node, Box::new(Write { file, offset, copies, index, done }));
+            outcomes[index] = match engine.zip(sender.clone()) {
+                Some((engine, done)) if !run.file.storage.buffered => {
+                    engine.submit(run.node, Box::new(Submitted { write, index, done }));
                     // Stands unless the engine reports back.
                     Err(Error::new(ErrorKind::Io, "the I/O engine dropped a write"))
                 }
-                _ => written(foreign(|| write_fully(&*run.file.store, run.copies.bytes(), offset))),
-            }));
+                _ => {
+                    let store = &*write.file.storage.store;
+                    let result = foreign(|| write_fully(store, &write.copies, write.offset));
+                    run.copies = write.end(result.is_ok());
+                    result.map_err(|cause| write_failed(cache, cause))
+                }
+            };
         }
         drop(sender);
         for (index, result) in receiver.into_iter().flatten() {
             outcomes[index] = result.map(drop).map_err(|cause| write_failed(cache, cause));
         }
+
         // Every page is let go before the user hears of any failure.
         let failed: Vec<_> = runs
             .into_iter()
@@ -172,23 +185,36 @@ impl<'c, 'w> Batch<'c, 'w> {
         failed.into_iter().for_each(|(file, error)| self.fail(&file, error));
     }
 
+    /// Flushes the log once for each file, and tells for each run whether it may be written.
+    fn flush_logs(&self, runs: &[Run<'c>]) -> Vec<Result<()>> {
+        let mut flushed: Vec<(FileId, Result<()>)> = Vec::new();
+        let flush = |run: &Run<'c>| {
+            let file = &run.file;
+            if !self.cache.needs_log_flush(file, run.newest) {
+                return Ok(());
+            }
+            if let Some((_, outcome)) = flushed.iter().find(|(id, _)| *id == file.id) {
+                return outcome.clone();
+            }
+            let of_file = runs.iter().filter(|other| other.file.id == file.id);
+            let newest = of_file.filter_map(|run| run.newest).max();
+            let outcome = self.cache.flush_log(self.worker, file, newest);
+            flushed.push((file.id, outcome.clone()));
+            outcome
+        };
+        runs.iter().map(flush).collect()
+    }
+
     fn land(&self, mut run: Run<'c>, outcome: Result<()>) -> Option<(Member, Error)> {
-        run.copies.clear();
+        run.copies.truncate(0);
         self.worker.staging().set(run.copies);
         if let Err(error) = outcome {
             let error = if error.page().is_some() { error } else { error.at_page(run.first) };
             return Some((run.file.clone(), error.in_file(&run.file.name)));
         }
-        let end = (run.first + run.count) * self.cache.page_size() as u64;
-        if run.file.stored_bytes.load(Ordering::Relaxed) < end {
-            run.file.stored_bytes.fetch_max(end, Ordering::AcqRel);
-        }
         // The duty comes first: a checkpoint that finds a page clean must find its sync owed.
-        run.file.durability.owe_sync(run.oldest);
-        for writing in run.pages {
-            self.cache.cold(writing.frame().id()).positions.land();
-            self.cache.mark_written(writing);
-        }
+        run.file.durability.owe_sync();
+        run.pages.into_iter().for_each(|writing| self.cache.mark_written(writing));
         let counter = match self.origin {
             Origin::Foreground => Counter::ForegroundWrites,
             Origin::Writer => Counter::WriterWrites,
@@ -229,29 +255,37 @@ impl<'c, 'w> Batch<'c, 'w> {
 impl Cache {
     fn mark_written(&self, writing: Writing<'_>) {
         let frame = writing.frame();
-        writing.succeed(|| self.partition_of(frame).dirty.remove(frame.place().1));
+        writing.succeed(|| {
+            self.cold(frame.id()).positions.written();
+            self.partition_of(frame).dirty.remove(frame.place().1);
+        });
     }
 }
 
 impl Run<'_> {
+    /// Turns the copies into what is stored, and tells the store that the write begins.
     fn prepare(&mut self, cache: &Cache) -> Result<()> {
-        // Writing past a cut would fill the gap with zeros, and hide that pages were lost.
-        let size = foreign(|| uninterrupted(|| self.file.store.size())).map_err(|cause| {
-            Error::new(ErrorKind::Io, "cannot learn the size before writing").caused_by(cause)
-        })?;
-        if size < self.first * cache.page_size() as u64 {
-            return Err(self.file.cut_short(size));
+        let offset = self.first * cache.page_size() as u64;
+        if let Some(codec) = &self.file.codec {
+            for (number, copy) in
+                (self.first..).zip(self.copies.chunks_exact_mut(cache.page_size()))
+            {
+                foreign(|| codec.store(number, copy)).map_err(|cause| {
+                    Error::new(ErrorKind::Corrupt, "the codec refused to store it")
+                        .caused_by(cause)
+                        .at_page(number)
+                })?;
+            }
+        } else {
+            // A partial last page keeps its length, unless its padding was given data.
+            let stored = self.file.storage.len().saturating_sub(offset);
+            if stored < self.copies.len() as u64 && is_zeros(&self.copies[stored as usize..]) {
+                self.copies.truncate(stored as usize);
+            }
         }
-        let Some(codec) = &self.file.codec else { return Ok(()) };
-        let mut pages =
-            (self.first..).zip(self.copies.bytes_mut().chunks_exact_mut(cache.page_size()));
-        pages.try_for_each(|(number, copy)| {
-            foreign(|| codec.encode(number, copy)).map_err(|cause| {
-                Error::new(ErrorKind::Corrupt, "the codec refused to store it")
-                    .caused_by(cause)
-                    .at_page(number)
-            })
-        })
+        self.file.storage.begin_write(offset + self.copies.len() as u64)?;
+        self.begun = true;
+        Ok(())
     }
 }
 
@@ -259,21 +293,47 @@ fn write_failed(cache: &Cache, cause: io::Error) -> Error {
     cache.count_error(Error::new(ErrorKind::Io, "cannot write").caused_by(cause))
 }
 
-/// A run in the engine's hands.
+/// A write that the store was told of. Dropped, it counts as failed.
 struct Write {
     file: Member,
     offset: u64,
-    copies: Staging,
+    page_size: usize,
+    copies: AlignedBytes,
+    ended: bool,
+}
+
+impl Write {
+    /// Gives the buffer back.
+    fn end(&mut self, written: bool) -> AlignedBytes {
+        let last_page = self.copies.chunks(self.page_size).next_back().filter(|_| written);
+        self.file.storage.end_write(self.offset..self.offset + self.copies.len() as u64, last_page);
+        self.ended = true;
+        std::mem::take(&mut self.copies)
+    }
+}
+
+impl Drop for Write {
+    fn drop(&mut self) {
+        if !self.ended {
+            self.end(false);
+        }
+    }
+}
+
+/// A write in the engine's hands.
+struct Submitted {
+    write: Write,
     index: usize,
     done: mpsc::Sender<(usize, io::Result<usize>)>,
 }
 
-impl Transfer for Write {
+impl Transfer for Submitted {
     fn operation(&mut self) -> Operation<'_> {
-        Operation::write(&*self.file.store, self.offset, self.copies.bytes())
+        Operation::write(&*self.write.file.storage.store, self.write.offset, &self.write.copies)
     }
 
-    fn finish(self: Box<Self>, result: io::Result<usize>) {
+    fn finish(mut self: Box<Self>, result: io::Result<usize>) {
+        self.write.end(result.is_ok());
         let _ = self.done.send((self.index, result));
     }
 }

@@ -189,6 +189,7 @@ pub struct WriteLatch<'f> {
     /// Flags that go with the latch.
     clear_on_release: u64,
     changed: bool,
+    poisons: bool,
     /// A latch taken by a destructor during a panic did not see that panic.
     already_panicking: bool,
     _thread: NotSend,
@@ -207,6 +208,7 @@ impl<'f> WriteLatch<'f> {
             found_clean: !before.any(DIRTY),
             clear_on_release: EXCLUSIVE,
             changed: true,
+            poisons: false,
             already_panicking: std::thread::panicking(),
             _thread: PhantomData,
         }
@@ -254,10 +256,15 @@ impl<'f> WriteLatch<'f> {
         self.clear_on_release |= POISONED;
     }
 
+    /// Says that the change must never be stored: the page is poisoned on release.
+    pub fn poison(&mut self) {
+        self.poisons = true;
+    }
+
     /// Whether releasing the latch now would poison the page.
     #[inline]
-    pub fn is_unwinding(&self) -> bool {
-        !self.already_panicking && std::thread::panicking()
+    pub fn will_poison(&self) -> bool {
+        self.poisons || (!self.already_panicking && std::thread::panicking())
     }
 
     /// Becomes a read latch. No writer comes in between.
@@ -271,7 +278,7 @@ impl<'f> WriteLatch<'f> {
     /// Gives up `EXCLUSIVE`, and adds `count` to the state in the same step.
     #[inline]
     fn release(&self, count: u64) {
-        let (clear, set) = match self.is_unwinding() {
+        let (clear, set) = match self.will_poison() {
             true => (EXCLUSIVE, POISONED | CHANGED),
             false => (self.clear_on_release, if self.changed { CHANGED } else { 0 }),
         };

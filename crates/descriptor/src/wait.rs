@@ -37,6 +37,8 @@ pub enum Refusal {
 pub enum Company {
     /// Pins, and a copy on its way to the store.
     Any,
+    /// Pins, but no copy on its way to the store.
+    NoWrite,
     /// No pin but the caller's one.
     OwnPin,
     /// No pin.
@@ -50,6 +52,7 @@ impl Company {
     fn objects_to(self, state: State) -> bool {
         match self {
             Self::Any => false,
+            Self::NoWrite => state.any(WRITING),
             Self::OwnPin => state.count(PINS) > 1,
             Self::NoPins => state.any(PINS.mask()),
             Self::Nobody => state.any(PINS.mask() | WRITING),

@@ -23,7 +23,7 @@ pages! {
     readme = "README.md",
     architecture = "docs/architecture.md",
     balancing = "docs/balancing.md",
-    checksums = "docs/checksums.md",
+    formats = "docs/formats.md",
     commands = "docs/commands.md",
     configuration = "docs/configuration.md",
     durability = "docs/durability.md",

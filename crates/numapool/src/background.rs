@@ -94,6 +94,11 @@ impl Background {
         !self.threads.lock().is_empty()
     }
 
+    /// For a forked child, which has none of the threads.
+    pub(crate) fn disown(&mut self) {
+        std::mem::forget(std::mem::take(self.threads.get_mut()));
+    }
+
     pub(crate) fn stop(&self) {
         self.bells
             .writers

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use numapool_cache::Worker;
 
-use crate::disk::DiskFile;
+use crate::open_files::Handle;
 use crate::shared::Shared;
 use crate::{Checkpoint, FrameHint, NodeId, Pin, ReadGuard, Result, Scan, WriteGuard, local};
 
@@ -16,6 +16,9 @@ use crate::{Checkpoint, FrameHint, NodeId, Pin, ReadGuard, Result, Scan, WriteGu
 const PAGES_PER_CALL: usize = 64;
 
 /// A file of pages in a pool: page n at byte n × page size, and nothing else. Clones are the same file.
+///
+/// Dropping the last handle saves and closes the file. Call [`close`](Self::close) to get the
+/// outcome; a failure in a drop goes to [`on_error`](crate::Builder::on_error) or standard error.
 ///
 /// # Latching a page twice
 /// A thread that has a read guard gets another on the same page at once, even past waiting
@@ -26,7 +29,7 @@ const PAGES_PER_CALL: usize = 64;
 pub struct PageFile {
     pub(crate) file: numapool_cache::File,
     pub(crate) pool: Arc<Shared>,
-    pub(crate) disk: Option<Arc<DiskFile>>,
+    pub(crate) handle: Arc<Handle>,
 }
 
 // A slow path's result is unpacked and packed again, so that a hit's need not pass through memory.
@@ -150,11 +153,14 @@ impl PageFile {
 
     /// Adds `count` pages of zeros, and gives the number of the first.
     pub fn extend(&self, count: u64) -> Result<u64> {
+        self.pool.check_process()?;
         self.file.extend(count)
     }
 
     /// Keeps the first `pages` pages, once nobody holds any of the others. If it fails, no page is
     /// lost. While it runs, the others may already count as past the end.
+    ///
+    /// The log is first made durable up to every position that was given so far, in any file.
     ///
     /// [`extend`](Self::extend) waits for it. So a thread that extends the file while it holds one
     /// of those pages makes the truncation time out.
@@ -162,8 +168,16 @@ impl PageFile {
         self.file.truncate(&*self.worker()?, pages)
     }
 
+    /// Cuts or grows the file to exactly `bytes`, as [`truncate`](Self::truncate) and
+    /// [`extend`](Self::extend) do by the page. A file with a codec has only whole pages.
+    pub fn set_size(&self, bytes: u64) -> Result<()> {
+        self.file.set_size(&*self.worker()?, bytes)
+    }
+
     /// Drops a page from the pool, with any change that was not yet written. The next read of it
     /// gets what the store has.
+    ///
+    /// If the page was poisoned and had earlier changes too, checkpoints fail until it is overwritten.
     pub fn discard(&self, page: u64) -> Result<()> {
         self.file.discard(&*self.worker()?, page)
     }
@@ -181,34 +195,51 @@ impl PageFile {
 
     /// As [`Pool::begin_checkpoint`](crate::Pool::begin_checkpoint), for this file.
     pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        self.pool.check_process()?;
         Ok(Checkpoint::new(&self.pool, self.file.begin_checkpoint()?))
     }
 
     /// Makes the file durable and closes it, for every handle. Closing again gives the same answer.
     ///
-    /// If it fails, the file stays open and nothing is lost. The one exception is
-    /// [`SyncFailed`](crate::ErrorKind::SyncFailed): the file is closed, so that it can be reopened.
-    /// Until it is reopened for writing, or is [abandoned](Self::abandon), the pool's checkpoints
-    /// fail too. An attached store counts as reopened when one of the same name is attached.
+    /// If it fails, the file stays open and nothing is lost. The exceptions are
+    /// [`SyncFailed`](crate::ErrorKind::SyncFailed) and [`Unsaved`](crate::ErrorKind::Unsaved):
+    /// changes are lost already, and the file is closed so that it can be opened again and
+    /// [recovered](Self::mark_recovered).
     pub fn close(&self) -> Result<()> {
         let outcome = self.file.close(&*self.worker()?);
-        self.release_if_closed();
+        self.handle.release_if_closed();
         outcome
     }
 
-    /// Closes the file and drops the changes that were not yet written.
+    /// Says that you have made again, from your log or otherwise, the changes that this file had
+    /// lost. Until then its checkpoints and the pool's fail, lest the log forget those changes.
+    ///
+    /// Call it on the reopened file. An attached store counts as reopened under the same name.
+    /// It does nothing if nothing was lost.
+    pub fn mark_recovered(&self) -> Result<()> {
+        self.pool.check_process().and_then(|()| self.file.mark_recovered())
+    }
+
+    /// Closes the file and drops the changes that were not yet written, or that a failed sync lost.
     pub fn abandon(&self) -> Result<()> {
         let outcome = self.file.abandon(&*self.worker()?);
-        self.release_if_closed();
+        self.handle.release_if_closed();
         outcome
     }
 
     /// Closes the file and deletes it, durably. An attached store is only abandoned.
+    ///
+    /// The log is first made durable up to every position that was given so far, in any file.
     pub fn remove(&self) -> Result<()> {
-        let Some(disk) = &self.disk else { return self.abandon() };
-        let outcome = disk.remove(&*self.worker()?);
-        self.release_if_closed();
+        let outcome = self.handle.remove(&*self.worker()?);
+        self.handle.release_if_closed();
         outcome
+    }
+
+    /// The size in bytes. It ends within the last page if the file was found or [set](Self::set_size)
+    /// so, until something other than zeros is written past that end.
+    pub fn size(&self) -> u64 {
+        self.file.size()
     }
 
     /// The number of pages.
@@ -240,12 +271,6 @@ impl PageFile {
     #[inline]
     pub(crate) fn worker(&self) -> Result<Rc<Worker>> {
         local::worker(&self.pool)
-    }
-
-    fn release_if_closed(&self) {
-        if let Some(disk) = &self.disk {
-            self.pool.disk.release_if_closed(disk);
-        }
     }
 }
 

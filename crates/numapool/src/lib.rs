@@ -6,11 +6,12 @@ mod background;
 mod bell;
 mod checkpoint;
 mod config;
-mod disk;
 mod events;
 mod file;
+mod format;
 #[allow(unsafe_code)]
 mod local;
+mod open_files;
 mod options;
 mod pin;
 mod pool;
@@ -30,7 +31,7 @@ pub use numapool_cache::{
 pub use numapool_ids::{CpuId, NodeId};
 pub use numapool_placement::{HugePages, Placement};
 pub use numapool_store::{BoxError, Codec, Store};
-pub use options::{Affinity, FileOptions};
+pub use options::{Affinity, FileOptions, FormatCheck};
 pub use pin::Pin;
 pub use pool::Pool;
 pub use scan::{Ring, Scan};
@@ -42,8 +43,8 @@ pub use numapool_topology as topology;
 /// Stores in memory, stores that fail on purpose, and page checksums.
 pub mod store {
     pub use numapool_store::{
-        Call, ChecksumError, Crc32c, Fault, FaultDisk, FaultStore, MemoryStore, SlowStore, Store,
-        read_fully, write_fully,
+        Call, ChecksumError, Crc32c, Fault, FaultDisk, FaultStore, Identity, MemoryStore, Metadata,
+        SlowStore, Store, read_fully, write_fully,
     };
 }
 

@@ -100,6 +100,7 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker
 
 impl Entry {
     fn new(pool: &Arc<Shared>, home: NodeRank) -> Result<Self> {
+        pool.check_process()?;
         watch_forks()?;
         let worker = Rc::new(pool.cache.worker(home)?);
         let next_lookup = worker.allocations() + ALLOCATIONS_PER_LOOKUP;

@@ -1,13 +1,15 @@
 //! How one file is opened.
 
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
 use numapool_cache::FileSettings;
 use numapool_store::Crc32c;
 
+use crate::format::Format;
 use crate::shared::Shared;
-use crate::{Codec, NodeId, Result};
+use crate::{Codec, Error, ErrorKind, NodeId, Result};
 
 /// Where pages should go when they are loaded. A page that is in the pool does not move.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,19 +41,27 @@ impl Affinity {
     }
 }
 
-#[derive(Clone, Default)]
-enum Coding {
+/// What opening does about the format that a file was made with: its page size, checksums and codec.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FormatCheck {
+    /// Refuses a file that is known to have another format. A file that is still empty records this one.
     #[default]
-    Plain,
-    Checksums,
-    Custom(Arc<dyn Codec>),
+    Enforce,
+    /// Checks and records nothing, as for a tool that reads any file as raw pages.
+    Skip,
+    /// Checks nothing and records this format, as after a file was converted or a codec renamed.
+    Replace,
 }
 
-/// How a file is opened. A file does not record its options: give the same codec every time.
+/// How a file is opened.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct FileOptions {
-    coding: Coding,
+    checksums: bool,
+    /// More than one is an error.
+    codecs: Vec<Arc<dyn Codec>>,
+    pub(crate) format_check: FormatCheck,
     affinity: Affinity,
     pub(crate) direct: bool,
     pub(crate) read_only: bool,
@@ -66,19 +76,24 @@ impl FileOptions {
     /// Keeps a CRC32C of each page and its number in the page's last 8 bytes, which guards then
     /// leave out. A torn, flipped or misplaced page is an error.
     ///
-    /// A file has one codec, so `true` replaces a custom one. `false` leaves it.
-    pub fn checksums(self, on: bool) -> Self {
-        let coding = match self.coding {
-            _ if on => Coding::Checksums,
-            Coding::Checksums => Coding::Plain,
-            other => other,
-        };
-        Self { coding, ..self }
+    /// With a [`codec`](Self::codec) as well, the checksum is added first and the codec gets the result.
+    pub fn checksums(self, checksums: bool) -> Self {
+        Self { checksums, ..self }
     }
 
     /// Checks each page after it is read, and prepares a copy of it before it is written.
-    pub fn codec(self, codec: impl Codec) -> Self {
-        Self { coding: Coding::Custom(Arc::new(codec)), ..self }
+    /// A file has one codec beside its checksums, so opening fails if it is given two.
+    pub fn codec<C: Codec>(mut self, codec: C) -> Self {
+        if TypeId::of::<C>() == TypeId::of::<Crc32c>() {
+            return self.checksums(true);
+        }
+        self.codecs.push(Arc::new(codec));
+        self
+    }
+
+    /// Whether to refuse a file that was made with another page size, checksums or codec.
+    pub fn format_check(self, format_check: FormatCheck) -> Self {
+        Self { format_check, ..self }
     }
 
     /// Where its pages should go.
@@ -97,36 +112,46 @@ impl FileOptions {
     }
 
     pub(crate) fn settings(&self, pool: &Shared) -> Result<FileSettings> {
+        if self.codecs.len() > 1 {
+            let message = "a file has one codec beside its checksums, and two were given";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         let settings = FileSettings::default()
             .affinity(self.affinity.in_pool(pool)?)
             .read_only(self.read_only);
-        Ok(match &self.coding {
-            Coding::Plain => settings,
-            Coding::Checksums => settings.codec(Arc::new(Crc32c)),
-            Coding::Custom(codec) => settings.codec(codec.clone()),
-        })
+        Ok(self.whole_codec().into_iter().fold(settings, FileSettings::codec))
+    }
+
+    /// The codec and the checksums as one.
+    pub(crate) fn whole_codec(&self) -> Option<Arc<dyn Codec>> {
+        match (self.codecs.first().cloned(), self.checksums) {
+            (Some(codec), true) => Some(Crc32c::inside(codec)),
+            (None, true) => Some(Arc::new(Crc32c)),
+            (codec, false) => codec,
+        }
+    }
+
+    pub(crate) fn format(&self, page_size: usize) -> Format {
+        let codec = self.codecs.first().map(|codec| codec.name().unwrap_or_default().to_owned());
+        Format { page_size, checksums: self.checksums, codec }
     }
 
     /// Whether a file that is open with these options may be handed out for `other`.
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
-        let same_coding = match (&self.coding, &other.coding) {
-            (Coding::Plain, Coding::Plain) | (Coding::Checksums, Coding::Checksums) => true,
-            (Coding::Custom(ours), Coding::Custom(theirs)) => Arc::ptr_eq(ours, theirs),
-            _ => false,
+        let compared = |options: &Self| {
+            let codec = options.codecs.first().map(|codec| Arc::as_ptr(codec).addr());
+            (codec, options.checksums, options.direct, options.read_only)
         };
-        same_coding && self.direct == other.direct && self.read_only == other.read_only
+        compared(self) == compared(other)
     }
 }
 
 impl fmt::Debug for FileOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let codec = match self.coding {
-            Coding::Plain => "none",
-            Coding::Checksums => "checksums",
-            Coding::Custom(_) => "custom",
-        };
+        let codec = self.codecs.first().map(|codec| codec.name().unwrap_or("unnamed"));
         let mut fields = f.debug_struct("FileOptions");
-        fields.field("codec", &codec).field("affinity", &self.affinity);
+        fields.field("checksums", &self.checksums).field("codec", &codec);
+        fields.field("affinity", &self.affinity).field("format_check", &self.format_check);
         fields.field("direct", &self.direct).field("read_only", &self.read_only).finish()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use numapool_placement::{Audit, Report};
 
-use crate::disk::Mode;
+use crate::open_files::Mode;
 use crate::shared::Shared;
 use crate::{
     Builder, Checkpoint, CpuId, Error, ErrorKind, FileOptions, IoEngine, NodeId, PageFile, Result,
@@ -16,8 +16,7 @@ use crate::{
 /// A buffer pool. Clones are the same pool, and its memory lives until the last handle on it or
 /// on one of its files is gone.
 ///
-/// [`close`](Self::close) it to learn whether everything reached the disk. A pool that is only
-/// dropped flushes as best it can, and tells [`Builder::on_error`] of a failure.
+/// [`close`](Self::close) it to learn whether everything reached the disk.
 #[derive(Clone)]
 pub struct Pool {
     pub(crate) shared: Arc<Shared>,
@@ -43,10 +42,9 @@ impl Pool {
     ///
     /// If this pool has it open already, under any name, this is another handle on the same pages,
     /// which a close that is under way closes too.
-    /// It stays open until it or the pool is closed; or, once it has no handle, until the pool
-    /// needs its descriptor for another file.
     ///
-    /// A file does not record its page size. A partial page at its end reads as padded with zeros.
+    /// A file that was made with another page size, with checksums or with a codec is
+    /// [refused](crate::FormatCheck). A partial page at its end reads as padded with zeros.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<PageFile> {
         self.open_with(path, &FileOptions::new())
     }
@@ -58,8 +56,8 @@ impl Pool {
         self.shared.open_on_disk(path.as_ref(), Mode::Open, options)
     }
 
-    /// Puts the pool in front of your own store, which nothing else may change from now on.
-    /// `name` is for errors and statistics, and tells that a store [is reopened](PageFile::close).
+    /// Puts the pool in front of your own store, until the file is closed or its last handle dropped.
+    /// `name` is for errors and statistics, and tells that a store [is reopened](PageFile::mark_recovered).
     ///
     /// A call for one page reads it on the calling thread. Reads ahead and writes may come from any.
     pub fn attach(&self, name: impl Into<PathBuf>, store: impl Store) -> Result<PageFile> {
@@ -73,21 +71,23 @@ impl Pool {
         store: impl Store,
         options: &FileOptions,
     ) -> Result<PageFile> {
-        let file = self.shared.cache.open(name, store, options.settings(&self.shared)?)?;
-        Ok(PageFile { file, pool: self.shared.clone(), disk: None })
+        self.shared.attach(name.into(), store, options)
     }
 
     /// Makes everything that was changed before this call durable. Readers and writers go on.
     pub fn checkpoint(&self) -> Result<()> {
-        self.begin_checkpoint()?.finish()
+        self.begin_checkpoint()?.finish()?;
+        self.shared.close_orphans(|_| true)
     }
 
     /// Begins a checkpoint that is to be spread over time, watched, or driven by single steps.
     pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        self.shared.check_process()?;
         Ok(Checkpoint::new(&self.shared, self.shared.cache.begin_checkpoint()?))
     }
 
-    /// The least log position of any change that is not yet durable, in any file.
+    /// The least log position that any file still needs: that of its first change since its last
+    /// finished checkpoint began. This covers the full image of every page that may yet be written.
     ///
     /// Recovery can start at the lesser of this and where the log ended before the call.
     pub fn oldest_dirty_position(&self) -> Result<Option<u64>> {
@@ -98,12 +98,13 @@ impl Pool {
     /// Makes every file durable, closes them all and ends the pool's threads. From then on every
     /// handle gives [`ErrorKind::Closed`]. Closing again gives the same answer.
     ///
-    /// If it fails, the pool stays open and nothing is lost, so it can be tried again. The one
-    /// exception is [`ErrorKind::SyncFailed`]: there is nothing to try again, and the pool is closed.
+    /// If it fails, the pool stays open and nothing is lost, so it can be tried again. The
+    /// exceptions are [`ErrorKind::SyncFailed`] and [`ErrorKind::Unsaved`]: changes are lost
+    /// already, and the pool is closed.
     pub fn close(&self) -> Result<()> {
         let outcome = self.shared.cache.close(&*local::worker(&self.shared)?);
-        self.shared.disk.release_closed();
-        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::SyncFailed) {
+        self.shared.files.release_closed();
+        if self.shared.cache.check_open().is_err() {
             self.shared.stop();
         }
         outcome

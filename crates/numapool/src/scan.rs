@@ -37,7 +37,10 @@ impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
         Ok(Self { scan: self.scan.affinity(affinity.in_pool(&self.file.pool)?), ..self })
     }
 
-    /// The next page, or `None` at the end. After an error it goes on with the page after.
+    /// The next page, or `None` at the end.
+    ///
+    /// After an error the next call tries the same page again. It leaves the page out only if the
+    /// error was about that page, as a bad sector or checksum is, and it still cannot be read.
     pub fn next_page(&mut self) -> Result<Option<ReadGuard<'f>>> {
         self.scan.next_page(&*self.file.worker()?)
     }

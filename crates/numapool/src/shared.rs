@@ -1,7 +1,7 @@
 //! What all handles on one pool share, and its end.
 
+use std::io::{self, Write};
 use std::sync::Arc;
-use std::time::Duration;
 
 use numapool_cache::Cache;
 use numapool_ids::NodeRank;
@@ -9,8 +9,8 @@ use numapool_placement::Memory;
 use parking_lot::Mutex;
 
 use crate::background::Background;
-use crate::disk::DiskFiles;
 use crate::events::{self, ErrorCallback};
+use crate::open_files::OpenFiles;
 use crate::stats::Baseline;
 use crate::{Error, ErrorKind, IoEngine, NodeId, Result};
 
@@ -18,8 +18,9 @@ pub(crate) struct Shared {
     pub(crate) cache: Arc<Cache>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) background: Background,
-    pub(crate) disk: DiskFiles,
+    pub(crate) files: OpenFiles,
     pub(crate) baseline: Mutex<Baseline>,
+    process: u32,
     engine: Option<Arc<numapool_fs::FileEngine>>,
     on_error: Option<ErrorCallback>,
 }
@@ -36,10 +37,33 @@ impl Shared {
             cache,
             memory,
             background,
-            disk: DiskFiles::default(),
+            files: OpenFiles::default(),
+            process: std::process::id(),
             baseline: Mutex::default(),
             engine,
             on_error,
+        }
+    }
+
+    /// Whether this is a forked child's copy. It has neither the frames nor the threads.
+    pub(crate) fn is_inherited(&self) -> bool {
+        std::process::id() != self.process
+    }
+
+    pub(crate) fn check_process(&self) -> Result<()> {
+        let message = "the pool belongs to the process that this one was forked from";
+        if self.is_inherited() { Err(Error::new(ErrorKind::Closed, message)) } else { Ok(()) }
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.check_process().and_then(|()| self.cache.check_open())
+    }
+
+    /// Tells of changes that a dropped handle left unsaved. There may be no later call to fail.
+    pub(crate) fn report_unsaved(&self, error: &Error) {
+        events::report(self.on_error.as_ref(), error);
+        if self.on_error.is_none() {
+            let _ = writeln!(io::stderr(), "numapool: a dropped file was not saved: {error}");
         }
     }
 
@@ -79,21 +103,21 @@ impl Shared {
             engine.shutdown();
         }
     }
-
-    fn flush(&self) -> Result<()> {
-        let Ok(checkpoint) = self.cache.begin_checkpoint() else { return Ok(()) };
-        // No handle is left, so a guard that is still held was forgotten and will never go.
-        checkpoint.wait_timeout(Duration::ZERO).finish(&self.cache.worker(self.current_home())?)
-    }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        if self.is_inherited() {
+            self.background.disown();
+            let files = std::mem::take(&mut self.files);
+            return std::mem::forget((self.cache.clone(), self.engine.clone(), files));
+        }
         self.background.stop();
-        if let Err(error) = self.flush() {
-            events::report(self.on_error.as_ref(), &error);
+        // Only files that could not be saved are left, and that has been reported.
+        if let Ok(worker) = self.cache.worker(self.current_home()) {
+            self.cache.files().iter().for_each(|file| _ = file.close_unused(&worker));
         }
         self.stop();
-        self.disk.release_all();
+        self.files.release_all();
     }
 }

@@ -148,7 +148,7 @@ fn writes_that_the_kernel_refuses_are_made_once_it_takes_them() {
 }
 
 #[test]
-fn files_without_a_handle_are_closed_when_descriptors_run_out() {
+fn files_without_a_handle_take_no_descriptors() {
     if let Some((way, dir)) = task() {
         let pool = pool(way);
         set_limit(libc::RLIMIT_NOFILE, 24);
@@ -167,6 +167,55 @@ fn files_without_a_handle_are_closed_when_descriptors_run_out() {
     (1..=60).for_each(|round| {
         assert_eq!(std::fs::read(dir.path().join(round.to_string())).unwrap()[0], round)
     });
+}
+
+#[test]
+fn a_file_never_gets_a_standard_descriptor() {
+    if let Some((way, path)) = task() {
+        let pool = pool(way);
+        // SAFETY: this child has no further use for them.
+        assert_eq!(unsafe { [libc::close(0), libc::close(2)] }, [0, 0]);
+        let _files =
+            (open(&pool, way, &path).unwrap(), pool.create(path.with_extension("new")).unwrap());
+        let is_open = |descriptor| Path::new(&format!("/proc/self/fd/{descriptor}")).is_symlink();
+        return assert_eq!([0, 2].map(is_open), [false; 2]);
+    }
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("old"), []).unwrap();
+    run_child(0, &dir.path().join("old"));
+}
+
+#[test]
+fn a_drop_that_cannot_save_says_so_on_standard_error() {
+    if let Some((way, path)) = task() {
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        let file = open(Box::leak(Box::new(pool(way))), way, &path).unwrap();
+        set_limit(libc::RLIMIT_FSIZE, PAGE as u64);
+        return write_round(&file, [0, 9].into_iter(), 7);
+    }
+    let scratch = blank_file();
+    let told = String::from_utf8(child(0, scratch.path()).output().unwrap().stderr).unwrap();
+    assert!(told.contains("not saved") && told.contains("page 9"), "{told}");
+    assert_eq!(std::fs::read(scratch.path()).unwrap()[0], 7);
+}
+
+#[test]
+fn frames_are_in_a_core_dump_only_on_request() {
+    let is_dumped = |builder: numapool::Builder| {
+        let pool = builder.size(1 << 20).build().unwrap();
+        let file = pool.attach("memory", MemoryStore::with_size(1 << 20)).unwrap();
+        let address = file.read(0).unwrap().as_ptr().addr();
+        let holds_it = |line: &str| {
+            let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+            let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
+            Some((start?..end?).contains(&address))
+        };
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let mut lines = maps.lines().skip_while(|line| holds_it(line) != Some(true));
+        !lines.find(|line| line.starts_with("VmFlags")).unwrap().contains(" dd")
+    };
+    assert_eq!([Pool::builder(), Pool::builder().core_dump(true)].map(is_dumped), [false, true]);
 }
 
 /// Runs `work` in each of `children` forked children, and requires that all end well.
@@ -216,4 +265,31 @@ fn a_forked_child_may_build_a_pool_of_its_own() {
         assert_eq!(round_of(&own, 0), 7);
         std::thread::sleep(Duration::from_millis(50));
     });
+}
+
+#[test]
+fn a_forked_child_is_refused_its_parents_pool_and_may_drop_it() {
+    let Some((way, path)) = task() else { return run_child(0, blank_file().path()) };
+    let pool = pool(way);
+    let file = open(&pool, way, &path).unwrap();
+    write_round(&file, 0..1, 7);
+    let inherited = std::cell::Cell::new(Some((pool, file)));
+    fork(1, |_| {
+        let (pool, file) = inherited.take().unwrap();
+        let outcomes = [
+            file.extend(1).map(drop),
+            file.truncate(0),
+            file.read(0).map(drop),
+            file.checkpoint(),
+            pool.open(&path).map(drop),
+            pool.close(),
+        ];
+        assert!(
+            outcomes
+                .iter()
+                .all(|outcome| outcome.as_ref().unwrap_err().kind() == ErrorKind::Closed)
+        );
+    });
+    inherited.take().unwrap().0.close().unwrap();
+    assert_eq!(std::fs::metadata(&path).unwrap().len(), PAGES * PAGE as u64);
 }

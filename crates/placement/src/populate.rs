@@ -54,6 +54,9 @@ impl Draft<'_> {
         placement: Placement,
     ) -> Result<Populated, Error> {
         let segment = Segment::map(bytes.try_into().unwrap_or(usize::MAX), pages)?;
+        if !self.request.core_dump {
+            segment.omit_from_core_dumps()?;
+        }
         let placed = match placement {
             Placement::Auto | Placement::Strict => segment.place(nodes[0]).map(|()| Binding::Bound),
             Placement::Interleave => self.interleave(&segment, nodes),

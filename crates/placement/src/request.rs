@@ -20,6 +20,7 @@ pub struct Request {
     pub(crate) node_sizes: Option<Vec<(NodeId, u64)>>,
     pub(crate) huge_pages: HugePages,
     pub(crate) placement: Placement,
+    pub(crate) core_dump: bool,
     pub(crate) per_frame: usize,
     pub(crate) per_partition: usize,
     pub(crate) partitions: Option<usize>,
@@ -51,6 +52,7 @@ impl Request {
             node_sizes: None,
             huge_pages: HugePages::Auto,
             placement: Placement::Auto,
+            core_dump: false,
             per_frame: 0,
             per_partition: 0,
             partitions: None,
@@ -97,6 +99,11 @@ impl Request {
     /// Sets how memory is put on nodes, and whether falling back is allowed.
     pub fn placement(self, placement: Placement) -> Self {
         Self { placement, ..self }
+    }
+
+    /// Sets whether a core dump holds the memory. By default it does not.
+    pub fn core_dump(self, core_dump: bool) -> Self {
+        Self { core_dump, ..self }
     }
 
     /// Sets the bytes that follow a node's frames, for each of its frames and partitions.

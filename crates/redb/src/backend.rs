@@ -35,7 +35,7 @@ impl Backend {
 
     /// Keeps the database in your own store. `name` is for errors and statistics.
     ///
-    /// There is no lock to take: see to it that nothing else uses the store.
+    /// It takes no lock beyond any that the store itself holds.
     pub fn attach(
         pool: &Pool,
         name: impl AsRef<Path>,
@@ -77,11 +77,11 @@ impl StorageBackend for Backend {
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.bytes.set_len(len).map_err(for_redb)
+        self.bytes.pages.set_size(len).map_err(for_redb)
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {
-        self.bytes.sync().map_err(for_redb)
+        self.bytes.pages.checkpoint().map_err(for_redb)
     }
 
     fn close(&self) -> Result<(), BackendError> {

@@ -2,22 +2,11 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
-use numapool::{Error, ErrorKind, FileOptions, PageFile, Pool, Result, Store};
-use parking_lot::Mutex;
+use numapool::{Error, ErrorKind, PageFile, Result};
 
-use crate::exact::ExactStore;
-
-/// The bytes of the last page that lie past the end are always zeros, ready for growth.
 pub(crate) struct ByteFile {
-    pages: PageFile,
-    store: Arc<ExactStore>,
-    /// A copy of the store's length, so that a hit takes no lock.
-    len: AtomicU64,
-    resizing: Mutex<()>,
+    pub(crate) pages: PageFile,
 }
 
 /// The part of a range that falls in one page.
@@ -28,25 +17,12 @@ struct Piece {
 }
 
 impl ByteFile {
-    pub(crate) fn attach(
-        pool: &Pool,
-        name: &Path,
-        store: impl Store,
-        options: &FileOptions,
-    ) -> Result<Self> {
-        let store = ExactStore::new(store, pool.page_size()).map(Arc::new).map_err(|cause| {
-            Error::new(ErrorKind::Io, "cannot learn the size").caused_by(cause).in_file(name)
-        })?;
-        let pages = pool.attach_with(name, store.clone(), options)?;
-        Ok(Self { pages, len: store.len().into(), store, resizing: Mutex::default() })
-    }
-
     pub(crate) fn name(&self) -> &Path {
         self.pages.name()
     }
 
     pub(crate) fn len(&self) -> u64 {
-        self.len.load(Acquire)
+        self.pages.size()
     }
 
     pub(crate) fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
@@ -73,42 +49,6 @@ impl ByteFile {
         Ok(())
     }
 
-    /// If this fails, the length and the contents are as they were.
-    pub(crate) fn set_len(&self, len: u64) -> Result<()> {
-        let _alone = self.resizing.lock();
-        let before = self.len();
-        if len == before {
-            return Ok(());
-        }
-        // The page in which the kept bytes end is loaded first, since that can fail.
-        let kept = len.min(before);
-        let (edge, tail) = (kept / self.page_size(), (kept % self.page_size()) as usize);
-        let edge = (tail > 0).then(|| self.pages.write(edge)).transpose()?;
-
-        let (have, want) = (self.pages.pages(), len.div_ceil(self.page_size()));
-        self.store.aim_at(len);
-        if want > have {
-            self.pages.extend(want - have)?;
-        } else if want < have {
-            self.pages.truncate(want)?;
-        } else {
-            self.store.resize(len).map_err(|cause| {
-                let message = format!("cannot change the length to {len} bytes");
-                Error::new(ErrorKind::Io, message).caused_by(cause).in_file(self.name())
-            })?;
-        }
-        // Changing the page also makes the next checkpoint sync a length that the pool never saw.
-        if let Some(mut edge) = edge {
-            edge[tail..].fill(0);
-        }
-        self.len.store(len, Release);
-        Ok(())
-    }
-
-    pub(crate) fn sync(&self) -> Result<()> {
-        self.pages.checkpoint()
-    }
-
     /// Makes the file durable if it can. Either way the pool never touches the store again.
     pub(crate) fn close(&self) -> Result<()> {
         let outcome = self.pages.close();
@@ -116,7 +56,6 @@ impl ByteFile {
             // Nobody will try again, and a late write would land in a file that is no longer ours.
             let _ = self.pages.abandon();
         }
-        self.store.release();
         outcome
     }
 

@@ -3,7 +3,6 @@
 
 mod backend;
 mod bytes;
-mod exact;
 mod lock;
 mod options;
 

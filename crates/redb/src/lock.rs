@@ -3,19 +3,21 @@
 //! A store's `flock` keeps out other pools. Stock redb holds byte-range locks, which on Linux do
 //! not conflict with that.
 
-use std::fs::File;
-use std::io;
 use std::ops::Bound::Unbounded;
-use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
-use numapool::Store;
 use numapool::fs::FileStore;
 use redb::backends::FileBackend;
 use redb::{Database, DatabaseError, ReadOnlyDatabase, StorageBackend, StorageError};
 
-/// Held until it is dropped.
+/// Both locks, held until this is dropped.
+pub(crate) struct Lock {
+    store: Arc<FileStore>,
+    _ranges: Ranges,
+}
+
 #[expect(dead_code, reason = "the fields hold the locks")]
-pub(crate) enum Lock {
+enum Ranges {
     /// An exclusive lock on every byte.
     Writer(Exclusive),
     /// A shared lock on every byte would admit writers that share a file, and turn away readers.
@@ -23,11 +25,23 @@ pub(crate) enum Lock {
     Reader(ReadOnlyDatabase),
 }
 
-pub(crate) struct Exclusive(FileBackend);
+struct Exclusive(FileBackend);
 
 impl Lock {
-    pub(crate) fn take(store: &FileStore) -> Result<Self, DatabaseError> {
-        let stock = FileBackend::new(reopen(store).map_err(StorageError::from)?);
+    pub(crate) fn take(store: &Arc<FileStore>) -> Result<Self, DatabaseError> {
+        Ok(Self { _ranges: Ranges::lock(store)?, store: store.clone() })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.store.unlock();
+    }
+}
+
+impl Ranges {
+    fn lock(store: &FileStore) -> Result<Self, DatabaseError> {
+        let stock = FileBackend::new(store.reopen().map_err(StorageError::from)?);
         if store.is_read_only() {
             let reader = Database::builder().set_cache_size(0).open_read_only_with_backend(stock);
             return reader.map(Self::Reader);
@@ -44,16 +58,4 @@ impl Drop for Exclusive {
     fn drop(&mut self) {
         let _ = self.0.close();
     }
-}
-
-/// The same file without direct I/O, which stock redb cannot do.
-fn reopen(store: &FileStore) -> io::Result<File> {
-    let identity = |file: &File| file.metadata().map(|about| (about.dev(), about.ino()));
-    let descriptor = store.descriptor().ok_or(io::ErrorKind::Unsupported)?.try_clone_to_owned()?;
-    let file = File::options().read(true).write(!store.is_read_only()).open(store.path())?;
-    if identity(&file)? != identity(&descriptor.into())? {
-        let message = format!("{:?} was replaced while it was being opened", store.path());
-        return Err(io::Error::other(message));
-    }
-    Ok(file)
 }

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use numapool::fs::{FileStore, OpenError};
-use numapool::{Affinity, BoxError, Error, ErrorKind, FileOptions, Pool, Store};
+use numapool::{Affinity, BoxError, Error, ErrorKind, FileOptions, FormatCheck, Pool, Store};
 use redb::{DatabaseError, StorageError};
 
 use crate::Backend;
@@ -68,7 +69,10 @@ impl Options {
         store: impl Store,
     ) -> Result<Backend, DatabaseError> {
         let options = FileOptions::new().affinity(self.affinity).read_only(self.read_only);
-        let bytes = ByteFile::attach(pool, name.as_ref(), store, &options).map_err(refused)?;
+        // redb's files are arrays of bytes, whatever the pool's page size.
+        let options = options.format_check(FormatCheck::Skip);
+        let pages = pool.attach_with(name.as_ref(), store, &options).map_err(refused)?;
+        let bytes = ByteFile { pages };
         Ok(Backend { bytes, lock: None.into(), read_only: self.read_only })
     }
 
@@ -86,7 +90,7 @@ impl Options {
         let failed = |kind, cause: BoxError| {
             refused(Error::new(kind, "cannot open the file").caused_by(cause).in_file(path))
         };
-        let store = opened.map_err(|cause| match cause {
+        let store = opened.map(Arc::new).map_err(|cause| match cause {
             OpenError::Locked => DatabaseError::DatabaseAlreadyOpen,
             OpenError::Io(cause) => failed(ErrorKind::Io, cause.into()),
             cause => failed(ErrorKind::Config, cause.into()),

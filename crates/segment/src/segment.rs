@@ -82,6 +82,11 @@ impl Segment {
         self.pages
     }
 
+    /// Leaves the segment out of this process's core dumps.
+    pub fn omit_from_core_dumps(&self) -> Result<(), Error> {
+        self.mapping.advise("madvise(MADV_DONTDUMP)", libc::MADV_DONTDUMP)
+    }
+
     /// Binds the segment to `node` and populates it, so that no later touch can fail.
     ///
     /// Ordinary and transparent pages must fit in the [`Headroom`](crate::Headroom) of the machine

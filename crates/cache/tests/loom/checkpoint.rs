@@ -95,6 +95,7 @@ fn a_change_is_in_the_checkpoint_or_knows_that_it_is_the_first_since() {
             let writer = rig.spawn(|rig| {
                 let mut guard = rig.file.write(&rig.worker, 0).unwrap();
                 guard[0] += 1;
+                guard.mark_unlogged();
                 guard.is_first_change_since_checkpoint()
             });
             let saved = rig.checkpointed()[0] == 12;

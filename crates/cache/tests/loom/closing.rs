@@ -98,17 +98,40 @@ fn a_resize_under_a_guard_does_not_hold_up_a_close() {
 }
 
 #[test]
-fn a_checkpoint_sees_a_failed_file_or_its_reopening() {
+fn a_checkpoint_fails_until_it_covers_the_recovery() {
     model(2, || {
         let rig = Rig::new(1);
         rig.disk.fail_next(Call::Sync);
         rig.change(0).unwrap();
         assert_eq!(unless(ErrorKind::SyncFailed, rig.file.close(&rig.worker)), None);
-        let opener = rig.spawn(|rig| rig.cache.open("toy", rig.disk.clone(), Default::default()));
-        // A file that is opened owes a sync, so the disk tells whether the checkpoint covered it.
-        if unless(ErrorKind::SyncFailed, rig.checkpoint()).is_some() {
-            assert_eq!(rig.disk.synced()[0], 11);
+        let opener = rig.spawn(|rig| {
+            let file = rig.cache.open("toy", rig.disk.clone(), Default::default()).unwrap();
+            file.overwrite(&rig.worker, 0).unwrap()[0] = 12;
+            file.mark_recovered().unwrap();
+        });
+        // The checkpoint may also find the page under its guard.
+        if rig.checkpoint().is_ok() {
+            assert_eq!(rig.disk.synced()[0], 12);
         }
-        opener.join().unwrap().unwrap();
+        opener.join().unwrap();
     });
+}
+
+#[test]
+fn a_checkpoint_does_not_pass_over_a_page_that_is_dropped_unsaved() {
+    let drops: [fn(&Rig); 2] = [
+        |rig| rig.file.discard(&rig.worker, 0).unwrap(),
+        |rig| drop(rig.file.close_unused(&rig.worker)),
+    ];
+    for drop_it in drops {
+        model(2, move || {
+            let rig = Rig::new(1);
+            rig.change(0).unwrap();
+            // A change without a position poisons the page.
+            rig.file.write(&rig.worker, 0).unwrap()[0] += 1;
+            let dropper = rig.spawn(drop_it);
+            assert!(rig.checkpoint().is_err());
+            dropper.join().unwrap();
+        });
+    }
 }

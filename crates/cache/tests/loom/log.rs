@@ -40,3 +40,46 @@ fn a_guard_that_has_named_no_position_is_not_passed_over() {
         writer.join().unwrap();
     });
 }
+
+#[test]
+fn a_flush_that_began_before_the_log_started_again_does_not_count() {
+    model(3, || {
+        let rig = Rig::new(2);
+        rig.change(2).unwrap();
+        let flusher = rig.spawn(|rig| rig.flush().unwrap());
+        let mut guard = rig.file.write(&rig.worker, 0).unwrap();
+        rig.disk.contents().logged = 0;
+        guard[0] = 5;
+        guard.set_log_position(5);
+        drop(guard);
+        flusher.join().unwrap();
+        rig.flush().unwrap();
+        let history = rig.disk.contents().history.clone();
+        assert!(history.iter().any(|&(byte, logged)| byte == 5 && logged >= 5), "{history:?}");
+    });
+}
+
+#[test]
+fn a_truncation_follows_every_position_while_others_flush() {
+    model(2, || {
+        let rig = Rig::new(2);
+        rig.change(0).unwrap();
+        let flusher = rig.spawn(|rig| rig.flush().unwrap());
+        rig.change(1).unwrap();
+        rig.file.truncate(&rig.worker, 2).unwrap();
+        assert_eq!(rig.disk.contents().logged, 21);
+        flusher.join().unwrap();
+    });
+}
+
+#[test]
+fn a_change_beside_a_checkpoint_is_saved_or_holds_the_log() {
+    model(3, || {
+        let rig = Rig::new(2);
+        rig.change(0).unwrap();
+        let writer = rig.spawn(|rig| rig.change(1).unwrap());
+        let saved = rig.checkpointed()[1] == 21;
+        writer.join().unwrap();
+        assert!(saved || rig.cache.oldest_dirty_position(&rig.worker).unwrap() == Some(21));
+    });
+}

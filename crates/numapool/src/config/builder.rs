@@ -99,6 +99,11 @@ impl Builder {
         Self { request: self.request.placement(placement), ..self }
     }
 
+    /// Whether a core dump holds the frames, and so the plain contents of every file. Default: no.
+    pub fn core_dump(self, included: bool) -> Self {
+        Self { request: self.request.core_dump(included), ..self }
+    }
+
     /// The rule by which nodes use each other's memory. Default: `adaptive`.
     pub fn balance(self, policy: Policy) -> Self {
         Self { allocator: self.allocator.policy(policy), ..self }
@@ -186,8 +191,7 @@ impl Builder {
     /// must not wait for a page, nor for a lock that is held around calls on the pool.
     ///
     /// Several threads may call it at once, in any order, so a position may be durable already.
-    /// Positions must never start again while the pool lives: it skips the call for any that is
-    /// not beyond the furthest that it has seen flushed.
+    /// It is called for each file, and positions may start again after a checkpoint.
     pub fn flush_log(
         self,
         flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static,
@@ -196,7 +200,8 @@ impl Builder {
     }
 
     /// Hears of failures that have no caller to return to: in the writer, in an eviction that
-    /// went on to another page, and while an unclosed pool is dropped.
+    /// went on to another page, and when a file's last handle is dropped. Without this callback,
+    /// the last kind is written to standard error.
     ///
     /// It may run in the middle of a load, on a thread that holds guards. So it must not wait for
     /// a page, as reading, checkpointing and closing do: leave those to another thread.

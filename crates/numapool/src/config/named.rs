@@ -59,6 +59,7 @@ const SETTINGS: &[Setting] = settings! {
     "node-sizes", "The nodes, and the bytes of frames on each", "a list such as 0:8GiB,1:4GiB", "even", node_sizes(node_sizes);
     "huge-pages", "The kind of operating-system pages", "auto, off, transparent, or a size such as 2MiB or 1GiB", "auto", huge_pages(parsed);
     "placement", "How memory is put on nodes", "auto, strict, interleave or first-touch", "auto", placement(parsed);
+    "core-dump", "Whether a core dump holds the frames", SWITCH, "off", core_dump(switch);
     "balance", "How nodes use each other's memory", "adaptive, proportional, threshold or local", "adaptive", balance(parsed);
     "balance-period", "The time between balancing rounds", TIME, "200ms", balance_period(time);
     "recalculation", "Whether balancing rounds change the weights", SWITCH, "on", recalculation(switch);

@@ -76,3 +76,12 @@ fn the_oracle_notices_a_missing_sync_and_a_missing_log() {
         assert!(caught >= 20, "{sabotage:?} was caught in only {caught} of 100 schedules");
     }
 }
+
+#[test]
+fn the_oracle_notices_a_truncation_and_a_removal_ahead_of_the_log() {
+    let run = |seed| Schedule { sabotage: Sabotage::NoLog, ..seeded(seed, IoEngine::Inline) }.run();
+    let violations: Vec<_> = (0..100).filter_map(|seed| run(seed).err()).collect();
+    for sign in ["a truncation at", "a removal at"] {
+        assert!(violations.iter().any(|violation| violation.contains(sign)), "{sign}");
+    }
+}

@@ -46,6 +46,10 @@ impl Promise {
         Self { pages: pages.to_vec(), log_end, shortest: pages.len(), longest: pages.len() }
     }
 
+    pub(crate) fn pages(&self) -> u64 {
+        self.pages.len() as u64
+    }
+
     pub(crate) fn log_end(&self) -> u64 {
         self.log_end
     }

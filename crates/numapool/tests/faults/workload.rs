@@ -1,6 +1,7 @@
 //! One schedule: two checksummed files and a log on one faulty disk, behind a pool of 16 frames.
 
 use std::io;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use numapool::store::{Fault, FaultDisk, FaultStore, write_fully};
@@ -12,6 +13,7 @@ use numapool::{
 use crate::oracle::{PAGE, Promise, Verdict, positions, stamp};
 
 const NAMES: [&str; 2] = ["table", "index"];
+const SPILL: &str = "spill";
 const STEPS: usize = 80;
 
 #[derive(Clone, Debug, Default)]
@@ -72,6 +74,8 @@ struct Table {
     promised: Promise,
     /// What the checkpoint that is under way will promise.
     pending: Promise,
+    /// For each truncation, the pages that it kept and where the log ended.
+    cuts: Vec<(usize, u64)>,
 }
 
 impl Table {
@@ -95,6 +99,10 @@ struct Run {
     pool: Pool,
     ring: Ring,
     tables: Vec<Table>,
+    /// A file whose rows have moved to the tables, until it is removed.
+    spill: Option<(PageFile, FaultStore)>,
+    /// Where the log ended when that happened.
+    removed_at: u64,
     checkpoint: Option<Checkpoint>,
     log_end: u64,
     random: fastrand::Rng,
@@ -131,12 +139,17 @@ impl Schedule {
     fn start(&self, disk: &FaultDisk) -> Run {
         let rule = [Replacement::Probation, Replacement::Clock][self.seed as usize % 2];
         let builder = Pool::builder().size(16 * PAGE as u64).page_size(PAGE).replacement(rule);
-        let mut builder = builder.background(false).io_engine(self.engine);
+        let mut builder = builder.background(false).io_engine(self.engine).on_error(|_| {});
         if self.sabotage != Sabotage::NoLog {
             // All that matters of a log here is how far it is durable.
-            let log = disk.open("log");
+            let (log, durable) = (disk.open("log"), Mutex::new(0));
             builder = builder.flush_log(move |position| {
-                Ok(write_fully(&log, &position.to_le_bytes(), 0).and_then(|()| log.sync())?)
+                let mut durable = durable.lock().unwrap();
+                if position > *durable {
+                    write_fully(&log, &position.to_le_bytes(), 0).and_then(|()| log.sync())?;
+                    *durable = position;
+                }
+                Ok(())
             });
         }
         let (pool, options) = (builder.build().unwrap(), FileOptions::new().checksums(true));
@@ -150,13 +163,18 @@ impl Schedule {
                 pages: Vec::new(),
                 promised: Promise::default(),
                 pending: Promise::default(),
+                cuts: Vec::new(),
             };
             table.file.extend(20).unwrap();
             table.resized(20);
             table
         };
         let (tables, random) = (NAMES.map(table).into(), fastrand::Rng::with_seed(self.seed));
+        let spill = pool.attach(SPILL, disk.open(SPILL)).unwrap();
+        spill.extend(1).and_then(|_| spill.checkpoint()).unwrap();
         Run {
+            spill: Some((spill, disk.open(SPILL))),
+            removed_at: 0,
             ring: pool.ring(RingKind::BulkWrite),
             pool,
             tables,
@@ -198,8 +216,12 @@ impl Run {
                 Ok(())
             }
             75..79 => file.extend(5).map(|first| table.resized(first as usize + 5)),
-            79..82 => file.truncate(page + 1).map(|()| table.resized(page as usize + 1)),
-            82..87 => {
+            79..82 => file.truncate(page + 1).map(|()| {
+                table.cuts.push((page as usize + 1, self.log_end));
+                table.resized(page as usize + 1);
+            }),
+            82 => self.remove_spill(),
+            83..87 => {
                 self.pool.step_writer(self.pool.nodes()[0], Duration::from_millis(200)).map(drop)
             }
             87..91 => file
@@ -207,6 +229,16 @@ impl Run {
                 .map(|()| table.promised = Promise::new(&table.pages, self.log_end)),
             _ => self.advance_checkpoint(),
         })
+    }
+
+    /// The simulated disk has no names to delete, so an empty store stands for a deleted one.
+    fn remove_spill(&mut self) -> numapool::Result<()> {
+        if let Some((file, store)) = &self.spill {
+            file.remove()?;
+            let _ = store.set_size(0);
+            (self.spill, self.removed_at) = (None, self.log_end);
+        }
+        Ok(())
     }
 
     /// A checkpoint of both files, in two halves with other work between them.
@@ -244,6 +276,10 @@ impl Run {
     fn check_survivors(&self, disk: &FaultDisk) -> Verdict {
         let mut log = [0; 8];
         disk.open("log").read_at(&mut log, 0).unwrap();
+        let durable_log = u64::from_le_bytes(log);
+        if disk.open(SPILL).size().unwrap() == 0 && durable_log < self.removed_at {
+            return Err(format!("a removal at {} is ahead of the log", self.removed_at));
+        }
         self.tables.iter().for_each(|table| table.file.abandon().unwrap());
         self.tables.iter().zip(NAMES).try_for_each(|(table, name)| {
             let reopened = self.pool.attach_with(
@@ -251,8 +287,16 @@ impl Run {
                 disk.open(name),
                 &FileOptions::new().checksums(true).read_only(true),
             );
-            let verdict =
-                table.promised.check(&disk.open(name), &reopened.unwrap(), u64::from_le_bytes(log));
+            let reopened = reopened.unwrap();
+            // Only a truncation to this length or less can have made the file so short.
+            let mut cuts = table.cuts.iter().filter(|(kept, _)| *kept as u64 <= reopened.pages());
+            if let Some((_, at)) = cuts.next()
+                && reopened.pages() < table.promised.pages()
+                && durable_log < *at
+            {
+                return Err(format!("{name}: a truncation at {at} is ahead of the log"));
+            }
+            let verdict = table.promised.check(&disk.open(name), &reopened, durable_log);
             verdict.map_err(|violation| format!("{name}: {violation}"))
         })
     }

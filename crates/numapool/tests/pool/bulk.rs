@@ -138,6 +138,21 @@ fn scans_that_are_idle_dropped_or_forgotten_hold_no_frame() {
 }
 
 #[test]
+fn a_scan_that_is_asked_again_after_a_passing_failure_misses_no_page() {
+    let pool = small(16).build().unwrap();
+    let ((file, spy), (busy, _)) = (numbered(&pool, 10), numbered(&pool, 16));
+    let pins: Vec<_> = (0..16).map(|page| busy.pin(page).unwrap()).collect();
+    let mut scan = file.scan(0..10);
+    (0..3).for_each(|_| assert_eq!(kind(scan.next_page()), ErrorKind::PoolFull));
+    drop(pins);
+    spy.fail(|_| true);
+    assert_eq!(kind(scan.next_page()), ErrorKind::Io);
+    spy.heal();
+    let seen = std::iter::from_fn(|| scan.next_page().unwrap().map(|page| stamp_of(&page)));
+    assert!(seen.eq(0..10));
+}
+
+#[test]
 fn a_scan_reports_each_bad_page_and_goes_on() {
     for engine in [IoEngine::Inline, IoEngine::Threads] {
         let (file, spy) = numbered(&small(1024).io_engine(engine).build().unwrap(), 60);

@@ -1,7 +1,6 @@
-//! Truncating, closing, removing and dropping: what waits, what turns back, and what is kept.
+//! Truncating, closing and removing: what waits, what turns back, and what is kept.
 
-use std::sync::mpsc;
-
+use numapool::store::MemoryStore;
 use numapool::{ErrorKind, FileOptions};
 
 use crate::support::*;
@@ -94,7 +93,7 @@ fn truncated_pages_come_back_as_zeros() {
 }
 
 #[test]
-fn a_failed_sync_is_final_until_the_file_is_reopened() {
+fn a_failed_sync_is_final_until_the_file_is_recovered() {
     let pool = small(16).build().unwrap();
     let ((file, spy), (other, other_spy)) = (numbered(&pool, 4), numbered(&pool, 4));
     [&file, &other].iter().for_each(|file| stamp(&mut file.write(0).unwrap(), 5));
@@ -108,7 +107,11 @@ fn a_failed_sync_is_final_until_the_file_is_reopened() {
     );
     assert_eq!(kind(file.read(0)), ErrorKind::Closed);
     assert_eq!([kind(file.close()), kind(pool.checkpoint())], [ErrorKind::SyncFailed; 2]);
-    pool.attach(file.name(), spy).unwrap().checkpoint().unwrap();
+    let reopened = pool.attach(file.name(), spy).unwrap();
+    let early = pool.begin_checkpoint().unwrap();
+    assert_eq!([kind(reopened.checkpoint()), kind(pool.checkpoint())], [ErrorKind::SyncFailed; 2]);
+    reopened.mark_recovered().unwrap();
+    assert_eq!(kind(early.finish()), ErrorKind::SyncFailed);
     pool.close().unwrap();
 }
 
@@ -170,20 +173,6 @@ fn a_removed_file_is_gone_and_its_changes_with_it() {
 }
 
 #[test]
-fn dropping_flushes_what_it_can_and_reports_the_rest() {
-    let (sender, errors) = mpsc::channel();
-    let builder = small(16).wait_timeout(std::time::Duration::MAX).background(true);
-    let pool = builder.on_error(move |error| sender.send(error.clone()).unwrap()).build().unwrap();
-    let (file, spy) = numbered(&pool, 4);
-    drop(pool);
-    (0..3).for_each(|page| stamp(&mut file.write(page).unwrap(), 10));
-    on_another_thread(|| std::mem::forget((file.read(0), file.write(1), file.pin(2))));
-    drop(file);
-    assert_eq!([0, 1, 2].map(|page| spy.stored(page)), [10, 1, 10]);
-    assert_eq!(errors.try_iter().map(|error| error.page()).collect::<Vec<_>>(), [Some(1)]);
-}
-
-#[test]
 fn a_guards_holder_may_open_or_resize_a_file_that_is_closing() {
     let dir = tempfile::tempdir().unwrap();
     let pool = small(16).wait_timeout(std::time::Duration::from_secs(20)).build().unwrap();
@@ -222,12 +211,12 @@ fn a_file_whose_sync_failed_is_known_again_under_another_name() {
         pool.open_with(name, &FileOptions::new().read_only(true)).unwrap().close().unwrap();
     }
     assert_eq!(kind(pool.checkpoint()), ErrorKind::SyncFailed);
-    pool.open(&link).unwrap();
+    pool.open(&link).unwrap().mark_recovered().unwrap();
     pool.close().unwrap();
 }
 
 #[test]
-fn reopening_one_store_answers_for_one_of_that_name() {
+fn recovering_one_store_answers_for_one_of_that_name() {
     let pool = small(16).build().unwrap();
     let stores = [(); 2].map(|()| numbered(&pool, 1)).map(|(file, spy)| {
         spy.fail(|call| call == Call::Sync);
@@ -235,6 +224,54 @@ fn reopening_one_store_answers_for_one_of_that_name() {
         spy.heal();
         (file.name().to_owned(), spy)
     });
-    let reopen = |(name, spy)| pool.attach(name, spy).and_then(|_| pool.checkpoint()).is_ok();
+    let reopen = |(name, spy)| {
+        pool.attach(name, spy)
+            .and_then(|file| file.mark_recovered())
+            .and_then(|()| pool.checkpoint())
+            .is_ok()
+    };
     assert_eq!(stores.map(reopen), [false, true]);
+}
+
+#[test]
+fn an_unrelated_file_does_not_answer_for_a_failed_sync() {
+    let dir = tempfile::tempdir().unwrap();
+    let (pool, path) = (small(16).on_error(|_| {}).build().unwrap(), dir.path().join("table"));
+    let spy = Spy::default();
+    let file = pool.attach(&path, spy.clone()).unwrap();
+    file.overwrite(file.extend(1).unwrap()).unwrap().set_log_position(5);
+    spy.fail(|call| call == Call::Sync);
+    assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+
+    let created = pool.create(&path).unwrap();
+    created.checkpoint().unwrap();
+    created.remove().unwrap();
+    let unrelated = || pool.attach(&path, MemoryStore::with_size(512)).unwrap();
+    unrelated().abandon().unwrap();
+    unrelated().remove().unwrap();
+    drop(unrelated());
+    assert_eq!(kind(pool.checkpoint()), ErrorKind::SyncFailed);
+
+    spy.heal();
+    let reopened = pool.attach(&path, spy).unwrap();
+    reopened.mark_recovered().unwrap();
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(5), "recovery is not yet durable");
+    pool.checkpoint().unwrap();
+    assert_eq!(pool.oldest_dirty_position().unwrap(), None);
+}
+
+#[test]
+fn a_file_that_was_opened_under_two_names_is_removed_by_neither() {
+    let dir = tempfile::tempdir().unwrap();
+    let (pool, [live, old]) =
+        (small(16).build().unwrap(), ["live", "old"].map(|n| dir.path().join(n)));
+    let file = pool.create(&live).unwrap();
+    std::fs::hard_link(&live, &old).unwrap();
+    assert_eq!(
+        [kind(pool.open(&old).unwrap().remove()), kind(file.remove())],
+        [ErrorKind::Config; 2]
+    );
+    file.close().unwrap();
+    pool.open(&old).unwrap().remove().unwrap();
+    assert!(live.exists() && !old.exists());
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use numapool::store::{Crc32c, MemoryStore};
+use numapool::store::MemoryStore;
 use numapool::{ErrorKind, FileOptions, Pool, Store};
 
 use crate::support::*;
@@ -84,23 +84,56 @@ fn one_file_under_two_names_has_the_same_pages_and_keeps_other_pools_out() {
     assert_eq!(stamp_of(&second.open(&path).unwrap().read(0).unwrap()), 5);
 }
 
-/// The pool may close such a file for its descriptor, so its options must not be lent to `open`.
 #[test]
-fn a_file_without_a_handle_is_opened_only_with_its_own_options() {
-    let dir = tempfile::tempdir().unwrap();
-    let (pool, path) = (small(16).build().unwrap(), dir.path().join("checked"));
-    let options = FileOptions::new().checksums(true);
-    drop(pool.create_with(&path, &options).unwrap());
-    assert_eq!(kind(pool.open(&path)), ErrorKind::Config);
-    assert_eq!(pool.open_with(&path, &options).unwrap().page_len(), PAGE - 8);
+fn a_partial_last_page_keeps_its_length_when_it_is_changed() {
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let pool = small(16).page_size(8192).size(1 << 20).build().unwrap();
+    for direct in [false, true] {
+        let path = dir.path().join(direct.to_string());
+        let mut expected = vec![7; 13_000];
+        fs::write(&path, &expected).unwrap();
+        let file = match pool.open_with(&path, &FileOptions::new().direct(direct)) {
+            Err(error) if error.to_string().contains("refuses direct I/O") => continue,
+            file => file.unwrap(),
+        };
+        for at in [0, 8192, 12_999] {
+            file.write(at as u64 / 8192).unwrap()[at % 8192] = 8;
+            expected[at] = 8;
+        }
+        file.checkpoint().unwrap();
+        assert!(fs::read(&path).unwrap() == expected && file.size() == 13_000);
+    }
 }
 
 #[test]
-fn turning_checksums_off_removes_them_and_no_other_codec() {
-    let pool = small(16).build().unwrap();
-    let options = [FileOptions::new().checksums(true), FileOptions::new().codec(Crc32c)];
-    let attach = |options| pool.attach_with("", MemoryStore::new(), &options).unwrap().page_len();
-    assert_eq!(options.map(|options| attach(options.checksums(false))), [PAGE, PAGE - 8]);
+fn one_store_is_attached_twice_only_for_reading() {
+    let (pool, store) = (small(16).build().unwrap(), MemoryStore::new());
+    let attach = |reads| pool.attach_with("", store.clone(), &FileOptions::new().read_only(reads));
+    let readers = [true, true].map(|reads| attach(reads).unwrap());
+    assert_eq!(kind(attach(false)), ErrorKind::Locked);
+    drop(readers);
+    let _writer = attach(false).unwrap();
+    assert_eq!([kind(attach(true)), kind(attach(false))], [ErrorKind::Locked; 2]);
+}
+
+#[test]
+fn a_store_is_handed_only_zeros_to_read_into() {
+    let pool = small(64).build().unwrap();
+    let (first, _) = numbered(&pool, 64);
+    (0..64).for_each(|page| first.write(page).unwrap().fill(b'A'));
+    // The spy checks each buffer.
+    let (second, _) = numbered(&pool, 200);
+    (0..100).for_each(|page| drop(second.read(page).unwrap()));
+    let mut scan = second.scan(100..200).ring(false);
+    while scan.next_page().unwrap().is_some() {}
+    assert_eq!(pool.counters().errors, 0);
+}
+
+#[test]
+fn turning_checksums_off_removes_them() {
+    let options = FileOptions::new().checksums(true).checksums(false);
+    let file = small(16).build().unwrap().attach_with("", MemoryStore::new(), &options).unwrap();
+    assert_eq!(file.page_len(), PAGE);
 }
 
 #[test]

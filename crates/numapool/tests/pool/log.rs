@@ -1,10 +1,10 @@
 //! Checkpoints, and what a write-ahead log needs.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Barrier, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use numapool::{ErrorKind, PageFile, RingKind};
+use numapool::{ErrorKind, PageFile, Pool, RingKind};
 
 use crate::support::*;
 
@@ -120,7 +120,10 @@ fn a_log_that_fails_keeps_its_pages_dirty() {
         move |_| if log.load(SeqCst) { Err("the log's disk is full".into()) } else { Ok(()) };
     let (file, spy) = numbered(&small(16).flush_log(flush).build().unwrap(), 4);
     change(&file, 1, 0);
-    stamp(&mut file.write(3).unwrap(), 30);
+    let mut hint = file.write(3).unwrap();
+    stamp(&mut hint, 30);
+    hint.mark_unlogged();
+    drop(hint);
     let error = file.checkpoint().unwrap_err();
     assert_eq!((error.kind(), error.page()), (ErrorKind::Log, Some(1)));
     assert!(error.to_string().contains("disk is full"));
@@ -221,5 +224,108 @@ fn a_guard_that_changes_nothing_causes_no_second_write() {
         ending(&file);
         assert!(!spy.take_calls().iter().any(|call| matches!(call, Call::Write(..))));
         assert_eq!(spy.stored(0), 7);
+    }
+}
+
+/// A pool, and a way to take the positions that it has asked its log for.
+fn logging_pool() -> (Pool, impl Fn() -> Vec<u64>) {
+    let calls = Arc::new(Mutex::new(Vec::new()));
+    let log = calls.clone();
+    let pool = small(64).flush_log(move |position| Ok(log.lock().unwrap().push(position)));
+    (pool.build().unwrap(), move || std::mem::take(&mut *calls.lock().unwrap()))
+}
+
+#[test]
+fn positions_may_start_again_and_files_may_have_different_logs() {
+    let (pool, flushes) = logging_pool();
+    let ((file, _), (other, _)) = (numbered(&pool, 4), numbered(&pool, 4));
+    change(&file, 0, 5000);
+    change(&other, 0, 70);
+    pool.checkpoint().unwrap();
+    assert_eq!(flushes(), [5000, 70]);
+
+    change(&file, 0, 40);
+    file.truncate(3).unwrap();
+    assert_eq!(flushes(), [40]);
+    pool.checkpoint().unwrap();
+    assert!(flushes().is_empty(), "that position is durable now");
+}
+
+#[test]
+fn stored_pages_are_destroyed_only_behind_the_log_of_every_file() {
+    let destructions: [fn(&PageFile) -> numapool::Result<()>; 3] =
+        [|file| file.truncate(1), |file| file.set_size(4 * PAGE as u64 - 1), PageFile::remove];
+    for destroy in destructions {
+        let (pool, flushes) = logging_pool();
+        let ((source, _), (target, _)) = (numbered(&pool, 4), numbered(&pool, 4));
+        change(&target, 0, 8);
+        destroy(&source).unwrap();
+        assert_eq!(flushes(), [8]);
+
+        let (file, spy) = numbered(&small(16).flush_log(|_| Err("no".into())).build().unwrap(), 4);
+        change(&file, 0, 8);
+        assert_eq!(kind(destroy(&file)), ErrorKind::Log);
+        assert_eq!((file.pages(), spy.stored(3)), (4, 3));
+        file.abandon().unwrap();
+    }
+}
+
+#[test]
+fn once_a_file_has_positions_a_change_without_one_is_never_stored() {
+    let mistakes: [fn(&PageFile); 3] = [
+        |file| stamp(&mut file.write(1).unwrap(), 99),
+        |file| drop(file.overwrite(1).unwrap()),
+        |file| drop(file.overwrite(1).unwrap().downgrade()),
+    ];
+    for mistake in mistakes {
+        let (file, spy) = numbered(&small(16).build().unwrap(), 4);
+        // As in recovery.
+        stamp(&mut file.write(2).unwrap(), 20);
+        change(&file, 0, 1);
+        drop(file.write(3).unwrap());
+        mistake(&file);
+        assert_eq!([kind(file.read(1)), kind(file.checkpoint())], [ErrorKind::Poisoned; 2]);
+        assert_eq!((spy.stored(1), spy.stored(2)), (1, 20));
+
+        file.overwrite(1).unwrap().mark_unlogged();
+        file.close().unwrap();
+        assert_eq!(spy.stored(1), 0);
+    }
+}
+
+#[test]
+fn the_oldest_position_covers_an_image_that_a_checkpoint_has_already_written() {
+    let pool = small(16).build().unwrap();
+    let (file, _) = numbered(&pool, 1);
+    change(&file, 0, 1);
+    let checkpoint = pool.begin_checkpoint().unwrap();
+    assert!(change(&file, 0, 2));
+    checkpoint.finish().unwrap();
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(2));
+    assert!(!change(&file, 0, 3));
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(2));
+}
+
+#[test]
+fn discarding_a_poisoned_page_does_not_hide_its_earlier_changes() {
+    let mends: [fn(&PageFile); 3] = [
+        |file| file.overwrite(1).unwrap().set_log_position(9),
+        |file| file.truncate(1).unwrap(),
+        |file| file.mark_recovered().unwrap(),
+    ];
+    for mend in mends {
+        let pool = small(16).build().unwrap();
+        let (file, _) = numbered(&pool, 2);
+        change(&file, 1, 5);
+        poison(&file, 1);
+        let early = pool.begin_checkpoint().unwrap();
+        file.discard(1).unwrap();
+        change(&file, 1, 6);
+        assert_eq!([kind(pool.checkpoint()), kind(file.close())], [ErrorKind::Poisoned; 2]);
+        assert_eq!(pool.oldest_dirty_position().unwrap(), Some(5));
+
+        mend(&file);
+        assert_eq!(kind(early.finish()), ErrorKind::Poisoned);
+        pool.close().unwrap();
     }
 }

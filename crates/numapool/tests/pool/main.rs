@@ -3,12 +3,15 @@
 mod bulk;
 mod capacity;
 mod closing;
+mod dropping;
 mod files;
+mod formats;
 mod latches;
 mod log;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod model;
+mod outside;
 mod settings;
 mod stats;
 mod support;

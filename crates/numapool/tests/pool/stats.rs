@@ -66,7 +66,7 @@ fn weights_set_by_hand_are_spent_and_the_policy_can_change() {
 #[test]
 fn a_file_name_stays_text() {
     let (pool, name) = (small(16).build().unwrap(), "a\"b\n\x1b[31m");
-    pool.attach(name, MemoryStore::new()).unwrap();
+    let _file = pool.attach(name, MemoryStore::new()).unwrap();
     let table = pool.stats().to_string();
     assert!(table.ends_with(r#""a\"b\n\u{1b}[31m""#), "{table}");
     #[cfg(feature = "serde")]

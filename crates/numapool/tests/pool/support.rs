@@ -23,7 +23,10 @@ pub(crate) fn numbered(pool: &Pool, pages: u64) -> (PageFile, Spy) {
         stamp(&mut bytes, page);
         spy.bytes.write_at(&bytes, page * bytes.len() as u64).unwrap();
     }
-    (pool.attach("numbered", spy.clone()).unwrap(), spy)
+    let file = pool.attach("numbered", spy.clone()).unwrap();
+    // Attaching looks for checksums.
+    spy.take_calls();
+    (file, spy)
 }
 
 pub(crate) fn stamp(page: &mut [u8], value: u64) {
@@ -119,6 +122,7 @@ impl Store for Spy {
     }
 
     fn read_vectored_at(&self, buffers: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
+        assert!(buffers.iter().all(|buffer| buffer.iter().all(|&byte| byte == 0)));
         self.note(Call::Read(offset / PAGE as u64, buffers.len()))?;
         self.bytes.read_vectored_at(buffers, offset)
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use numapool::store::SlowStore;
-use numapool::{FileOptions, PageFile, Pool};
+use numapool::{FileOptions, FormatCheck, PageFile, Pool};
 
 pub(super) use given::GivenFile;
 pub(super) use made::{MadeFiles, Shape};
@@ -48,7 +48,8 @@ impl Data {
 
     pub(super) fn open(&self, pool: &Pool, access: Access, writes: bool) -> Result<Vec<PageFile>> {
         let read_only = !writes || matches!(self, Self::Given(_));
-        let options = FileOptions::new().read_only(read_only);
+        // The pages are only read or stamped, so any file will do at any page size.
+        let options = FileOptions::new().read_only(read_only).format_check(FormatCheck::Skip);
         let open = |path: &PathBuf| match access {
             Access::Buffered => Ok(pool.open_with(path, &options)?),
             Access::Direct => Ok(pool.open_with(path, &options.clone().direct(true))?),

@@ -1,0 +1,117 @@
+//! Files that something else changes while they are open.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::time::SystemTime;
+
+use numapool::{ErrorKind, PageFile};
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// A checkpointed file of four pages of 2s, beside a `backup` of 1s.
+fn table() -> (TempDir, PageFile) {
+    let dir = tempfile::tempdir().unwrap();
+    let pool = small(16).on_error(|_| {}).build().unwrap();
+    fs::write(dir.path().join("backup"), [1; 4 * PAGE]).unwrap();
+    let file = pool.create(dir.path().join("table")).unwrap();
+    (file.extend(4).unwrap()..4).for_each(|page| file.write(page).unwrap().fill(2));
+    file.checkpoint().unwrap();
+    (dir, file)
+}
+
+fn opened(path: &Path) -> File {
+    File::options().append(true).open(path).unwrap()
+}
+
+/// Sets a time that no write of the test can have left, however coarse the clock.
+fn touch(path: &Path) {
+    opened(path).set_modified(SystemTime::UNIX_EPOCH).unwrap();
+}
+
+#[test]
+fn every_kind_of_damage_fails_checkpoints_and_growth() {
+    let damages: [(ErrorKind, &str, fn(&Path, &Path)); 7] = [
+        (ErrorKind::Changed, "deleted", |path, _| fs::remove_file(path).unwrap()),
+        (ErrorKind::Changed, "deleted", |path, backup| {
+            fs::hard_link(path, backup.with_extension("link")).unwrap();
+            fs::remove_file(path).unwrap();
+        }),
+        (ErrorKind::Changed, "replaced", |path, backup| fs::rename(backup, path).unwrap()),
+        (ErrorKind::Changed, "replaced", |path, backup| {
+            fs::rename(path, path.with_extension("old")).unwrap();
+            fs::copy(backup, path).unwrap();
+        }),
+        (ErrorKind::Changed, "written over", |path, backup| {
+            fs::copy(backup, path).unwrap();
+            touch(path);
+        }),
+        (ErrorKind::Changed, "grown", |path, _| opened(path).write_all(b"more").unwrap()),
+        (ErrorKind::CutShort, "cut", |path, _| opened(path).set_len(4 * PAGE as u64 - 1).unwrap()),
+    ];
+    for ((expected, word, damage), is_dirty) in
+        damages.iter().flat_map(|one| [(one, false), (one, true)])
+    {
+        let (dir, file) = table();
+        is_dirty.then(|| file.write(0).unwrap().fill(3));
+        damage(file.name(), &dir.path().join("backup"));
+        let before = fs::read(file.name()).ok();
+        for outcome in
+            [file.extend(1).map(drop), file.checkpoint(), file.checkpoint(), file.close()]
+        {
+            let error = outcome.unwrap_err();
+            assert!(error.kind() == *expected && error.to_string().contains(word), "{error}");
+        }
+        let after = fs::read(file.name()).ok();
+        // Pages within a file that only grew are still saved.
+        let untouched = if *word == "grown" { PAGE } else { 0 };
+        assert!(
+            before.map(|bytes| bytes[untouched..].to_vec())
+                == after.map(|bytes| bytes[untouched..].to_vec())
+        );
+        file.abandon().unwrap();
+    }
+}
+
+#[test]
+fn a_backup_is_noticed_before_the_pool_has_written_anything() {
+    let (dir, file) = table();
+    file.close().unwrap();
+    let file = small(16).build().unwrap().open(file.name()).unwrap();
+    file.write(2).unwrap().fill(3);
+    fs::copy(dir.path().join("backup"), file.name()).unwrap();
+    touch(file.name());
+    assert_eq!(kind(file.flush()), ErrorKind::Changed);
+    assert_eq!(fs::read(file.name()).unwrap(), [1; 4 * PAGE]);
+    file.abandon().unwrap();
+}
+
+#[test]
+fn what_leaves_the_contents_alone_fails_nothing() {
+    let (dir, file) = table();
+    let (path, moved) = (file.name(), dir.path().join("moved"));
+    let harmless: [&dyn Fn(); 4] = [
+        &|| touch(path),
+        &|| fs::hard_link(path, dir.path().join("link")).unwrap(),
+        &|| fs::rename(path, &moved).unwrap(),
+        &|| fs::write(path, b"the old name is free again").unwrap(),
+    ];
+    for (round, step) in (3..).zip(harmless) {
+        step();
+        file.write(file.extend(1).unwrap()).unwrap().fill(round);
+        file.checkpoint().unwrap();
+    }
+    assert_eq!(fs::read(moved).unwrap().last(), Some(&6));
+}
+
+#[test]
+fn a_draft_may_be_renamed_into_place_and_its_name_used_again() {
+    let (dir, pool) = (tempfile::tempdir().unwrap(), small(16).build().unwrap());
+    let _segments = ["1", "2"].map(|name| {
+        let file = pool.create(dir.path().join("draft")).unwrap();
+        fs::rename(file.name(), dir.path().join(name)).unwrap();
+        file
+    });
+    pool.close().unwrap();
+}
