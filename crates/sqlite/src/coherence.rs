@@ -1,16 +1,16 @@
 //! Deciding whether a file's pages in the pool are still what the file has.
 //!
-//! Writes through this VFS remove the pages that they touch. Anybody else's write, from another
-//! process or a stock connection, shows as a new [`Version`], and then all pages go. So our own
+//! Writes through this VFS remove the pages that they touch. Anybody else's write shows as a
+//! [`Finding`], and another SQLite's also as a new [`Version`], and then all pages go. So our own
 //! changes of version must be told apart from theirs, and SQLite's locks do that.
 
-use crate::version::{Stamp, Version};
+use crate::detector::Finding;
+use crate::version::Version;
 
 /// A connection's means of looking at the file.
 pub(crate) trait Probe {
     /// `None` if there is no telling.
     fn version(&self) -> Option<Version>;
-    fn stamp(&self) -> Option<Stamp>;
     /// Whether the log has nothing left for a checkpoint to copy.
     fn is_log_drained(&self) -> bool;
 }
@@ -18,10 +18,10 @@ pub(crate) trait Probe {
 /// What is known of one file's pages `P`.
 pub(crate) struct Coherence<P> {
     pub(crate) pages: Option<P>,
-    /// The pages are right if the file has this version…
+    /// The version that the pages belong to.
     version: Option<Version>,
-    /// …or this stamp, which bridges a time without versions.
-    resting: Option<Stamp>,
+    /// Whether they were right when the file ceased to have versions, so that the next one will do.
+    resting: bool,
     /// Locks of ours that keep everybody else from writing the file.
     guards: usize,
     /// Whether we hold the log's write lock, so that any new log is of our making.
@@ -34,23 +34,31 @@ pub(crate) struct Coherence<P> {
 
 impl<P> Coherence<P> {
     pub(crate) fn new() -> Self {
-        let (pages, version, resting) = (None, None, None);
+        let (pages, version, resting) = (None, None, false);
         Self { pages, version, resting, guards: 0, logging: false, mappings: 0, dropped: false }
     }
 
-    /// Drops the pages if they may be stale. False if a reader must not use or load any now.
+    /// Drops the pages if others may have written. False if a reader cannot use or load any now.
+    pub(crate) fn heed(&mut self, finding: Finding) -> bool {
+        if finding != Finding::Unchanged {
+            self.drop_pages();
+        }
+        finding != Finding::Unknown
+    }
+
+    /// Drops the pages if the version is not theirs. False if a reader cannot use or load any now.
     pub(crate) fn validate(&mut self, probe: &impl Probe) -> bool {
         if self.guards > 0 {
             return true;
         }
         let now = probe.version();
         if now.is_some() {
-            self.compare(now, probe);
+            self.compare(now);
         }
         now.is_some()
     }
 
-    fn compare(&mut self, now: Option<Version>, probe: &impl Probe) {
+    fn compare(&mut self, now: Option<Version>) {
         // A writer begins a new log only if the old one was all copied when it took its lock.
         if let (true, Some(Version::Logged { salt: old, .. }), Some(Version::Logged { salt, .. })) =
             (self.logging, self.version, now)
@@ -58,7 +66,7 @@ impl<P> Coherence<P> {
         {
             self.version = Some(Version::Logged { salt, copied: 0 });
         }
-        let rested = self.resting.take().is_some_and(|stamp| probe.stamp() == Some(stamp));
+        let rested = std::mem::take(&mut self.resting);
         if !rested && (now.is_none() || now != self.version) {
             self.drop_pages();
         }
@@ -76,7 +84,7 @@ impl<P> Coherence<P> {
     /// We have taken the file's exclusive lock, or the checkpoint lock.
     pub(crate) fn begin_guard(&mut self, probe: &impl Probe) {
         if self.guards == 0 {
-            self.compare(probe.version(), probe);
+            self.compare(probe.version());
         }
         self.guards += 1;
     }
@@ -86,9 +94,7 @@ impl<P> Coherence<P> {
         self.guards -= 1;
         if self.guards == 0 {
             self.version = probe.version();
-            if self.version.is_none() {
-                self.resting = probe.stamp().filter(Stamp::is_settled);
-            }
+            self.resting = self.version.is_none();
         }
     }
 
@@ -108,19 +114,17 @@ impl<P> Coherence<P> {
     pub(crate) fn end_mapping(&mut self, probe: &impl Probe) {
         self.mappings -= 1;
         if self.mappings == 0 && self.guards == 0 {
-            // In this order, any checkpoint that the stamp includes has ended, and is noticed.
-            let stamp = probe.stamp().filter(Stamp::is_settled);
+            // No checkpoint can be under way if the log is drained.
             let is_current = probe.is_log_drained() && self.validate(probe);
-            (self.version, self.resting) = (None, stamp.filter(|_| is_current));
+            (self.version, self.resting) = (None, is_current);
         }
     }
 
-    /// The last connection has closed, so another file may come to have this inode and version.
+    /// The last connection has closed. Pages that the next one would drop go now.
     pub(crate) fn close(&mut self) {
-        let is_lasting = matches!(self.version, Some(Version::Counted { stamp: Some(stamp), .. }) if stamp.is_settled());
-        if !is_lasting {
+        if !matches!(self.version, Some(Version::Counted(_))) {
             self.version = None;
-            if self.resting.is_none() {
+            if !self.resting {
                 self.pages = None;
             }
         }
@@ -139,10 +143,6 @@ mod tests {
             Some(Version::Logged { salt: [self.0, 0], copied: self.1 })
         }
 
-        fn stamp(&self) -> Option<Stamp> {
-            Some(Stamp::at(self.2))
-        }
-
         fn is_log_drained(&self) -> bool {
             self.1 == 9
         }
@@ -155,7 +155,8 @@ mod tests {
         assert!(state.validate(&before));
         state.pages = Some(());
         between(&mut state);
-        assert!(state.validate(&after));
+        let finding = if after.2 == before.2 { Finding::Unchanged } else { Finding::Changed };
+        assert!(state.heed(finding) && state.validate(&after));
         state.pages.is_some()
     }
 

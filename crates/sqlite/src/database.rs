@@ -1,5 +1,6 @@
 //! What all connections to one file share, and the list of such files.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
@@ -9,9 +10,10 @@ use numapool::Pool;
 use parking_lot::Mutex;
 
 use crate::coherence::{Coherence, Probe};
+use crate::detector::Detector;
+use crate::inode::{Identity, Inode, Stamp};
 use crate::pages::Pages;
 use crate::process::Process;
-use crate::version::Identity;
 
 /// So many files keep their pages after their last connection has closed.
 const CLOSED_FILES: usize = 64;
@@ -22,26 +24,37 @@ pub(crate) struct Database {
     pub(crate) process: &'static Process,
     pool: &'static Pool,
     identity: Identity,
-    state: Mutex<State>,
+    state: Mutex<(State, Detector)>,
 }
 
 impl Database {
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state.lock();
+        self.detect(|state, _| change(state))
+    }
+
+    fn detect<T>(&self, change: impl FnOnce(&mut State, &mut Detector) -> T) -> T {
+        let mut locked = self.state.lock();
+        let (state, detector) = &mut *locked;
         // Giving many frames back takes a while, so the last reference should go after the lock.
         let before = state.pages.clone();
-        let outcome = change(&mut state);
+        let outcome = change(state, detector);
         if state.take_dropped() {
             self.process.invalidations.fetch_add(1, Ordering::Relaxed);
         }
-        drop((state, before));
+        drop((locked, before));
         outcome
     }
 
-    /// The pages, good for the transaction that the caller is in.
-    pub(crate) fn pages(&self, probe: &impl Probe, name: &Path) -> Option<Arc<Pages>> {
-        self.update(|state| {
-            state.validate(probe).then_some(())?;
+    /// The pages, good for the transaction that the caller is in, which has just taken `seen`.
+    pub(crate) fn pages(
+        &self,
+        probe: &impl Probe,
+        name: &Path,
+        inode: &Inode,
+        seen: Option<Stamp>,
+    ) -> Option<Arc<Pages>> {
+        self.detect(|state, detector| {
+            (state.heed(detector.look(inode, seen)) && state.validate(probe)).then_some(())?;
             if state.pages.is_none() {
                 state.pages = Pages::attach(self.pool, name).map(Arc::new);
             }
@@ -49,9 +62,26 @@ impl Database {
         })
     }
 
+    /// Drops the pages if others have written the file, and gives those that stay.
+    pub(crate) fn look(&self, inode: &Inode, seen: Option<Stamp>) -> Option<Arc<Pages>> {
+        self.detect(|state, detector| {
+            state.heed(detector.look(inode, seen));
+            state.pages.clone()
+        })
+    }
+
+    /// What is written from here to [`end_write`](Self::end_write) counts as ours.
+    pub(crate) fn begin_write(&self, inode: &Inode) {
+        self.detect(|state, detector| state.heed(detector.begin_write(inode)));
+    }
+
+    pub(crate) fn end_write(&self) {
+        self.state.lock().1.end_write();
+    }
+
     /// After the file was changed: removes what is affected, or failing that, everything.
     pub(crate) fn forget(&self, remove: impl FnOnce(&Pages) -> numapool::Result<()>) {
-        let pages = self.state.lock().pages.clone();
+        let pages = self.state.lock().0.pages.clone();
         if pages.is_some_and(|pages| remove(&pages).is_err()) {
             self.update(State::drop_pages);
         }
@@ -63,33 +93,47 @@ pub(crate) struct Databases(Mutex<Lists>);
 
 #[derive(Default)]
 struct Lists {
-    /// With the number of their connections.
-    open: HashMap<Identity, (Arc<Database>, usize)>,
+    open: HashMap<Identity, Open>,
     /// Oldest first.
     closed: VecDeque<Arc<Database>>,
 }
 
+struct Open {
+    database: Arc<Database>,
+    /// A closed file has none, or deleting it would free no space.
+    inode: Arc<Inode>,
+    connections: usize,
+}
+
 impl Databases {
+    /// `None` if `path` no longer leads to that file, or the process has no descriptor to spare.
     pub(crate) fn connect(
         &self,
         process: &'static Process,
         pool: &'static Pool,
+        path: &Path,
         identity: Identity,
-    ) -> Arc<Database> {
+    ) -> Option<(Arc<Database>, Arc<Inode>)> {
         let Lists { open, closed } = &mut *self.0.lock();
-        let (database, connections) = open.entry(identity).or_insert_with(|| {
-            let kept = closed.iter().position(|database| database.identity == identity);
-            let new =
-                || Arc::new(Database { process, pool, identity, state: Mutex::new(State::new()) });
-            (kept.and_then(|index| closed.remove(index)).unwrap_or_else(new), 0)
-        });
-        *connections += 1;
-        database.clone()
+        let open = match open.entry(identity) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let inode = Arc::new(Inode::open(path, identity)?);
+                let kept = closed.iter().position(|database| database.identity == identity);
+                let database = kept.and_then(|index| closed.remove(index)).unwrap_or_else(|| {
+                    let state = Mutex::new((State::new(), Detector::new(&process.inotify)));
+                    Arc::new(Database { process, pool, identity, state })
+                });
+                entry.insert(Open { database, inode, connections: 0 })
+            }
+        };
+        open.connections += 1;
+        Some((open.database.clone(), open.inode.clone()))
     }
 
     pub(crate) fn disconnect(&self, database: &Arc<Database>) {
         let Lists { open, closed } = &mut *self.0.lock();
-        let Some((_, connections)) = open.get_mut(&database.identity) else { return };
+        let Some(Open { connections, .. }) = open.get_mut(&database.identity) else { return };
         *connections -= 1;
         if *connections == 0 {
             open.remove(&database.identity);

@@ -21,10 +21,13 @@ pub(crate) const LOCK_EXCLUSIVE: c_int = 4;
 pub(crate) const SHM_LOCK: c_int = 2;
 pub(crate) const SHM_EXCLUSIVE: c_int = 8;
 
+pub(crate) const FCNTL_SIZE_HINT: c_int = 5;
 pub(crate) const FCNTL_VFSNAME: c_int = 12;
 pub(crate) const FCNTL_MMAP_SIZE: c_int = 18;
 pub(crate) const FCNTL_HAS_MOVED: c_int = 20;
 pub(crate) const FCNTL_COMMIT_PHASETWO: c_int = 22;
+pub(crate) const FCNTL_CKPT_DONE: c_int = 37;
+pub(crate) const FCNTL_CKPT_START: c_int = 39;
 
 pub(crate) const VTAB_DIRECTONLY: c_int = 3;
 /// As a destructor: SQLite copies the value at once.

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use numapool::Pin;
 
@@ -14,15 +15,17 @@ use crate::coherence::Probe;
 use crate::database::{Database, State};
 use crate::error::contain;
 use crate::ffi::{self, Code};
+use crate::inode::{Inode, Stamp};
+use crate::pace::Pace;
 use crate::pages::{Miss, Pages};
 use crate::stock::StockFile;
-use crate::version::{Header, Identity, Stamp, Version, WalIndex};
+use crate::version::{Header, Version, WalIndex};
 
 /// The file as one connection has it open.
 pub(crate) struct Source {
     pub(crate) stock: StockFile,
     pub(crate) path: PathBuf,
-    pub(crate) identity: Identity,
+    pub(crate) inode: Arc<Inode>,
     /// The user promised that nobody changes the file, and SQLite takes no locks.
     pub(crate) immutable: bool,
     pub(crate) index: Option<WalIndex>,
@@ -36,11 +39,7 @@ impl Probe for Source {
         // WAL mode does not keep the counters up.
         let header =
             Header::read(self.stock).filter(|header| self.immutable || !header.is_in_wal_mode())?;
-        Some(Version::Counted { counters: header.counters(), stamp: self.stamp() })
-    }
-
-    fn stamp(&self) -> Option<Stamp> {
-        Stamp::of(&self.path).filter(|stamp| stamp.identity == self.identity)
+        Some(Version::Counted(header.counters()))
     }
 
     fn is_log_drained(&self) -> bool {
@@ -60,17 +59,28 @@ struct Fetched {
     _pages: Held,
 }
 
+/// Where reads go until a lock changes.
+enum Route {
+    Undecided,
+    /// Undecided, and the file's stamp was taken since the lock changed.
+    Stamped(Stamp),
+    File,
+    Pool(Held),
+}
+
 pub(crate) struct Handle {
     source: Source,
     database: Arc<Database>,
-    /// Where reads go until a lock changes: undecided, to the file, or to these pages.
-    route: Option<Option<Held>>,
+    route: Route,
+    pace: Pace,
     lock: c_int,
     /// Whether the file has writes that a journal may yet undo.
     uncommitted: bool,
     /// Whether this holds each of the index's write and checkpoint locks.
     logging: bool,
     checkpointing: bool,
+    /// Whether a checkpoint is copying pages, all of which count as one write.
+    copying: bool,
     fetched: Vec<Fetched>,
 }
 
@@ -79,11 +89,13 @@ impl Handle {
         Self {
             source,
             database,
-            route: None,
+            route: Route::Undecided,
+            pace: Pace::starting(Instant::now()),
             lock: ffi::LOCK_NONE,
             uncommitted: false,
             logging: false,
             checkpointing: false,
+            copying: false,
             fetched: Vec::new(),
         }
     }
@@ -96,18 +108,55 @@ impl Handle {
 
     #[inline]
     fn pages(&mut self) -> Option<Held> {
-        let decide = || {
-            // Without a lock a writer may be at work. And a checkpointer reads the file only to
-            // learn what an interrupted checkpoint has left there.
-            let is_steady = self.lock > ffi::LOCK_NONE || self.source.immutable;
-            (is_steady && !self.checkpointing).then_some(())?;
-            self.database.pages(&self.source, &self.source.path).map(Rc::new)
-        };
-        self.route.get_or_insert_with(decide).clone()
+        match &self.route {
+            Route::Pool(pages) => Some(pages.clone()),
+            Route::File => None,
+            Route::Undecided => self.decide(None),
+            &Route::Stamped(stamp) => self.decide(Some(stamp)),
+        }
+    }
+
+    fn decide(&mut self, seen: Option<Stamp>) -> Option<Held> {
+        let Source { path, inode, immutable, .. } = &self.source;
+        // Without a lock a writer may be at work. And a checkpointer reads the file only to
+        // learn what an interrupted checkpoint has left there.
+        let is_steady = (self.lock > ffi::LOCK_NONE || *immutable) && !self.checkpointing;
+        let validate =
+            || self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stamp()));
+        let pages = is_steady.then(validate).flatten().map(Rc::new);
+        self.route = pages.clone().map_or(Route::File, Route::Pool);
+        pages
+    }
+
+    /// Comes before a read, since not every writer waits for our locks.
+    #[inline]
+    fn review_route(&mut self) {
+        if self.pace.is_look_due(Instant::now()) && !self.has_current_pages() {
+            self.route = Route::Undecided;
+        }
+    }
+
+    fn has_current_pages(&self) -> bool {
+        let (Route::Pool(ours), inode) = (&self.route, &self.source.inode) else { return false };
+        self.database.look(inode, inode.stamp()).is_some_and(|pages| Arc::ptr_eq(&pages, ours))
+    }
+
+    /// While the log is empty SQLite asks this before a transaction's first read, and one system
+    /// call then serves us both.
+    pub(crate) fn size(&mut self) -> Result<u64, Code> {
+        if let (Route::Undecided, Some(_)) = (&self.route, self.source.index)
+            // The stock VFS has its own answer for a file of one byte.
+            && let Some(stamp) = self.source.inode.stamp().filter(|stamp| stamp.size > 1)
+        {
+            (self.route, self.pace) = (Route::Stamped(stamp), Pace::starting(Instant::now()));
+            return Ok(stamp.size);
+        }
+        self.source.stock.size()
     }
 
     #[inline]
     pub(crate) fn read(&mut self, buffer: &mut [u8], offset: u64) -> Code {
+        self.review_route();
         let stock = self.source.stock;
         match self.pages().map(|pages| pages.read(stock, buffer, offset)) {
             Some(Ok(())) => return ffi::OK,
@@ -123,6 +172,10 @@ impl Handle {
     /// The address of these bytes until [`unfetch`](Self::unfetch), or `None` to have them read.
     #[inline]
     pub(crate) fn fetch(&mut self, offset: u64, len: usize) -> Result<Option<NonNull<u8>>, Code> {
+        // Once for each statement, as reading the clock is a large part of a fetch.
+        if self.fetched.is_empty() {
+            self.review_route();
+        }
         let Some(pages) = self.pages() else { return Ok(None) };
         // SAFETY: `Fetched` keeps the pages, which are on the heap, for longer than the pin.
         let lasting: &'static Pages = unsafe { &*Arc::as_ptr(&pages) };
@@ -149,20 +202,39 @@ impl Handle {
 
     pub(crate) fn write(&mut self, bytes: &[u8], offset: u64) -> Code {
         // Even a failed write may have changed some of it.
-        let code = self.source.stock.write(bytes, offset);
+        let code = self.writing(|stock| stock.write(bytes, offset));
         let range = offset..offset + bytes.len() as u64;
         self.changed(range.clone(), |pages| pages.discard(range));
         code
     }
 
     pub(crate) fn truncate(&mut self, size: u64) -> Code {
-        let code = self.source.stock.truncate(size);
+        let code = self.writing(|stock| stock.truncate(size));
         self.changed(size..u64::MAX, |pages| pages.cut(size));
         code
     }
 
+    /// Makes a call that may change the file, so that the change is known to be ours.
+    pub(crate) fn writing(&self, call: impl FnOnce(StockFile) -> Code) -> Code {
+        if self.copying {
+            return call(self.source.stock);
+        }
+        self.database.begin_write(&self.source.inode);
+        let code = call(self.source.stock);
+        self.database.end_write();
+        code
+    }
+
+    pub(crate) fn set_copying(&mut self, copying: bool) {
+        match (std::mem::replace(&mut self.copying, copying), copying) {
+            (false, true) => self.database.begin_write(&self.source.inode),
+            (true, false) => self.database.end_write(),
+            _ => {}
+        }
+    }
+
     fn changed(&mut self, bytes: Range<u64>, remove: impl FnOnce(&Pages) -> numapool::Result<()>) {
-        self.route = None;
+        self.route = Route::Undecided;
         self.uncommitted |= self.source.index.is_none();
         if self.fetched.iter().any(|fetched| bytes.contains(&fetched.offset)) {
             // Removing the frame would wait for ourselves.
@@ -173,7 +245,7 @@ impl Handle {
     }
 
     pub(crate) fn distrust(&mut self) {
-        self.route = None;
+        self.route = Route::Undecided;
         self.database.update(State::drop_pages);
     }
 
@@ -184,7 +256,7 @@ impl Handle {
     pub(crate) fn lock(&mut self, level: c_int) -> Code {
         let code = self.source.stock.lock(level);
         if code == ffi::OK && level > self.lock {
-            (self.lock, self.route) = (level, None);
+            (self.lock, self.route) = (level, Route::Undecided);
             if level == ffi::LOCK_EXCLUSIVE {
                 self.database.update(|state| state.begin_guard(&self.source));
             }
@@ -203,13 +275,19 @@ impl Handle {
             self.distrust();
         }
         if self.lock == ffi::LOCK_EXCLUSIVE {
-            self.database.update(|state| state.end_guard(&self.source));
+            self.end_guard();
         }
-        (self.lock, self.route) = (level, None);
+        (self.lock, self.route) = (level, Route::Undecided);
+    }
+
+    fn end_guard(&self) {
+        // This takes the stamp that our writes left, before anybody else's can be mistaken for it.
+        self.database.look(&self.source.inode, None);
+        self.database.update(|state| state.end_guard(&self.source));
     }
 
     pub(crate) fn mapped(&mut self, index: WalIndex) {
-        self.route = None;
+        self.route = Route::Undecided;
         if self.source.index.replace(index).is_none() {
             self.database.update(State::begin_mapping);
         }
@@ -227,7 +305,7 @@ impl Handle {
 
     pub(crate) fn shm_lock(&mut self, first: c_int, count: c_int, flags: c_int) -> Code {
         // A transaction is validated at its first read, which is after it has chosen its snapshot.
-        self.route = None;
+        self.route = Route::Undecided;
         let exclusive = if flags & ffi::SHM_EXCLUSIVE == 0 { 0..0 } else { first..first + count };
         if flags & ffi::SHM_LOCK == 0 {
             self.hold_index_locks(exclusive, false);
@@ -241,21 +319,25 @@ impl Handle {
     }
 
     fn hold_index_locks(&mut self, locks: Range<c_int>, held: bool) {
-        self.route = None;
+        self.route = Route::Undecided;
         if locks.contains(&WalIndex::WRITE_LOCK) && self.logging != held {
             self.logging = held;
             self.database.update(|state| state.set_logging(held, &self.source));
         }
         if locks.contains(&WalIndex::CHECKPOINT_LOCK) && self.checkpointing != held {
             self.checkpointing = held;
-            let change = if held { State::begin_guard } else { State::end_guard };
-            self.database.update(|state| change(state, &self.source));
+            if held {
+                self.database.update(|state| state.begin_guard(&self.source));
+            } else {
+                self.end_guard();
+            }
         }
     }
 
     /// Comes before the file is closed, which gives up whatever locks are left.
     pub(crate) fn closing(&mut self) {
         self.fetched.clear();
+        self.set_copying(false);
         self.unmapping();
         self.unlocking(ffi::LOCK_NONE);
         self.database.process.databases.disconnect(&self.database);

@@ -2,12 +2,16 @@
 
 mod coherence;
 mod database;
+mod detector;
 mod error;
 mod extension;
 mod ffi;
 mod handle;
 mod host;
+mod inode;
+mod inotify;
 mod methods;
+mod pace;
 mod pages;
 mod process;
 mod reports;

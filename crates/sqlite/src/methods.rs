@@ -131,8 +131,11 @@ callbacks! {
     }
 
     fn file_size(shim, size: *mut i64) -> Code {
-        // SAFETY: the module's contract.
-        shim.stock.size().map(|bytes| unsafe { *size = bytes as i64 }).err().unwrap_or(ffi::OK)
+        let answer = |found: Result<u64, Code>| {
+            // SAFETY: the module's contract.
+            found.map(|bytes| unsafe { *size = bytes as i64 }).err().unwrap_or(ffi::OK)
+        };
+        shim.pooled(|handle| answer(handle.size())).unwrap_or_else(|| answer(shim.stock.size()))
     }
 
     fn lock(shim, level: c_int) -> Code {
@@ -150,6 +153,8 @@ callbacks! {
     }
 
     fn file_control(shim, operation: c_int, argument: *mut c_void) -> Code {
+        // SAFETY: the module's contract.
+        let pass_on = |stock: StockFile| unsafe { stock.control(operation, argument) };
         match operation {
             ffi::FCNTL_MMAP_SIZE => {
                 // SAFETY: this operation takes the new limit, and gives the old.
@@ -164,11 +169,16 @@ callbacks! {
                 unsafe { *argument.cast::<*mut c_char>() = name.unwrap_or(ptr::null_mut()) };
                 return ffi::OK;
             }
+            // With a chunk size, it grows the file.
+            ffi::FCNTL_SIZE_HINT => {
+                return shim.pooled(|handle| handle.writing(pass_on)).unwrap_or_else(|| pass_on(shim.stock));
+            }
             ffi::FCNTL_COMMIT_PHASETWO => shim.tell(Handle::committed),
+            ffi::FCNTL_CKPT_START => shim.tell(|handle| handle.set_copying(true)),
+            ffi::FCNTL_CKPT_DONE => shim.tell(|handle| handle.set_copying(false)),
             _ => {}
         }
-        // SAFETY: the module's contract.
-        unsafe { shim.stock.control(operation, argument) }
+        pass_on(shim.stock)
     }
 
     fn sector_size(shim) -> c_int {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::database::Databases;
 use crate::host::Host;
+use crate::inotify::Inotify;
 use crate::settings::Settings;
 use crate::{Error, ffi};
 
@@ -17,6 +18,7 @@ pub(crate) struct Process {
     pool: OnceLock<(Pool, Settings)>,
     building: Mutex<()>,
     pub(crate) databases: Databases,
+    pub(crate) inotify: Inotify,
     /// Times that a file's pages were dropped because they might be stale.
     pub(crate) invalidations: AtomicU64,
     /// Reads that the pool should have served, and could not.

@@ -1,56 +1,21 @@
-//! Signs by which a change to a database file shows, whoever made it.
+//! Signs that SQLite's own writers leave when they change a database file.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
-use std::time::{Duration, SystemTime};
-use std::{array, fs, thread};
+use std::{array, thread};
 
 use crate::ffi;
 use crate::stock::StockFile;
 
-/// Two equal versions mean that the file has not changed in any page that a reader takes from it.
+/// Another version means that the file has changed, whatever its file system reports. An equal one
+/// proves nothing: a copy keeps the counters, and recovery starts the index's anew.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {
-    /// With a rollback journal: the bytes by which SQLite validates its own cache. The stamp also
-    /// shows a file that was copied over.
-    Counted { counters: [u8; 16], stamp: Option<Stamp> },
+    /// With a rollback journal: the bytes by which SQLite validates its own cache.
+    Counted([u8; 16]),
     /// In WAL mode only checkpoints write the file: which log it is, and how many of its frames
     /// they have copied. It means something only while the process has the log's index mapped.
     Logged { salt: [u32; 2], copied: u32 },
-}
-
-/// A device and an inode.
-pub(crate) type Identity = (u64, u64);
-
-/// What `stat` says. Unlike a read, that needs no descriptor, whose closing would drop locks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
-    pub(crate) identity: Identity,
-    size: u64,
-    changed: Duration,
-}
-
-impl Stamp {
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        let status = fs::metadata(path).ok()?;
-        let changed = Duration::new(status.ctime().try_into().ok()?, status.ctime_nsec() as u32);
-        Some(Self { identity: (status.dev(), status.ino()), size: status.size(), changed })
-    }
-
-    /// Whether any change from now on must give another stamp. Files' clocks advance in ticks of
-    /// up to 10 ms, or of whole seconds on some file systems.
-    pub(crate) fn is_settled(&self) -> bool {
-        let margin = if self.changed.subsec_nanos() == 0 { 3000 } else { 50 };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        now.saturating_sub(self.changed) > Duration::from_millis(margin)
-    }
-
-    #[cfg(test)]
-    pub(crate) fn at(seconds: u64) -> Self {
-        Self { identity: (0, 0), size: 0, changed: Duration::from_secs(seconds) }
-    }
 }
 
 /// The start of a database file: see "The Database Header" in SQLite's file format.
@@ -148,12 +113,5 @@ mod tests {
         assert_eq!(version(|words| (words[4], words[16]) = (0, 0)), Some((logged(0), true)));
         assert_eq!(version(|words| words[16] = 10), None);
         assert_eq!(version(|words| words.fill(0)), None);
-    }
-
-    #[test]
-    fn a_fresh_stamp_is_not_settled() {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-        assert!(!Stamp::at(now + 3600).is_settled());
-        assert!(Stamp::at(now - 10).is_settled());
     }
 }

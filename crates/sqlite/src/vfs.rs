@@ -11,11 +11,12 @@ use crate::error::contain;
 use crate::ffi::{self, Code, Vfs};
 use crate::handle::{Handle, Source};
 use crate::host::Host;
+use crate::inode::identify;
 use crate::methods::Shim;
 use crate::process::Process;
 use crate::settings::Settings;
 use crate::stock::StockFile;
-use crate::version::{Header, Stamp};
+use crate::version::Header;
 
 const NAME: &CStr = c"numapool";
 
@@ -96,15 +97,17 @@ fn attempt<T>(step: impl FnOnce() -> Result<T, Error>) -> Option<T> {
     contain(|| step().map_err(|error| Process::current().note(ffi::CANTOPEN, error)).ok())?
 }
 
-/// `None` if the file was moved as it was opened, so that there is no telling which it is.
+/// `None` if there is no telling which file it is, as when it was moved while it was opened.
 fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Handle>, Error> {
     stock.forbid_mapping();
     let process = Process::current();
     let pool = process.pool_for(settings, || Header::read(stock)?.page_size())?;
     let path = uri.path();
-    Ok(Stamp::of(&path).filter(|_| !stock.has_moved()).map(|Stamp { identity, .. }| {
-        let source = Source { stock, path, identity, immutable: uri.is_immutable(), index: None };
-        Handle::new(source, process.databases.connect(process, pool, identity))
+    let identity = identify(&path).filter(|_| !stock.has_moved());
+    let shared = identity.and_then(|it| process.databases.connect(process, pool, &path, it));
+    Ok(shared.map(|(database, inode)| {
+        let source = Source { stock, path, inode, immutable: uri.is_immutable(), index: None };
+        Handle::new(source, database)
     }))
 }
 

@@ -1,0 +1,92 @@
+//! A database file as the kernel knows it, whatever becomes of its name.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+/// A device and an inode number.
+pub(crate) type Identity = (u64, u64);
+
+pub(crate) fn identify(path: &Path) -> Option<Identity> {
+    fs::metadata(path).ok().map(|status| Stamp::from(status).identity)
+}
+
+/// An `O_PATH` descriptor: the only kind whose closing leaves the process's POSIX locks alone.
+pub(crate) struct Inode(File);
+
+impl Inode {
+    /// `None` unless `path` still leads to the file with this identity.
+    pub(crate) fn open(path: &Path, identity: Identity) -> Option<Self> {
+        let file = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+        let inode = Self(clear_of_stdio(file.into()).ok()?);
+        (inode.stamp()?.identity == identity).then_some(inode)
+    }
+
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        self.0.metadata().ok().map(Stamp::from)
+    }
+
+    /// A path that no renaming can lead astray.
+    pub(crate) fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+}
+
+/// A program that has closed a standard stream may yet read it, or put another file there.
+pub(crate) fn clear_of_stdio(descriptor: OwnedFd) -> io::Result<File> {
+    let is_standard = descriptor.as_raw_fd() <= libc::STDERR_FILENO;
+    Ok(if is_standard { descriptor.try_clone()? } else { descriptor }.into())
+}
+
+/// What `stat` says. No program can set the time of change back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    identity: Identity,
+    pub(crate) size: u64,
+    changed: Duration,
+    /// For file systems that keep no time of change.
+    modified: (i64, i64),
+}
+
+impl From<Metadata> for Stamp {
+    fn from(status: Metadata) -> Self {
+        Self {
+            identity: (status.dev(), status.ino()),
+            size: status.size(),
+            changed: Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32),
+            modified: (status.mtime(), status.mtime_nsec()),
+        }
+    }
+}
+
+impl Stamp {
+    /// The time since the file last changed.
+    pub(crate) fn age(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(self.changed)
+    }
+
+    /// Whether any write that begins from now on gives another stamp. Files' clocks advance in
+    /// ticks of up to 10 ms, or of whole seconds on some file systems.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.age() > Duration::from_millis(if self.changed.subsec_nanos() == 0 { 3000 } else { 50 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fresh_stamp_is_not_settled() {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let at = |seconds| {
+            let changed = Duration::from_secs(seconds);
+            Stamp { identity: (0, 0), size: 0, changed, modified: (0, 0) }
+        };
+        assert!(!at(now + 3600).is_settled());
+        assert!(at(now - 10).is_settled());
+    }
+}

@@ -1,0 +1,49 @@
+//! A lesser kernel than the one that runs the tests. These functions take the C library's place.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static WHOLE_SECONDS: AtomicBool = AtomicBool::new(false);
+static NO_INOTIFY: AtomicBool = AtomicBool::new(false);
+
+/// From now on, writes within one second give a file the same times.
+pub(crate) fn coarsen_file_times() {
+    WHOLE_SECONDS.store(true, Ordering::Relaxed);
+}
+
+/// From now on, the user has no `inotify` instance left.
+pub(crate) fn refuse_inotify() {
+    NO_INOTIFY.store(true, Ordering::Relaxed);
+}
+
+// SAFETY: it has the signature of the function that it replaces.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn statx(
+    folder: c_int,
+    path: *const c_char,
+    flags: c_int,
+    mask: c_uint,
+    status: *mut libc::statx,
+) -> c_int {
+    // SAFETY: the caller's own arguments. A call that succeeds has filled in `status`.
+    unsafe {
+        let outcome = libc::syscall(libc::SYS_statx, folder, path, flags, mask, status);
+        if outcome == 0 && WHOLE_SECONDS.load(Ordering::Relaxed) {
+            ((*status).stx_ctime.tv_nsec, (*status).stx_mtime.tv_nsec) = (0, 0);
+        }
+        outcome as c_int
+    }
+}
+
+// SAFETY: it has the signature of the function that it replaces.
+#[unsafe(no_mangle)]
+extern "C" fn inotify_init1(flags: c_int) -> c_int {
+    // SAFETY: it is this thread's `errno`, and the call takes no pointer.
+    unsafe {
+        if NO_INOTIFY.load(Ordering::Relaxed) {
+            *libc::__errno_location() = libc::EMFILE;
+            return -1;
+        }
+        libc::syscall(libc::SYS_inotify_init1, flags) as c_int
+    }
+}
