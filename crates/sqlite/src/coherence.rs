@@ -4,8 +4,15 @@
 //! [`Finding`], and another SQLite's also as a new [`Version`], and then all pages go. So our own
 //! changes of version must be told apart from theirs, and SQLite's locks do that.
 
+use std::time::{Duration, Instant};
+
 use crate::detector::Finding;
 use crate::version::Version;
+
+/// So many changes under one version mean that a checkpoint or a copy is under way…
+const CHURN: usize = 3;
+/// …until the version changes, or the file has been left alone for so long.
+const LULL: Duration = Duration::from_millis(50);
 
 /// A connection's means of looking at the file.
 pub(crate) trait Probe {
@@ -22,6 +29,8 @@ pub(crate) struct Coherence<P> {
     version: Option<Version>,
     /// Whether they were right when the file ceased to have versions, so that the next one will do.
     resting: bool,
+    /// How many changes were found under this version, and when the last one was.
+    churn: Option<(usize, Instant)>,
     /// Locks of ours that keep everybody else from writing the file.
     guards: usize,
     /// Whether we hold the log's write lock, so that any new log is of our making.
@@ -34,8 +43,16 @@ pub(crate) struct Coherence<P> {
 
 impl<P> Coherence<P> {
     pub(crate) fn new() -> Self {
-        let (pages, version, resting) = (None, None, false);
-        Self { pages, version, resting, guards: 0, logging: false, mappings: 0, dropped: false }
+        Self {
+            pages: None,
+            version: None,
+            resting: false,
+            churn: None,
+            guards: 0,
+            logging: false,
+            mappings: 0,
+            dropped: false,
+        }
     }
 
     /// Drops the pages if others may have written. False if a reader cannot use or load any now.
@@ -43,7 +60,15 @@ impl<P> Coherence<P> {
         if finding != Finding::Unchanged {
             self.drop_pages();
         }
+        if finding == Finding::Changed {
+            self.churn = Some((self.churn.map_or(1, |(count, _)| count + 1), Instant::now()));
+        }
         finding != Finding::Unknown
+    }
+
+    /// Whether pages would only be dropped again, which searches the whole pool each time.
+    pub(crate) fn is_churning(&self, now: impl FnOnce() -> Instant) -> bool {
+        self.churn.is_some_and(|(count, last)| count >= CHURN && now() < last + LULL)
     }
 
     /// Drops the pages if the version is not theirs. False if a reader cannot use or load any now.
@@ -64,13 +89,19 @@ impl<P> Coherence<P> {
             (self.logging, self.version, now)
             && old != salt
         {
-            self.version = Some(Version::Logged { salt, copied: 0 });
+            self.set_version(Some(Version::Logged { salt, copied: 0 }));
         }
         let rested = std::mem::take(&mut self.resting);
         if !rested && (now.is_none() || now != self.version) {
             self.drop_pages();
         }
-        self.version = now;
+        self.set_version(now);
+    }
+
+    fn set_version(&mut self, now: Option<Version>) {
+        if std::mem::replace(&mut self.version, now) != now {
+            self.churn = None;
+        }
     }
 
     pub(crate) fn drop_pages(&mut self) {
@@ -93,7 +124,7 @@ impl<P> Coherence<P> {
     pub(crate) fn end_guard(&mut self, probe: &impl Probe) {
         self.guards -= 1;
         if self.guards == 0 {
-            self.version = probe.version();
+            self.set_version(probe.version());
             self.resting = self.version.is_none();
         }
     }
@@ -101,7 +132,7 @@ impl<P> Coherence<P> {
     /// We have taken the log's write lock, or are about to give it up.
     pub(crate) fn set_logging(&mut self, logging: bool, probe: &impl Probe) {
         if !self.validate(probe) {
-            self.version = None;
+            self.set_version(None);
         }
         self.logging = logging;
     }
@@ -115,15 +146,15 @@ impl<P> Coherence<P> {
         self.mappings -= 1;
         if self.mappings == 0 && self.guards == 0 {
             // No checkpoint can be under way if the log is drained.
-            let is_current = probe.is_log_drained() && self.validate(probe);
-            (self.version, self.resting) = (None, is_current);
+            self.resting = probe.is_log_drained() && self.validate(probe);
+            self.set_version(None);
         }
     }
 
     /// The last connection has closed. Pages that the next one would drop go now.
     pub(crate) fn close(&mut self) {
         if !matches!(self.version, Some(Version::Counted(_))) {
-            self.version = None;
+            self.set_version(None);
             if !self.resting {
                 self.pages = None;
             }
@@ -183,6 +214,20 @@ mod tests {
         assert!(!keeps(Log(1, 3, 0), restart(0), Log(2, 0, 0)));
         assert!(!keeps(Log(1, 9, 0), restart(4), Log(2, 4, 0)));
         assert!(!keeps(Log(1, 9, 0), restart(0), Log(3, 0, 0)));
+    }
+
+    #[test]
+    fn a_file_is_read_past_while_another_checkpoint_writes_it() {
+        let (mut state, start) = (Coherence::<()>::new(), Instant::now());
+        let mut is_churning_after = |finding, copied| {
+            assert!(state.heed(finding) && state.validate(&Log(1, copied, 0)));
+            assert!(!state.is_churning(|| Instant::now() + LULL));
+            state.is_churning(|| start)
+        };
+        assert!(!is_churning_after(Finding::Unchanged, 0));
+        assert_eq!([0; 3].map(|it| is_churning_after(Finding::Changed, it)), [false, false, true]);
+        assert!(is_churning_after(Finding::Unchanged, 0));
+        assert!(!is_churning_after(Finding::Changed, 9));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use numapool::Pool;
 use parking_lot::Mutex;
@@ -54,7 +55,8 @@ impl Database {
         seen: Option<Stamp>,
     ) -> Option<Arc<Pages>> {
         self.detect(|state, detector| {
-            (state.heed(detector.look(inode, seen)) && state.validate(probe)).then_some(())?;
+            let is_known = state.heed(detector.look(inode, seen)) && state.validate(probe);
+            (is_known && !state.is_churning(Instant::now)).then_some(())?;
             if state.pages.is_none() {
                 state.pages = Pages::attach(self.pool, name).map(Arc::new);
             }
