@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use crate::ffi::{self, Code, check};
 
-/// Every system call on a database is made by this, so SQLite's care for POSIX locks covers them.
+/// Every read and write of a database is made by this, so SQLite's care for POSIX locks covers them.
 #[derive(Clone, Copy)]
 pub(crate) struct StockFile(NonNull<ffi::File>);
 

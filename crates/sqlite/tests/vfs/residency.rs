@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, thread};
 
+use crate::kernel;
 use crate::ledger::{self, audit, commit};
 use crate::support::{Scratch, growth, one, run, stat};
 
@@ -45,6 +46,39 @@ isolated! {
                 commit(&file.stock());
             }
         }
+    }
+
+    fn pages_outlast_a_connection_that_has_just_written() {
+        kernel::coarsen_file_times();
+        for journal in ["delete", "wal"] {
+            let file = Scratch::new();
+            ledger::create(&file.stock(), 4096, journal);
+            audit(&file.pooled());
+            let misses = growth("misses", || {
+                commit(&file.pooled());
+                assert_eq!(audit(&file.pooled()), 1);
+            });
+            assert!((1..20).contains(&misses), "{journal}: {misses}");
+        }
+    }
+
+    fn a_quiet_file_is_cached_without_inotify() {
+        kernel::refuse_inotify();
+        for journal in ["delete", "wal"] {
+            let file = Scratch::new();
+            ledger::create(&file.stock(), 4096, journal);
+            settle(&file);
+            assert!(growth("misses", || _ = audit(&file.pooled())) >= 60);
+            assert_eq!(growth("misses", || _ = audit(&file.pooled())), 0);
+        }
+    }
+
+    fn a_closed_file_holds_no_descriptor() {
+        let file = Scratch::new();
+        ledger::create(&file.pooled(), 4096, "wal");
+        let path = file.path.canonicalize().unwrap();
+        let mut targets = fs::read_dir("/proc/self/fd").unwrap().map(|entry| fs::read_link(entry.unwrap().path()));
+        assert!(!targets.any(|target| target.is_ok_and(|target| target == path)));
     }
 
     fn exclusive_locking_is_cached_too() {
