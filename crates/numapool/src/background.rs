@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use numapool_cache::{BackgroundWriter, Cache};
 use numapool_ids::NodeRank;
 use numapool_placement::Memory;
+use numapool_sync::without_signals;
 use parking_lot::Mutex;
 
 use crate::bell::{Bell, Call};
@@ -83,9 +84,10 @@ impl Background {
     }
 
     fn spawn(&self, name: String, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        let thread = thread::Builder::new().name(name).spawn(work).map_err(|cause| {
-            Error::new(ErrorKind::Io, "cannot start a background thread").caused_by(cause)
-        })?;
+        let thread =
+            without_signals(|| thread::Builder::new().name(name).spawn(work)).map_err(|cause| {
+                Error::new(ErrorKind::Io, "cannot start a background thread").caused_by(cause)
+            })?;
         self.threads.lock().push(thread);
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::thread;
 
 use numapool_cache::Affinity;
 use numapool_ids::NodeRank;
+use numapool_sync::without_signals;
 
 use crate::background::home_going;
 use crate::{PageFile, Result};
@@ -33,7 +34,10 @@ impl PageFile {
                     load()
                 };
                 use_threads
-                    .then(|| thread::Builder::new().spawn_scoped(scope, elsewhere).ok())
+                    .then(|| {
+                        without_signals(|| thread::Builder::new().spawn_scoped(scope, elsewhere))
+                            .ok()
+                    })
                     .flatten()
                     .ok_or(load)
             };

@@ -4,6 +4,7 @@ use std::{panic, thread};
 
 use numapool_ids::NodeId;
 use numapool_segment::{Error, Pages, Policy, Segment};
+use numapool_sync::without_signals;
 use numapool_topology::Topology;
 
 use crate::draft::Draft;
@@ -110,7 +111,8 @@ fn on_nodes<T: Send>(
     thread::scope(|scope| {
         let start = |(index, node): (usize, Option<NodeId>)| {
             let run = move || work(index, node.is_some_and(|n| machine.pin_to_node(n).is_ok()));
-            thread::Builder::new().name("numapool-place".to_owned()).spawn_scoped(scope, run)
+            let builder = thread::Builder::new().name("numapool-place".to_owned());
+            without_signals(|| builder.spawn_scoped(scope, run))
         };
         let threads: Vec<_> = nodes.enumerate().map(start).collect();
         let results = threads.into_iter().enumerate().map(|(index, thread)| match thread {

@@ -5,7 +5,9 @@ mod prefetch;
 #[cfg_attr(loom, path = "modelled.rs")]
 #[cfg_attr(not(loom), path = "real.rs")]
 mod primitives;
+mod signals;
 
 pub use deadline::Deadline;
 pub use prefetch::prefetch;
 pub use primitives::{AccessCheck, Mutex, Parking, RwLock, Spin, atomic, seq_cst_pair};
+pub use signals::without_signals;

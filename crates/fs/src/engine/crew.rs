@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use numapool_ids::NodeRank;
+use numapool_sync::without_signals;
 
 use super::sync::thread::{self, JoinHandle, ThreadId};
 use super::sync::{Mutex, lock};
@@ -38,11 +39,12 @@ impl Crew {
         let crew = Arc::clone(self);
         // Locked first: the new thread must find itself listed.
         let mut members = lock(&self.members);
-        let handle =
-            thread::Builder::new().name(format!("numapool-{role}{node}")).spawn(move || {
-                contain(|| (crew.on_start)(node));
-                work();
-            })?;
+        let builder = thread::Builder::new().name(format!("numapool-{role}{node}"));
+        let run = move || {
+            contain(|| (crew.on_start)(node));
+            work();
+        };
+        let handle = without_signals(|| builder.spawn(run))?;
         members.ids.push(handle.thread().id());
         members.unjoined.push(handle);
         Ok(())
