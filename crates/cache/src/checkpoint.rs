@@ -48,6 +48,9 @@ struct Covered {
     file: Arc<FileState>,
     /// The epoch that the checkpoint began.
     epoch: Epoch,
+    /// The newest position then. It is flushed even if its page has gone, since a log that starts
+    /// again must never be asked for it.
+    unflushed: Option<u64>,
     first_failure: Option<Error>,
 }
 
@@ -105,7 +108,8 @@ impl Checkpoint {
         epoch: fn(&FileLog) -> Epoch,
     ) -> Self {
         let cover = |file: Arc<FileState>| {
-            (file.id, Covered { epoch: epoch(&file.log), file, first_failure: None })
+            let (unflushed, epoch) = (file.log.newest_unflushed(), epoch(&file.log));
+            (file.id, Covered { file, epoch, unflushed, first_failure: None })
         };
         let files: BTreeMap<_, _> = files.into_iter().map(cover).collect();
         fence(Ordering::SeqCst);
@@ -180,10 +184,12 @@ impl Checkpoint {
 
     pub(crate) fn finish_each(mut self, worker: &Worker) -> Vec<(Arc<FileState>, Result<()>)> {
         self.step(worker, usize::MAX);
-        let finish = |Covered { file, epoch, first_failure }| {
+        let finish = |Covered { file, epoch, unflushed, first_failure }| {
             // A failed sync is the graver news.
             let saved = self.cache.sync(worker, &file).and(first_failure.map_or(Ok(()), Err));
-            let outcome = saved.and_then(|()| self.cache.verify(&file, epoch));
+            let outcome = saved
+                .and_then(|()| self.cache.flush_log(worker, &file, unflushed))
+                .and_then(|()| self.cache.verify(&file, epoch));
             if outcome.is_ok() {
                 file.log.retire_before(epoch);
             }

@@ -65,9 +65,7 @@ impl File {
         if let Err(cause) = outcome.clone().or_else(unless_final) {
             // Whoever deleted or replaced a file that has no log can recover nothing.
             is_told_once = cause.kind() == ErrorKind::Changed && !file.log.has_positions();
-            let message = "its last handle was dropped with changes that could not be saved; \
-                open it again, recover it and call `mark_recovered`";
-            file.recovery.lose_all(file.error(ErrorKind::Unsaved, message).caused_by(cause));
+            file.lose_changes(cause);
         }
         let untold = outcome.clone().err().filter(|_| is_told_once);
         untold
@@ -125,8 +123,14 @@ impl Cache {
             files.iter().filter(|file| !file.closed.load(Ordering::Acquire)).cloned().collect();
         // Most of the work is done while others can still use the files, and is durable even if
         // somebody's guard then keeps one open.
-        for (_, outcome) in Checkpoint::begin(self, open.clone()).finish_each(worker) {
-            outcome.or_else(unless_final)?;
+        for (file, outcome) in Checkpoint::begin(self, open.clone()).finish_each(worker) {
+            match outcome {
+                // The log has its changes, and must keep them until they are in the right file.
+                Err(cause) if cause.kind() == ErrorKind::Changed && file.log.has_positions() => {
+                    file.lose_changes(cause);
+                }
+                outcome => outcome.or_else(unless_final)?,
+            }
         }
         self.shut(worker, &open, Changes::Save, || Ok(()))?;
         let lost =
@@ -184,7 +188,7 @@ impl Cache {
         file: &FileState,
         mut seized: Seized<'_>,
     ) -> Result<()> {
-        if file.durability.check().is_ok() {
+        if file.durability.check().is_ok() && !file.recovery.has_lost_all() {
             seized.sort_unstable_by_key(|(page, _)| *page);
             if let Some((page, _)) =
                 seized.iter().find(|(_, latch)| latch.frame().status().is_poisoned())
@@ -198,6 +202,14 @@ impl Cache {
         }
         seized.into_iter().for_each(|(_, latch)| self.discard(latch));
         Ok(())
+    }
+}
+
+impl FileState {
+    fn lose_changes(&self, cause: Error) {
+        let message = "it was closed with changes that could not be saved; open it again, \
+            recover it and call `mark_recovered`";
+        self.recovery.lose_all(self.error(ErrorKind::Unsaved, message).caused_by(cause));
     }
 }
 

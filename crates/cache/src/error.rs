@@ -36,7 +36,7 @@ pub enum ErrorKind {
     Io,
     /// A sync failed. This is final until the file is opened again and recovered, or abandoned.
     SyncFailed,
-    /// A file lost its last handle with changes that could never be saved. This too is final
+    /// A file was closed with changes that could never be saved. This too is final
     /// until the file is opened again and recovered.
     Unsaved,
     /// A page failed its checksum, or its codec refused it.

@@ -132,7 +132,7 @@ impl Cache {
         if codec.as_ref().is_some_and(|codec| codec.reserved() >= self.page_size()) {
             return Err(refuse(ErrorKind::Config, "the codec reserves the whole page"));
         }
-        let storage = Storage::open(Box::new(store), self.page_size(), read_only)
+        let storage = Storage::open(Box::new(store))
             .map_err(|error| self.count_error(error.in_file(&name)))?;
         let pages = storage.len().div_ceil(self.page_size() as u64);
         if pages > PageId::PAGES_PER_FILE {

@@ -165,7 +165,7 @@ impl FileLog {
         newest.is_none_or(|position| position < self.durable_end.load(SeqCst))
     }
 
-    fn newest_unflushed(&self) -> Option<u64> {
+    pub(crate) fn newest_unflushed(&self) -> Option<u64> {
         self.unflushed_ends.iter().map(|end| end.load(SeqCst)).max()?.checked_sub(1)
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct Recovery {
 struct State {
     /// From the last time that the store was open.
     inherited: Option<Loss>,
-    /// Why its changes were dropped when it lost its last handle.
+    /// Why it is closed without its changes.
     unsaved: Option<Error>,
     /// Poisoned pages that were discarded along with sound changes.
     lost_pages: BTreeSet<u64>,
@@ -52,6 +52,10 @@ impl Recovery {
 
     pub(crate) fn lose_all(&self, cause: Error) {
         self.state.lock().unsaved = Some(cause);
+    }
+
+    pub(crate) fn has_lost_all(&self) -> bool {
+        self.state.lock().unsaved.is_some()
     }
 
     pub(crate) fn lose_page(&self, number: u64) {

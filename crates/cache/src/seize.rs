@@ -5,8 +5,8 @@
 
 use numapool_descriptor::{Company, Frame, Refusal, Touch, WriteLatch};
 use numapool_ids::PageId;
-use numapool_sync::Deadline;
 use numapool_sync::atomic::{Ordering, fence};
+use numapool_sync::{Deadline, Spin};
 
 use crate::file::FileState;
 use crate::{Cache, Result, Worker};
@@ -78,7 +78,11 @@ impl Cache {
     pub(crate) fn discard_unheld(&self, worker: &Worker, file: &FileState) {
         file.limit.store(0, Ordering::SeqCst);
         fence(Ordering::SeqCst);
+        let (deadline, mut spin) = (self.deadline(), Spin::new());
         for (page, frame) in self.pages_of(file.id) {
+            while frame.status().is_in_transfer() && frame.has(page) && !deadline.has_passed() {
+                spin.rest();
+            }
             let latch =
                 frame.write(worker.reader(), page, Touch::None, Company::Nobody, Deadline::NOW);
             latch.into_iter().for_each(|latch| self.discard(latch));

@@ -2,7 +2,8 @@
 //!
 //! Every change that the cache makes to a store is preceded by a look at its metadata, and every
 //! checkpoint ends with one. A new time of modification alone proves nothing, since `touch` and
-//! some network file systems cause one too. So a few pages are then read back and compared.
+//! some network file systems cause one too. It is forgiven if the cache's latest writes are still
+//! there, which an older copy of the file lacks.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,7 +16,7 @@ use numapool_sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Error, ErrorKind, Result};
 
-/// So many of the latest writes are remembered. An older copy of the file lacks them.
+/// So many of the latest writes are remembered.
 const SAMPLES: usize = 8;
 
 pub(crate) struct Storage {
@@ -29,11 +30,14 @@ pub(crate) struct Storage {
 }
 
 /// The store as the cache last left it.
+#[derive(Default)]
 struct Seen {
     /// While writes are in flight, the time and the samples are in flux.
     writes: usize,
     /// The length, or more where the store rounds up or a write may have grown it.
     greatest_size: u64,
+    /// The least size to which it was found cut. Growing again does not bring the pages back.
+    cut_to: Option<u64>,
     modified: Option<SystemTime>,
     samples: VecDeque<Sample>,
     /// Whether the cache changed it since it was last verified.
@@ -50,19 +54,18 @@ impl Sample {
         Self { bytes: offset..offset + bytes.len() as u64, checksum: crc32c::crc32c(bytes) }
     }
 
-    fn read(store: &dyn Store, offset: u64, page_size: usize) -> io::Result<Self> {
-        AlignedBytes::read(store, offset, page_size).map(|bytes| Self::of(offset, &bytes))
+    fn is_in(&self, store: &dyn Store) -> io::Result<bool> {
+        let len = (self.bytes.end - self.bytes.start) as usize;
+        // Direct I/O reads only whole blocks.
+        let found = AlignedBytes::read(store, self.bytes.start, len.next_multiple_of(4096))?;
+        Ok(found.get(..len).is_some_and(|found| crc32c::crc32c(found) == self.checksum))
     }
 }
 
 impl Storage {
-    pub(crate) fn open(store: Box<dyn Store>, page_size: usize, read_only: bool) -> Result<Self> {
+    pub(crate) fn open(store: Box<dyn Store>) -> Result<Self> {
         let Metadata { size, modified, identity, .. } = metadata(&*store)?;
-        // Until the cache has written something, the first page stands for the file.
-        let is_sampled = modified.is_some() && !read_only && size >= page_size as u64;
-        let first = is_sampled.then(|| Sample::read(&*store, 0, page_size).ok()).flatten();
-        let samples = first.into_iter().collect();
-        let seen = Seen { writes: 0, greatest_size: size, modified, samples, changed: false };
+        let seen = Seen { greatest_size: size, modified, ..Seen::default() };
         Ok(Self {
             identity,
             buffered: store.is_buffered(),
@@ -102,7 +105,7 @@ impl Storage {
         self.len.store(len, Ordering::Release);
         seen.samples.retain(|sample| sample.bytes.end <= len);
         let now = metadata(&*self.store).unwrap_or(Metadata::new(len));
-        (seen.greatest_size, seen.changed) = (now.size.max(len), true);
+        (seen.greatest_size, seen.cut_to, seen.changed) = (now.size.max(len), None, true);
         seen.modified = now.modified.or(seen.modified);
         Ok(())
     }
@@ -111,10 +114,7 @@ impl Storage {
     /// must follow. Growth from outside does not stop it, as no page is the worse for that.
     pub(crate) fn begin_write(&self, end: u64) -> Result<()> {
         let mut seen = self.seen.lock();
-        // Any other write in flight has just looked.
-        if seen.writes == 0 {
-            self.check_contents(&mut seen, self.len())?;
-        }
+        self.check_contents(&mut seen, self.len())?;
         seen.writes += 1;
         seen.greatest_size = seen.greatest_size.max(end);
         Ok(())
@@ -172,17 +172,26 @@ impl Storage {
     fn check_contents(&self, seen: &mut Seen, kept: u64) -> Result<u64> {
         let Metadata { size, modified, .. } = metadata(&*self.store)?;
         // Writing or growing past a cut would turn the lost pages into zeros.
-        if size < kept {
-            return Err(self.cut_short(size));
+        let least = seen.cut_to.map_or(size, |earlier| earlier.min(size));
+        if least < self.len() {
+            seen.cut_to = Some(least);
+        }
+        if least < kept {
+            return Err(self.cut_short(least));
         }
         if seen.writes == 0 && modified != seen.modified {
+            // A cut that the caller accepts explains the new time too.
+            let mut is_intact = size < self.len();
             for sample in seen.samples.iter().filter(|sample| sample.bytes.end <= kept) {
-                let Range { start, end } = sample.bytes;
-                let now = Sample::read(&*self.store, start, (end - start) as usize);
-                if now.map_err(unexamined)?.checksum != sample.checksum {
-                    let message = "the file was written over from outside";
-                    return Err(Error::new(ErrorKind::Changed, message));
+                is_intact = sample.is_in(&*self.store).map_err(unexamined)?;
+                if !is_intact {
+                    break;
                 }
+            }
+            if !is_intact {
+                let what = if size > seen.greatest_size { "grown" } else { "written over" };
+                let message = format!("the file was {what} or touched from outside");
+                return Err(Error::new(ErrorKind::Changed, message));
             }
             seen.modified = modified;
         }

@@ -98,6 +98,11 @@ pub(crate) fn check(store: &dyn Store, options: &FileOptions, page_size: usize) 
             Error::new(ErrorKind::Config, message)
         })?;
         if !made.accepts(&given) {
+            // An empty file has nothing to misread, but must not lose its cipher by mistake.
+            let keeps_codec = made.codec.is_none() || given.codec.is_some();
+            if keeps_codec && store.size().is_ok_and(|size| size == 0) {
+                return record();
+            }
             return Err(made.refuse(&given));
         }
     }

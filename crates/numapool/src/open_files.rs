@@ -68,7 +68,8 @@ impl Shared {
         options: &FileOptions,
     ) -> Result<PageFile> {
         // An orphan of this name may be the same store, which must not get its pages later.
-        let message = "the last store of this name has changes that cannot be saved yet";
+        let message = "the last store of this name has changes that cannot be saved yet; \
+            `Pool::abandon_unsaved` drops them";
         let file = self
             .check_open()
             .and_then(|()| {
@@ -88,6 +89,18 @@ impl Shared {
             if orphan.file.is_closed() { Ok(()) } else { outcome }
         };
         orphans.iter().filter(|orphan| wanted(&orphan.file)).map(close).fold(Ok(()), Result::and)
+    }
+
+    pub(crate) fn abandon_orphans(self: &Arc<Self>) -> Result<()> {
+        let orphans = Vec::from_iter(self.files.orphans.lock().values().cloned());
+        orphans.iter().try_for_each(|orphan| {
+            let handle = orphan.handle.lock();
+            if handle.strong_count() == 0 {
+                orphan.file.abandon(&*local::worker(self)?)?;
+                self.files.release_if_closed(orphan);
+            }
+            Ok(())
+        })
     }
 
     /// `None` if the file was found open, and has been closed since.
@@ -166,7 +179,10 @@ impl Shared {
             let message = format!("it is open already, with other options: {:?}", disk.options);
             return Err(Error::new(ErrorKind::Config, message));
         }
-        if std::fs::canonicalize(path).is_ok_and(|path| path != disk.store.path()) {
+        if disk.options.format_check != options.format_check {
+            format::check(&disk.store, options, self.cache.page_size())?;
+        }
+        if std::fs::canonicalize(path).is_ok_and(|path| path != disk.store.current_path()) {
             disk.has_other_name.store(true, Ordering::Relaxed);
         }
         Ok(Some(match current.upgrade() {
@@ -265,7 +281,7 @@ impl Handle {
         let mut made_durable = Ok(());
         file.abandon_after(worker, || {
             let is_there = || {
-                FileIdentity::of(disk.store.path())
+                FileIdentity::of(disk.store.current_path())
                     .is_ok_and(|named| named == disk.store.identity())
             };
             match (is_there(), disk.store.remove().map_err(failed)) {

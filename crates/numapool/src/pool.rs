@@ -1,8 +1,8 @@
 //! The pool's handle.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
 use numapool_placement::{Audit, Report};
 
@@ -47,6 +47,30 @@ impl Pool {
     /// [refused](crate::FormatCheck). A partial page at its end reads as padded with zeros.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<PageFile> {
         self.open_with(path, &FileOptions::new())
+    }
+
+    /// Opens a file, and creates it first if there is none.
+    pub fn open_or_create(&self, path: impl AsRef<Path>) -> Result<PageFile> {
+        self.open_or_create_with(path, &FileOptions::new())
+    }
+
+    /// As [`open_or_create`](Self::open_or_create), with options.
+    pub fn open_or_create_with(
+        &self,
+        path: impl AsRef<Path>,
+        options: &FileOptions,
+    ) -> Result<PageFile> {
+        let path = path.as_ref();
+        let is = |error: &Error, kind| error.io_error().is_some_and(|cause| cause.kind() == kind);
+        match self.open_with(path, options) {
+            Err(error) if is(&error, io::ErrorKind::NotFound) && !options.read_only => {}
+            outcome => return outcome,
+        }
+        match self.create_with(path, options) {
+            // Somebody else was first.
+            Err(error) if is(&error, io::ErrorKind::AlreadyExists) => self.open_with(path, options),
+            outcome => outcome,
+        }
     }
 
     /// As [`open`](Self::open), with options in place of the defaults. If the file is open already,
@@ -108,6 +132,12 @@ impl Pool {
             self.shared.stop();
         }
         outcome
+    }
+
+    /// [Abandons](PageFile::abandon) the files that could not be saved when their last handle was
+    /// dropped. Otherwise they keep their changes, and fail checkpoints until their stores work.
+    pub fn abandon_unsaved(&self) -> Result<()> {
+        self.shared.abandon_orphans()
     }
 
     /// A ring of frames on the calling thread's node, for bulk work that should not flush the pool.

@@ -22,6 +22,10 @@ impl Name {
         Self(Mutex::new(path))
     }
 
+    pub(super) fn last_seen(&self) -> Option<PathBuf> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// True if the name was deleted or leads to another file. A mere renaming is followed.
     pub(super) fn is_lost(&self, file: &File, identity: FileIdentity) -> io::Result<bool> {
         let mut name = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -37,6 +37,12 @@ impl FileStore {
         &self.path
     }
 
+    /// Where the file is now, if it was merely renamed, and otherwise where it was last seen.
+    pub fn current_path(&self) -> PathBuf {
+        let _ = self.is_unlinked();
+        self.name.last_seen().unwrap_or_else(|| self.path.clone())
+    }
+
     /// The open file's identity.
     pub fn identity(&self) -> FileIdentity {
         self.identity
@@ -70,31 +76,22 @@ impl FileStore {
         self.file.unlock();
     }
 
-    /// Removes the file's [name](Self::path) and makes that durable. A name that is now another file's is left alone.
+    /// Removes the file's [name](Self::current_path) and makes that durable. A name that is now another file's is left alone.
     pub fn remove(&self) -> io::Result<()> {
         self.check_writable()?;
-        if FileIdentity::of(&self.path)? != self.identity {
+        let path = self.current_path();
+        if FileIdentity::of(&path)? != self.identity {
             return Err(io::Error::other("the path now names another file"));
         }
         // Opened first: once the name is gone, a failure cannot be mended by trying again.
-        let directory = self.open_directory()?;
-        fs::remove_file(&self.path)?;
+        let directory = open_directory(&path)?;
+        fs::remove_file(&path)?;
         sync_directory(&directory)
     }
 
     pub(super) fn sync_creation(&self) -> io::Result<()> {
         self.file.sync_all()?;
-        sync_directory(&self.open_directory()?)
-    }
-
-    fn open_directory(&self) -> io::Result<File> {
-        File::open(self.path.parent().unwrap_or(&self.path)).map_err(|error| {
-            match Errno::from_io_error(&error) {
-                // Kept as it is, since the caller can mend it by closing other files.
-                Some(Errno::MFILE | Errno::NFILE) => error,
-                _ => directory_failed(&error),
-            }
-        })
+        sync_directory(&open_directory(&self.path)?)
     }
 
     fn check_writable(&self) -> io::Result<()> {
@@ -208,6 +205,14 @@ impl Store for FileStore {
     fn is_unlinked(&self) -> io::Result<bool> {
         self.name.is_lost(&self.file, self.identity)
     }
+}
+
+fn open_directory(file: &Path) -> io::Result<File> {
+    File::open(file.parent().unwrap_or(file)).map_err(|error| match Errno::from_io_error(&error) {
+        // Kept as it is, since the caller can mend it by closing other files.
+        Some(Errno::MFILE | Errno::NFILE) => error,
+        _ => directory_failed(&error),
+    })
 }
 
 fn sync_directory(directory: &File) -> io::Result<()> {

@@ -1,9 +1,11 @@
 //! Dropping a file's last handle: it is saved and closed, or somebody is told.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use numapool::{Error, ErrorKind, Pool, Store};
+use numapool::store::{MemoryStore, SlowStore};
+use numapool::{Error, ErrorKind, FileOptions, IoEngine, Pool, Store};
 
 use crate::support::*;
 
@@ -106,5 +108,33 @@ fn a_deleted_file_is_missed_only_if_it_had_changes_and_for_good_only_if_they_wer
         drop((dir, file));
         assert_eq!(errors.try_iter().count(), usize::from(changes));
         assert_eq!((0..3).filter(|_| pool.checkpoint().is_err()).count(), failures);
+    }
+}
+
+#[test]
+fn a_store_that_has_died_can_be_given_up() {
+    let (pool, _errors) = reporting(16);
+    let (file, spy) = numbered(&pool, 4);
+    stamp(&mut file.write(1).unwrap(), 10);
+    spy.fail(|call| call != Call::Sync);
+    drop(file);
+    pool.abandon_unsaved().unwrap();
+    numbered(&pool, 4);
+    pool.close().unwrap();
+}
+
+#[test]
+fn the_store_goes_with_the_last_handle_although_it_was_being_read_ahead() {
+    let pool = small(256).wait_timeout(Duration::MAX).io_engine(IoEngine::Threads).build().unwrap();
+    let store =
+        Arc::new(SlowStore::new(MemoryStore::with_size(1 << 20), Duration::from_millis(5), 1));
+    let file =
+        pool.attach_with("slow", store.clone(), &FileOptions::new().read_only(true)).unwrap();
+    file.prefetch(0..8);
+    drop(file);
+    assert_eq!(pool.stats().partitions.iter().map(|part| part.empty).sum::<u64>(), 256);
+    // The I/O thread lets go a moment after the pages have come.
+    while Arc::strong_count(&store) > 1 {
+        std::thread::yield_now();
     }
 }

@@ -101,6 +101,8 @@ fn a_partial_last_page_keeps_its_length_when_it_is_changed() {
             expected[at] = 8;
         }
         file.checkpoint().unwrap();
+        fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        file.checkpoint().unwrap();
         assert!(fs::read(&path).unwrap() == expected && file.size() == 13_000);
     }
 }

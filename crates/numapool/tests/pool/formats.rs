@@ -84,7 +84,9 @@ fn the_check_can_be_skipped_and_the_record_replaced() {
     let first_byte =
         |options: FileOptions| pool.open_with(&path, &options).map(|file| file.read(0).unwrap()[0]);
     assert_eq!(first_byte(FileOptions::new().format_check(FormatCheck::Skip)).unwrap(), 7 ^ 0x5a);
+    let raw = pool.open_with(&path, &FileOptions::new().format_check(FormatCheck::Skip));
     assert_eq!(kind(first_byte(FileOptions::new())), ErrorKind::Config);
+    drop(raw);
     assert_eq!(first_byte(ciphered(Some("named since"))).unwrap(), 7);
 
     first_byte(ciphered(Some("xor")).format_check(FormatCheck::Replace)).unwrap();
@@ -103,6 +105,18 @@ fn a_file_without_a_record_gets_one_only_while_it_is_blank() {
         pool_of(512).open(path).unwrap().write(0).unwrap()[0] = 1;
     }
     assert_eq!([&blank, &old].map(|path| pool_of(1024).open(path).is_ok()), [false, true]);
+}
+
+#[test]
+fn an_emptied_file_takes_a_new_format_unless_that_would_drop_its_codec() {
+    let dir = folder();
+    let opens = [checksummed(), ciphered(None)].map(|options| {
+        let path = dir.path().join(format!("{options:?}"));
+        make(&path, 1024, &options);
+        fs::File::create(&path).unwrap();
+        pool_of(512).open(&path).is_ok()
+    });
+    assert_eq!(opens, [true, false]);
 }
 
 #[test]

@@ -241,8 +241,10 @@ fn positions_may_start_again_and_files_may_have_different_logs() {
     let ((file, _), (other, _)) = (numbered(&pool, 4), numbered(&pool, 4));
     change(&file, 0, 5000);
     change(&other, 0, 70);
+    change(&file, 1, 6000);
+    file.discard(1).unwrap();
     pool.checkpoint().unwrap();
-    assert_eq!(flushes(), [5000, 70]);
+    assert_eq!(flushes(), [5000, 70, 6000]);
 
     change(&file, 0, 40);
     file.truncate(3).unwrap();

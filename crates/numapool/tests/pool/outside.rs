@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::SystemTime;
 
-use numapool::{ErrorKind, PageFile};
+use numapool::{ErrorKind, PageFile, Store};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -114,4 +114,46 @@ fn a_draft_may_be_renamed_into_place_and_its_name_used_again() {
         file
     });
     pool.close().unwrap();
+}
+
+#[test]
+fn a_cut_is_remembered_when_the_file_grows_over_it_again() {
+    let (file, spy) = numbered(&small(16).build().unwrap(), 8);
+    let (other, store) = (file.clone(), spy.bytes.clone());
+    stamp(&mut file.write(7).unwrap(), 70);
+    spy.before(move |call| {
+        if call == Call::Write(7, 1) {
+            store.set_size(0)?;
+            assert_eq!(kind(other.extend(1)), ErrorKind::CutShort);
+        }
+        Ok(())
+    });
+    assert_eq!(kind(file.checkpoint()), ErrorKind::CutShort);
+    assert_eq!(spy.bytes.size().unwrap(), 8 * PAGE as u64);
+    spy.heal();
+    file.abandon().unwrap();
+}
+
+#[test]
+fn the_log_of_a_replaced_file_is_kept_until_the_new_one_is_recovered() {
+    let (dir, pool) = (tempfile::tempdir().unwrap(), small(16).build().unwrap());
+    let file = pool.create(dir.path().join("table")).unwrap();
+    file.overwrite(file.extend(1).unwrap()).unwrap().set_log_position(5);
+    fs::write(dir.path().join("backup"), [1; PAGE]).unwrap();
+    fs::rename(dir.path().join("backup"), file.name()).unwrap();
+    assert_eq!(kind(file.close()), ErrorKind::Unsaved);
+
+    let restored = pool.open(file.name()).unwrap();
+    assert_eq!(kind(pool.checkpoint()), ErrorKind::Unsaved);
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(5));
+    restored.mark_recovered().unwrap();
+    pool.close().unwrap();
+}
+
+#[test]
+fn a_renamed_file_is_removed_under_its_new_name() {
+    let (dir, file) = table();
+    fs::rename(file.name(), dir.path().join("moved")).unwrap();
+    file.remove().unwrap();
+    assert!(!dir.path().join("moved").exists());
 }
