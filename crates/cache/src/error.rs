@@ -59,7 +59,8 @@ pub enum ErrorKind {
 
 /// A failure, with the file and the page that it concerns.
 ///
-/// Its text is complete: it ends with that of its [`source`](std::error::Error::source).
+/// Its text is complete: it ends with that of its [`cause`](Self::cause). So the cause is not also
+/// its `source`, which a report of the whole chain would print again.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -121,6 +122,11 @@ impl Error {
         self.0.page
     }
 
+    /// The underlying error, such as a codec's.
+    pub fn cause(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.0.cause.as_deref()
+    }
+
     /// The store's or the operating system's error, if that is the cause.
     pub fn io_error(&self) -> Option<&io::Error> {
         self.0.cause.as_deref()?.downcast_ref()
@@ -155,7 +161,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.cause.as_deref()?)
+        self.0.cause.as_deref()?.source()
     }
 }
 

@@ -53,6 +53,11 @@ fn a_file_in_tmpfs_is_read_without_waiting() {
     let mut read = [0; 6];
     assert_eq!(store.try_read_vectored_at(&mut [IoSliceMut::new(&mut read)], 3).unwrap(), 6);
     assert_eq!(&read, b"memory");
+
+    drop(store);
+    let direct =
+        OpenOptions::new().direct(4096).open(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    assert!(matches!(direct, Err(OpenError::DirectRefused)));
 }
 
 #[test]

@@ -91,7 +91,11 @@ fn engine(choice: EngineChoice) -> io::Result<FileEngine> {
 
 #[cfg(feature = "io-uring")]
 mod io_uring {
+    use std::io::IoSliceMut;
+    use std::os::fd::{AsFd, BorrowedFd};
+
     use numapool_fs::EngineKind;
+    use numapool_store::Store;
 
     use super::*;
 
@@ -140,6 +144,93 @@ mod io_uring {
             }
         });
     }
+
+    /// A store whose reads stay in flight until something is written to its pipe.
+    struct Pipe(io::PipeReader);
+
+    impl Store for Pipe {
+        fn size(&self) -> io::Result<u64> {
+            Ok(1)
+        }
+        fn set_size(&self, _: u64) -> io::Result<()> {
+            Err(ErrorKind::Unsupported.into())
+        }
+        fn read_at(&self, _: &mut [u8], _: u64) -> io::Result<usize> {
+            Err(io::Error::other("the ring should have read it"))
+        }
+        fn write_at(&self, _: &[u8], _: u64) -> io::Result<usize> {
+            Err(ErrorKind::Unsupported.into())
+        }
+        fn sync(&self) -> io::Result<()> {
+            Ok(())
+        }
+        fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+            Some(self.0.as_fd())
+        }
+    }
+
+    struct ReadByte(Pipe, [u8; 1], mpsc::Sender<u8>);
+
+    impl Transfer for ReadByte {
+        fn operation(&mut self) -> Operation<'_> {
+            Operation::read(&self.0, 0, vec![IoSliceMut::new(&mut self.1)])
+        }
+
+        fn finish(self: Box<Self>, result: io::Result<usize>) {
+            result.map(|_| self.2.send(self.1[0])).unwrap().unwrap();
+        }
+    }
+
+    #[test]
+    fn a_read_that_is_in_flight_when_the_ring_is_forbidden_still_ends() {
+        in_child(|path| {
+            if is_allowed() {
+                let (auto, file) = (engine(EngineChoice::Auto).unwrap(), create(path));
+                let ((reader, mut writer), (sender, byte)) = (io::pipe().unwrap(), mpsc::channel());
+                auto.submit(NodeRank::new(0), Box::new(ReadByte(Pipe(reader), [0], sender)));
+                // The kernel takes requests in order, so it has the read once this has ended.
+                write(&auto, &file);
+                refuse(libc::SYS_io_uring_enter, libc::EPERM, None);
+                assert_falls_back(&auto, &file);
+                io::Write::write_all(&mut writer, &[7]).unwrap();
+                assert_eq!(byte.recv().unwrap(), 7);
+            }
+        });
+    }
+
+    #[test]
+    fn an_idle_ring_sleeps_outside_the_kernels_wait_for_io() {
+        in_child(|path| {
+            if is_allowed() {
+                let auto = engine(EngineChoice::Auto).unwrap();
+                write(&auto, &create(path));
+                let read =
+                    |task: &Path, name| fs::read_to_string(task.join(name)).unwrap_or_default();
+                let mut tasks =
+                    fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+                let ring = tasks.find(|task| read(task, "comm") == "numapool-ring0\n").unwrap();
+                let call = || read(&ring, "syscall").split(' ').next()?.parse::<i64>().ok();
+                // If it slept in the ring for good, the test would run out of patience.
+                while call() != Some(libc::SYS_ppoll) {
+                    thread::yield_now();
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn trying_a_ring_out_does_not_interrupt_the_caller() {
+        in_child(|_| {
+            if is_allowed() {
+                // SAFETY: `event` is valid for a write, and the descriptor is this call's own.
+                let woken = unsafe {
+                    let mut event = std::mem::zeroed();
+                    libc::epoll_wait(libc::epoll_create1(0), &mut event, 1, 300)
+                };
+                assert_eq!(woken, 0, "{}", io::Error::last_os_error());
+            }
+        });
+    }
 }
 
 #[test]
@@ -171,6 +262,36 @@ fn refused_direct_io_is_a_clear_error_and_leaves_things_as_they_were() {
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(error.to_string().contains("refuses direct I/O"), "{error}");
         assert_eq!(fs::read(OpenOptions::new().open(path).unwrap().path()).unwrap(), b"precious");
+    });
+}
+
+#[test]
+fn a_file_system_without_locks_is_named_as_the_cause() {
+    in_child(|path| {
+        refuse(libc::SYS_flock, libc::ENOSYS, None);
+        let error = OpenOptions::new().create(path).unwrap_err();
+        assert!(error.to_string().contains("cannot lock") && !path.exists(), "{error}");
+    });
+}
+
+#[test]
+fn opening_waits_until_a_lease_is_given_up() {
+    in_child(|path| {
+        fs::write(path, "served").unwrap();
+        let served = File::open(path).unwrap();
+        // SAFETY: these commands take no pointer.
+        let lease = |command, kind: i32| unsafe { libc::fcntl(served.as_raw_fd(), command, kind) };
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(libc::SIGIO, libc::SIG_IGN) };
+        assert_eq!(lease(libc::F_SETLEASE, libc::F_RDLCK), 0);
+        thread::scope(|scope| {
+            let opener = scope.spawn(|| OpenOptions::new().open(path));
+            while lease(libc::F_GETLEASE, 0) == libc::F_RDLCK {
+                thread::yield_now();
+            }
+            lease(libc::F_SETLEASE, libc::F_UNLCK);
+            opener.join().unwrap().unwrap();
+        });
     });
 }
 

@@ -219,6 +219,7 @@ fn refused(message: &str, cause: OpenError) -> Error {
     let kind = match cause {
         OpenError::Io(cause) => return Error::new(ErrorKind::Io, message).caused_by(cause),
         OpenError::Locked => ErrorKind::Locked,
+        OpenError::CannotLock(_) => ErrorKind::Io,
         _ => ErrorKind::Config,
     };
     Error::new(kind, message).caused_by(cause)

@@ -1,11 +1,14 @@
 //! Keeping stock redb away from a file that is in a pool.
 //!
-//! A store's `flock` keeps out other pools. Stock redb holds byte-range locks, which on Linux do
-//! not conflict with that.
+//! A store's `flock` keeps out other pools. Stock redb holds byte-range locks, which on a local disk
+//! do not conflict with that. On NFS and SMB, `flock` is itself a lock on every byte, so there the
+//! byte-range locks do both jobs.
 
+use std::fs::File;
 use std::ops::Bound::Unbounded;
 use std::sync::Arc;
 
+use numapool::Store;
 use numapool::fs::FileStore;
 use redb::backends::FileBackend;
 use redb::{Database, DatabaseError, ReadOnlyDatabase, StorageBackend, StorageError};
@@ -29,7 +32,15 @@ struct Exclusive(FileBackend);
 
 impl Lock {
     pub(crate) fn take(store: &Arc<FileStore>) -> Result<Self, DatabaseError> {
-        Ok(Self { _ranges: Ranges::lock(store)?, store: store.clone() })
+        let ranges = match Ranges::lock(store) {
+            // What is in the way may be the store's own lock.
+            Err(DatabaseError::DatabaseAlreadyOpen) => {
+                store.unlock();
+                Ranges::lock(store)
+            }
+            ranges => ranges,
+        };
+        Ok(Self { _ranges: ranges?, store: store.clone() })
     }
 }
 
@@ -41,7 +52,13 @@ impl Drop for Lock {
 
 impl Ranges {
     fn lock(store: &FileStore) -> Result<Self, DatabaseError> {
-        let stock = FileBackend::new(store.reopen().map_err(StorageError::from)?);
+        // A reader reads the file, which stock redb cannot do directly. A writer's lock is on the
+        // store's own open file, since SMB enforces it against every other.
+        let file = match store.descriptor().filter(|_| !store.is_read_only()) {
+            Some(descriptor) => descriptor.try_clone_to_owned().map(File::from),
+            None => store.reopen(),
+        };
+        let stock = FileBackend::new(file.map_err(StorageError::from)?);
         if store.is_read_only() {
             let reader = Database::builder().set_cache_size(0).open_read_only_with_backend(stock);
             return reader.map(Self::Reader);

@@ -93,6 +93,7 @@ impl Options {
         let store = opened.map(Arc::new).map_err(|cause| match cause {
             OpenError::Locked => DatabaseError::DatabaseAlreadyOpen,
             OpenError::Io(cause) => failed(ErrorKind::Io, cause.into()),
+            cause @ OpenError::CannotLock(_) => failed(ErrorKind::Io, cause.into()),
             cause => failed(ErrorKind::Config, cause.into()),
         })?;
         // The lock comes before the pool learns the length, which a writer could still change.

@@ -92,8 +92,6 @@ impl FileEngine {
     }
 
     /// What it got. This turns to threads if a node's ring cannot be set up on first use, or is refused later.
-    ///
-    /// Enter a sandbox that forbids io_uring only while nothing is in flight: what the kernel holds then may never finish.
     pub fn kind(&self) -> EngineKind {
         match (&self.rings, self.fallback()) {
             (Some(_), None) => EngineKind::Uring,

@@ -11,11 +11,18 @@ pub(crate) fn above_stdio<T>(open: impl FnOnce() -> io::Result<T>) -> io::Result
 where
     T: From<OwnedFd> + Into<OwnedFd>,
 {
-    let is_standard = |descriptor: &OwnedFd| descriptor.as_raw_fd() <= 2;
-    // Placeholders keep the file from being there even for a moment. They cannot be written.
-    let placeholder = || rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
-    let _held: Vec<_> = std::iter::from_fn(placeholder).take_while(is_standard).collect();
+    let _stdio = occupy_stdio();
     let opened = open()?.into();
     // Another thread may have freed one meanwhile. A clone is never below 3.
     Ok(if is_standard(&opened) { opened.try_clone()? } else { opened }.into())
+}
+
+/// Takes those of descriptors 0 to 2 that are free, with placeholders that cannot be written.
+pub(crate) fn occupy_stdio() -> Vec<OwnedFd> {
+    let placeholder = || rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+    std::iter::from_fn(placeholder).take_while(is_standard).collect()
+}
+
+fn is_standard(descriptor: &OwnedFd) -> bool {
+    descriptor.as_raw_fd() <= 2
 }

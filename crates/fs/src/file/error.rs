@@ -11,6 +11,11 @@ pub enum OpenError {
     /// Someone else holds a lock on the file that excludes this one.
     #[error("the file is locked by another pool or process")]
     Locked,
+    /// The file system has no locks, or refused this one for another reason than a holder.
+    #[error(
+        "cannot lock the file with flock, which its file system may need a mount option for: {0}"
+    )]
+    CannotLock(io::Error),
     /// The path names something else, such as "a directory".
     #[error("it is {0}, not a regular file")]
     NotRegular(&'static str),
@@ -39,7 +44,7 @@ impl From<OpenError> for io::Error {
         let kind = match error {
             OpenError::Io(error) => return error,
             OpenError::Locked => ErrorKind::ResourceBusy,
-            OpenError::DirectRefused => ErrorKind::Unsupported,
+            OpenError::DirectRefused | OpenError::CannotLock(_) => ErrorKind::Unsupported,
             OpenError::NotRegular(_) | OpenError::PageSize { .. } => ErrorKind::InvalidInput,
         };
         Self::new(kind, error)

@@ -25,7 +25,7 @@ impl LockedFile {
         match retry_on_intr(|| flock(&file, operation)) {
             Ok(()) => Ok(Self { file, owner: process::id() }),
             Err(Errno::WOULDBLOCK) => Err(OpenError::Locked),
-            Err(errno) => Err(OpenError::Io(errno.into())),
+            Err(errno) => Err(OpenError::CannotLock(errno.into())),
         }
     }
 

@@ -10,6 +10,8 @@ mod name;
 mod options;
 mod store;
 
+#[cfg(all(feature = "io-uring", not(loom)))]
+pub(crate) use descriptor::occupy_stdio;
 pub use direct::Alignment;
 pub use error::OpenError;
 pub use identity::FileIdentity;

@@ -43,11 +43,16 @@ impl OpenOptions {
         let path = path.as_ref();
         // Merely opening a device can have effects, so look first.
         FileIdentity::of(path)?;
-        // Should the path become a FIFO or a terminal meanwhile, these flags keep the open harmless.
-        let careful = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-        let file = above_stdio(|| {
-            File::options().read(true).write(!self.read_only).custom_flags(careful).open(path)
-        })?;
+        let open = |flags: OFlags| {
+            let (mut how, flags) = (File::options(), (flags | OFlags::NOCTTY).bits().cast_signed());
+            above_stdio(|| how.read(true).write(!self.read_only).custom_flags(flags).open(path))
+        };
+        // Should the path become a FIFO or a terminal meanwhile, the flags keep the open harmless.
+        let file = match open(OFlags::NONBLOCK) {
+            // A file server holds a lease, and has now been asked to give it up.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => open(OFlags::empty()),
+            file => file,
+        }?;
         // With the flag left on, io_uring would not wait for the disk.
         fcntl_getfl(&file)
             .and_then(|flags| fcntl_setfl(&file, flags - OFlags::NONBLOCK))
@@ -85,14 +90,18 @@ impl OpenOptions {
         if FileIdentity::of(path)? != identity {
             return Err(io::Error::other("the file was replaced while it was being opened").into());
         }
+        let in_memory =
+            fstatfs(&*file).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC as FsWord);
+        // Since Linux 6.6 it accepts the flag, though its files are nothing but page cache.
+        if in_memory && self.direct_page_size.is_some() {
+            return Err(OpenError::DirectRefused);
+        }
         let alignment =
             self.direct_page_size.map(|size| direct::enable(&file, size)).transpose()?;
         // A file without a name, reached through /proc, has no canonical path.
         let canonical = fs::canonicalize(path).ok();
         let name = Name::new(canonical.clone());
         let path = canonical.map_or_else(|| path::absolute(path), Ok)?;
-        let in_memory =
-            fstatfs(&*file).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC as FsWord);
         let read_only = self.read_only;
         Ok(FileStore { file, path, name, identity, alignment, read_only, in_memory })
     }

@@ -147,13 +147,24 @@ fn a_read_only_file_is_not_removed() {
 }
 
 #[test]
+fn open_or_create_keeps_what_is_there() {
+    let dir = tempfile::tempdir().unwrap();
+    let (pool, path) = (small(16).build().unwrap(), dir.path().join("table"));
+    let reading = FileOptions::new().read_only(true);
+    assert_eq!(kind(pool.open_or_create_with(&path, &reading)), ErrorKind::Io);
+    let extend = || pool.open_or_create(&path).unwrap().extend(3).unwrap();
+    assert_eq!([extend(), extend()], [0, 3]);
+}
+
+#[test]
 fn opening_names_the_file_and_the_cause() {
     let dir = tempfile::tempdir().unwrap();
     let (pool, path) = (small(16).build().unwrap(), dir.path().join("evil\x1b[2J"));
     let missing = pool.open(&path).unwrap_err();
     assert_eq!(missing.file(), Some(&*path));
     assert_eq!(missing.io_error().unwrap().kind(), std::io::ErrorKind::NotFound);
-    assert!(!missing.to_string().contains('\x1b'));
+    assert!(!missing.to_string().contains('\x1b') && missing.to_string().contains("No such file"));
+    assert!(std::error::Error::source(&missing).is_none(), "a report would print it twice");
 
     fs::write(&path, b"precious").unwrap();
     assert_eq!(

@@ -112,3 +112,19 @@ fn closing_the_pool_first_loses_no_commit() {
     assert!(db.close().is_err());
     assert!(contents(&Database::open(&path).unwrap()) == model);
 }
+
+/// On NFS both are byte-range locks, which conflict unless they have one owner.
+#[test]
+fn a_writers_two_locks_are_on_one_open_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().canonicalize().unwrap().join("db");
+    let _backend = Backend::create(&small_pool(16, 4096), &path).unwrap();
+    let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    let locks: Vec<_> = descriptors
+        .filter(|entry| std::fs::read_link(entry.path()).is_ok_and(|target| target == path))
+        .map(|entry| std::path::Path::new("/proc/self/fdinfo").join(entry.file_name()))
+        .map(|info| std::fs::read_to_string(info).unwrap())
+        .map(|info| info.contains("FLOCK") && info.contains("OFDLCK"))
+        .collect();
+    assert_eq!(locks, [true, true]);
+}

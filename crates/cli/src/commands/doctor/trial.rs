@@ -1,6 +1,5 @@
 //! Building the pool once, and what that showed.
 
-use std::error::Error as _;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -90,7 +89,7 @@ impl Trial {
 }
 
 fn is_wrong_anywhere(error: &numapool::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<numapool_placement::Error>());
+    let cause = error.cause().and_then(|cause| cause.downcast_ref::<numapool_placement::Error>());
     error.kind() == ErrorKind::Config
         && cause.is_none_or(|cause| cause.kind() != numapool_placement::ErrorKind::Node)
 }

@@ -129,7 +129,11 @@ impl<'a> Driver<'a> {
 
     /// Fails only if trying again cannot help. Entries that were not taken stay queued.
     fn submit_and_wait(&mut self) -> io::Result<()> {
-        if let Err(error) = self.queues.submit(1) {
+        let outcome = match self.in_flight {
+            0 => self.queues.submit(0).and_then(|()| self.idle_once_taken()),
+            _ => self.queues.submit(1),
+        };
+        if let Err(error) = outcome {
             match Errno::from_io_error(&error) {
                 Some(Errno::INTR) => {}
                 Some(Errno::AGAIN | Errno::BUSY | Errno::NOMEM) => thread::sleep(RETRY_PAUSE),
@@ -137,6 +141,10 @@ impl<'a> Driver<'a> {
             }
         }
         Ok(())
+    }
+
+    fn idle_once_taken(&mut self) -> io::Result<()> {
+        if self.queues.untaken() == 0 { self.queues.idle() } else { Ok(()) }
     }
 
     fn reap(&mut self) {

@@ -1,11 +1,13 @@
 //! The kernel's side of a ring: all that a model replaces.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use io_uring::{IoUring, squeue, types};
-use rustix::event::{EventfdFlags, eventfd};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::io::Errno;
+
+use crate::file::occupy_stdio;
 
 /// Asks whether this process may use io_uring, without the cost of a ring.
 pub(super) fn check_allowed() -> io::Result<()> {
@@ -18,11 +20,13 @@ pub(super) fn check_allowed() -> io::Result<()> {
 
 /// A ring that only the calling thread may use, and a bell to wake it.
 pub(super) fn set_up(entries: u32) -> io::Result<(Queues, Bell)> {
-    // From Linux 6.1 on, completions can wait for this thread to ask instead of interrupting it.
+    let _stdio = occupy_stdio();
+    // Completions need not interrupt this thread. Deferring them until it enters the ring would be
+    // a little cheaper, and would strand them if a sandbox then forbade that call.
     let ring = IoUring::builder()
         .dontfork()
         .setup_single_issuer()
-        .setup_defer_taskrun()
+        .setup_coop_taskrun()
         .build(entries)
         .or_else(|_| IoUring::builder().dontfork().build(entries))?;
     if !ring.params().is_feature_fast_poll() {
@@ -67,6 +71,15 @@ impl Queues {
     /// Offers the entries, and waits for that many completions. It may take fewer, and return early.
     pub(super) fn submit(&mut self, completions: usize) -> io::Result<()> {
         self.0.submit_and_wait(completions).map(drop)
+    }
+
+    /// Waits for a completion without entering the ring. A thread that sleeps in there counts as
+    /// waiting for I/O, even if only the bell's read is pending. It may return early.
+    pub(super) fn idle(&mut self) -> io::Result<()> {
+        // SAFETY: the ring keeps its descriptor open for longer than this call.
+        let ring = unsafe { BorrowedFd::borrow_raw(self.0.as_raw_fd()) };
+        poll(&mut [PollFd::new(&ring, PollFlags::IN)], None)?;
+        Ok(())
     }
 
     /// The user data and result of each entry that has completed.

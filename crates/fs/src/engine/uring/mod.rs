@@ -24,8 +24,9 @@ use std::sync::{Arc, OnceLock};
 use std::{io, mem};
 
 use numapool_store::Transfer;
+use numapool_sync::without_signals;
 
-use super::sync::{Mutex, lock};
+use super::sync::{Mutex, lock, thread};
 use super::workers::Workers;
 use driver::Driver;
 use kernel::Bell;
@@ -38,7 +39,11 @@ pub(super) struct Rings(Box<[Arc<Ring>]>);
 impl Rings {
     /// Sets up a ring and drops it, to meet now any refusal that would otherwise come on first use.
     pub(super) fn try_out() -> io::Result<()> {
-        kernel::set_up(driver::ENTRIES).map(drop).map_err(unavailable)
+        let try_out = || kernel::set_up(driver::ENTRIES).map(drop);
+        // The end of a ring interrupts each thread that used it, as a signal would.
+        let thread = without_signals(|| thread::Builder::new().spawn(try_out));
+        let outcome = thread.and_then(|thread| thread.join().expect("setting up does not panic"));
+        outcome.map_err(unavailable)
     }
 
     pub(super) fn new(workers: &[Arc<Workers>]) -> io::Result<Self> {

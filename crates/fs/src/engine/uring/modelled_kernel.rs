@@ -83,7 +83,7 @@ impl Queues {
 
     /// Completes as little as it may: the bell's read if it was rung, or else one transfer.
     pub(super) fn submit(&mut self, completions: usize) -> io::Result<()> {
-        // A real ring that is refused with transfers in hand may never complete them.
+        // A real ring goes on completing what it has taken, which this one does only when entered.
         if self.working.is_empty() {
             call()?;
         }
@@ -93,6 +93,16 @@ impl Queues {
                 _ => self.working.push_back(entry),
             }
         }
+        self.complete(completions);
+        Ok(())
+    }
+
+    pub(super) fn idle(&mut self) -> io::Result<()> {
+        self.complete(1);
+        Ok(())
+    }
+
+    fn complete(&mut self, completions: usize) {
         let mut rung = lock(&self.bell.0.0);
         while self.completed.len() < completions {
             if self.bell_is_read && mem::take(&mut *rung) {
@@ -104,7 +114,6 @@ impl Queues {
                 rung = self.bell.0.1.wait(rung).unwrap();
             }
         }
-        Ok(())
     }
 
     pub(super) fn completions(&mut self) -> impl Iterator<Item = (u64, i32)> {
