@@ -19,6 +19,7 @@ use crate::{Counters, Cursor, Error, Settings};
 pub struct Allocator {
     pub(crate) geometry: Geometry,
     pub(crate) replacement: Replacement,
+    tick_batch: u32,
     pub(crate) partitions: Box<[Placed<Partition>]>,
     /// By node: its partitions, by size.
     pub(crate) local: Box<[Row]>,
@@ -67,6 +68,7 @@ impl Allocator {
         let heap = Arena::heap();
         Ok(Self {
             replacement: settings.replacement,
+            tick_batch: settings.tick_batch.max(1),
             partitions: partitions.iter().map(place).collect::<Result<_, _>>()?,
             local: local.iter().map(|row| Row::new(row, &heap)).collect::<Result<_, _>>()?,
             spread: Row::new(&geometry.spread(), &heap)?,
@@ -109,6 +111,11 @@ impl Allocator {
     /// The replacement rule.
     pub fn replacement(&self) -> Replacement {
         self.replacement
+    }
+
+    /// The most ticks of a hand that a thread claims at once.
+    pub fn tick_batch(&self) -> u32 {
+        self.tick_batch
     }
 
     /// The usage past which the cache is not to count hits; at most 7.

@@ -2,14 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, io};
 
+use numapool_arena::OutOfRoom;
 use numapool_store::BoxError;
-// Every call of the user's store, codec or log goes through this, so that a panic neither strands a
-// frame nor poisons the pages that the calling thread happens to hold.
-pub(crate) use numapool_store::catch_panic as foreign;
-
-use crate::census::Shortage;
 
 /// The result of a call on a pool.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -86,6 +83,10 @@ impl Error {
         }))
     }
 
+    pub(crate) fn out_of_room(cause: OutOfRoom) -> Self {
+        Self::new(ErrorKind::Memory, "cannot place the cache's bookkeeping").caused_by(cause)
+    }
+
     /// Adds the underlying error.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Into<BoxError>) -> Self {
@@ -133,7 +134,7 @@ impl Error {
     }
 
     /// What held the frames, if the pool was full.
-    pub fn shortage(&self) -> Option<&Shortage> {
+    pub fn shortage(&self) -> Option<&FrameShortage> {
         self.0.cause.as_deref()?.downcast_ref()
     }
 }
@@ -181,6 +182,61 @@ impl From<Error> for io::Error {
             _ => error.io_error().map_or(io::ErrorKind::Other, io::Error::kind),
         };
         Self::new(kind, error)
+    }
+}
+
+/// What held the frames when a miss found none to take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FrameShortage {
+    /// All the pool's frames.
+    pub frames: u64,
+    /// Those under a guard or a pin.
+    pub pinned: u64,
+    /// Those whose page is poisoned.
+    pub poisoned: u64,
+    /// Those being read or written.
+    pub in_transfer: u64,
+    /// Dirty ones of a file that refuses writes.
+    pub unwritable: u64,
+}
+
+impl FrameShortage {
+    pub(crate) fn available(&self) -> u64 {
+        self.frames - self.pinned - self.poisoned - self.in_transfer - self.unwritable
+    }
+}
+
+impl fmt::Display for FrameShortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} frames are pinned", self.pinned, self.frames)?;
+        let others = [
+            (self.poisoned, "poisoned"),
+            (self.in_transfer, "being read or written"),
+            (self.unwritable, "dirty and not writable"),
+            (self.available(), "out of this thread's reach"),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}
+
+impl std::error::Error for FrameShortage {}
+
+/// Counts the failures of all stores, codecs and logs of a cache.
+#[derive(Clone, Default)]
+pub(crate) struct ErrorCount(Arc<AtomicU64>);
+
+impl ErrorCount {
+    pub(crate) fn add(&self, error: Error) -> Error {
+        self.0.fetch_add(1, Relaxed);
+        error
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 }
 

@@ -3,7 +3,7 @@
 use numapool_arena::Arena;
 use numapool_ids::NodeRank;
 
-use crate::Error;
+use crate::error::Error;
 
 /// What a cache asks of whoever runs it. None of these may panic.
 pub trait Host: Send + Sync + 'static {

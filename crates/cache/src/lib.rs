@@ -1,53 +1,38 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod access;
-mod affinity;
-mod batch;
-mod cache;
-mod census;
-mod checkpoint;
-mod closing;
-mod cold;
-mod counters;
-mod dirty;
-mod durability;
+// Each module uses only those that come before it here.
 mod error;
-mod evict;
-mod file;
-mod guard;
-mod host;
-mod load;
-mod log;
-mod memory;
-mod pin;
-mod read_ahead;
-mod recovery;
-mod registry;
-mod resize;
-mod ring;
-mod roster;
-mod scan;
-mod seize;
-mod settings;
-mod storage;
-mod worker;
-mod write_back;
-mod writer;
 
-pub use affinity::Affinity;
-pub use cache::Cache;
-pub use census::{Census, Shortage};
-pub use checkpoint::{Checkpoint, Progress};
-pub use counters::{Counter, Counts};
-pub use error::{Error, ErrorKind, Result};
-pub use file::File;
-pub use guard::{FrameHint, ReadGuard, WriteGuard};
+mod host;
+
+mod worker;
+
+mod wal;
+
+mod file;
+
+mod buffers;
+
+mod flush;
+
+mod miss;
+
+mod maintenance;
+
+mod api;
+
+pub use api::{
+    Cache, File, FileSettings, FrameHint, PagePin, ReadGuard, Ring, Scan, Settings, WriteGuard,
+};
+pub use buffers::{FrameStats, Memory};
+pub use error::{Error, ErrorKind, FrameShortage, Result};
+pub use file::Affinity;
 pub use host::Host;
-pub use memory::Memory;
-pub use pin::Pin;
-pub use ring::{Ring, RingKind};
-pub use scan::Scan;
-pub use settings::{FileSettings, Settings};
-pub use worker::{Worker, WorkerGroup, WorkerRef};
-pub use writer::BackgroundWriter;
+pub use maintenance::{BackgroundWriter, Checkpoint, Progress};
+pub use miss::RingKind;
+pub use numapool_ids::{NodeRank, PartitionId};
+pub use numapool_store::{BoxError, Codec, MemoryStore, Store};
+#[doc(hidden)]
+pub use worker::WorkerRef;
+pub use worker::{Counter, Counts, Worker, WorkerGroup};

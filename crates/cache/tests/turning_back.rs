@@ -24,7 +24,7 @@ fn cache_with_file(settings: Settings, frames: u32) -> (Arc<Cache>, Worker, File
 fn a_deletion_that_panics_leaves_the_file_open_with_its_changes() {
     let (_cache, worker, file) = cache_with_file(Settings::new(512), 4);
     file.write(&worker, 0).unwrap()[0] = 7;
-    let error = file.abandon_after(&worker, || resume_unwind(Box::new(()))).unwrap_err();
+    let error = file.remove(&worker, || resume_unwind(Box::new(()))).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Io);
     assert_eq!(file.read(&worker, 0).unwrap()[0], 7);
 }
@@ -87,7 +87,7 @@ fn a_truncation_that_waits_for_a_write_offers_its_other_pages_to_no_more_writes(
         scope.spawn(|| file.truncate(&cache.worker(NODE).unwrap(), 0).unwrap());
 
         // A seized page does not count as loaded. Looking by a latch would get in the way.
-        while cache.census(PartitionId::new(0)).loaded.iter().sum::<u64>() == 3 {
+        while cache.frame_stats(PartitionId::new(0)).loaded.iter().sum::<u64>() == 3 {
             sleep(Duration::from_millis(1));
         }
         sleep(Duration::from_millis(20));

@@ -20,6 +20,6 @@ pub use latch::{ReadLatch, WriteLatch};
 pub use pin::Pin;
 pub use reader::{HitCount, Reader, ReaderRef};
 pub use state::Touch;
-pub use tenancy::{Detached, Loading, Swept, Vacant};
-pub use wait::{Company, Refusal};
+pub use tenancy::{Detached, Loading, SweepOutcome, Vacant};
+pub use wait::{LatchError, PinPolicy};
 pub use writing::Writing;

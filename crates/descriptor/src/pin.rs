@@ -5,7 +5,7 @@ use numapool_sync::Deadline;
 
 use crate::frame::Frame;
 use crate::state::*;
-use crate::wait::{Refusal, Step};
+use crate::wait::{LatchError, Step};
 
 /// Keeps a page from being evicted. It gives no access to the bytes.
 #[derive(Debug)]
@@ -14,16 +14,21 @@ pub struct Pin<'f>(pub(crate) Frame<'f>);
 
 impl<'f> Frame<'f> {
     /// Pins `page`, waiting only while it is being loaded or removed.
-    pub fn pin(self, page: PageId, touch: Touch, deadline: Deadline) -> Result<Pin<'f>, Refusal> {
+    pub fn pin(
+        self,
+        page: PageId,
+        touch: Touch,
+        deadline: Deadline,
+    ) -> Result<Pin<'f>, LatchError> {
         let pinned = |state: State| Some(state.plus(PINS)?.touched(touch, &self.frames.scale));
         let at_once = |state: State| pinned(state).filter(|_| state.any(VALID) && self.has(page));
         if self.try_update(at_once).is_ok() {
-            return Some(Pin(self)).filter(|_| self.has(page)).ok_or(Refusal::Gone);
+            return Some(Pin(self)).filter(|_| self.has(page)).ok_or(LatchError::Gone);
         }
         self.wait_for(page, deadline, |state, _| match pinned(state) {
             _ if !state.any(VALID) => Step::Wait { announce: 0 },
             Some(next) => Step::Take(next),
-            None => Step::Refuse(Refusal::Crowded),
+            None => Step::Refuse(LatchError::TooManyHolders),
         })?;
         Ok(Pin(self))
     }

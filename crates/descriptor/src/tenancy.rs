@@ -18,7 +18,7 @@ use crate::state::*;
 /// What a sweeper found.
 #[derive(Debug)]
 #[must_use]
-pub enum Swept<'f> {
+pub enum SweepOutcome<'f> {
     /// The frame is in use, poisoned, or on a free list.
     Busy,
     /// The rule let the page stay.
@@ -38,29 +38,29 @@ impl<'f> Frame<'f> {
     /// Ages or takes the frame, and never waits. Given the usage of a page that nobody holds,
     /// `rule` answers with its new usage, or with `None` to take it.
     #[inline]
-    pub fn sweep(self, rule: impl Fn(u8) -> Option<u8>) -> Swept<'f> {
+    pub fn sweep(self, rule: impl Fn(u8) -> Option<u8>) -> SweepOutcome<'f> {
         let scale = &self.frames.scale;
         let (mut state, mut revoked) = (self.state(), false);
         loop {
             if state.is_held() || state.any(VACANT | POISONED) {
-                return Swept::Busy;
+                return SweepOutcome::Busy;
             }
             let spared = rule(state.usage(scale)).map(|usage| state.with_usage(usage, scale));
             let next = match spared {
-                Some(next) if next == state => return Swept::Spared,
+                Some(next) if next == state => return SweepOutcome::Spared,
                 Some(next) => next,
-                None if state.any(SLOTTED) && revoked => return Swept::Busy,
+                None if state.any(SLOTTED) && revoked => return SweepOutcome::Busy,
                 None if state.any(SLOTTED) => {
                     self.revoke(0);
                     (state, revoked) = (self.state(), true);
                     continue;
                 }
-                None if state.any(DIRTY) => return Swept::Dirty,
+                None if state.any(DIRTY) => return SweepOutcome::Dirty,
                 None => State(VACANT | EXCLUSIVE),
             };
             match self.replace(state, next) {
-                Ok(()) if spared.is_some() => return Swept::Spared,
-                Ok(()) => return Swept::Taken(Vacant(self)),
+                Ok(()) if spared.is_some() => return SweepOutcome::Spared,
+                Ok(()) => return SweepOutcome::Taken(Vacant(self)),
                 Err(current) => state = current,
             }
         }

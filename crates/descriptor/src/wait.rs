@@ -18,7 +18,7 @@ const PATIENCE: u32 = if cfg!(loom) { 1 } else { 3 };
 /// Why a page could not be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Refusal {
+pub enum LatchError {
     /// The frame does not hold the page. Look it up again.
     Gone,
     /// Others held it until the deadline.
@@ -28,13 +28,13 @@ pub enum Refusal {
     /// A thread panicked under its write latch.
     Poisoned,
     /// It has as many latches or pins as can be counted.
-    Crowded,
+    TooManyHolders,
 }
 
 /// Whom a writer puts up with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Company {
+pub enum PinPolicy {
     /// Pins, and a copy on its way to the store.
     Any,
     /// Pins, but no copy on its way to the store.
@@ -48,7 +48,7 @@ pub enum Company {
     Nobody,
 }
 
-impl Company {
+impl PinPolicy {
     fn objects_to(self, state: State) -> bool {
         match self {
             Self::Any => false,
@@ -65,7 +65,7 @@ pub(crate) enum Step {
     Take(State),
     Wait { announce: u64 },
     Revoke,
-    Refuse(Refusal),
+    Refuse(LatchError),
 }
 
 impl<'f> Frame<'f> {
@@ -76,16 +76,16 @@ impl<'f> Frame<'f> {
         page: PageId,
         touch: Touch,
         deadline: Deadline,
-    ) -> Result<ReadLatch<'f>, Refusal> {
+    ) -> Result<ReadLatch<'f>, LatchError> {
         let latched = |state: State| {
             if !state.any(VALID | EXCLUSIVE) || !self.has(page) {
-                Err(Refusal::Gone)
+                Err(LatchError::Gone)
             } else if state.any(EXCLUSIVE) {
-                Err(Refusal::HeldByCaller)
+                Err(LatchError::HeldByCaller)
             } else if state.any(POISONED) {
-                Err(Refusal::Poisoned)
+                Err(LatchError::Poisoned)
             } else if !state.has_room_for_reader() {
-                Err(Refusal::Crowded)
+                Err(LatchError::TooManyHolders)
             } else {
                 Ok(state.read_latched(touch, &self.frames.scale))
             }
@@ -107,10 +107,10 @@ impl<'f> Frame<'f> {
         }
         let latch = ReadLatch::counted(self, reader.free_slot(self));
         // A latch that was noted here may have been another thread's, and gone by now.
-        if self.has(page) { Ok(latch) } else { Err(Refusal::Gone) }
+        if self.has(page) { Ok(latch) } else { Err(LatchError::Gone) }
     }
 
-    /// The write latch on `page`, at a moment when the frame has no other company than that.
+    /// The write latch on `page`, at a moment when the frame has no other policy than that.
     ///
     /// A poisoned page is latched too: the caller looks at its [`status`](Self::status).
     pub fn write(
@@ -118,14 +118,14 @@ impl<'f> Frame<'f> {
         reader: &Reader,
         page: PageId,
         touch: Touch,
-        company: Company,
+        policy: PinPolicy,
         deadline: Deadline,
-    ) -> Result<WriteLatch<'f>, Refusal> {
+    ) -> Result<WriteLatch<'f>, LatchError> {
         if reader.holds(self) {
-            return Err(if self.has(page) { Refusal::HeldByCaller } else { Refusal::Gone });
+            return Err(if self.has(page) { LatchError::HeldByCaller } else { LatchError::Gone });
         }
         let before = self.wait_for(page, deadline, |state, starving| {
-            if company.objects_to(state) {
+            if policy.objects_to(state) {
                 // A pinner may need a latch before it can let go, so hold nobody back.
                 Step::Wait { announce: 0 }
             } else if state.any(SLOTTED) {
@@ -134,7 +134,7 @@ impl<'f> Frame<'f> {
                 let against_readers = if state.any(READERS.mask()) { WRITER_WAITING } else { 0 };
                 Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
             } else {
-                let hidden = if company == Company::Nobody { VALID } else { 0 };
+                let hidden = if policy == PinPolicy::Nobody { VALID } else { 0 };
                 Step::Take(state.write_latched(touch, &self.frames.scale).without(hidden))
             }
         })?;
@@ -142,7 +142,7 @@ impl<'f> Frame<'f> {
     }
 
     /// Waits until no copy of `page` is on its way to the store.
-    pub fn await_write(self, page: PageId, deadline: Deadline) -> Result<(), Refusal> {
+    pub fn await_write(self, page: PageId, deadline: Deadline) -> Result<(), LatchError> {
         let step = |state: State, _| {
             if state.any(WRITING) { Step::Wait { announce: 0 } } else { Step::Take(state) }
         };
@@ -157,7 +157,7 @@ impl<'f> Frame<'f> {
         page: PageId,
         deadline: Deadline,
         decide: impl Fn(State, bool) -> Step,
-    ) -> Result<State, Refusal> {
+    ) -> Result<State, LatchError> {
         self.join_waiters(page, deadline)?;
         let (mut spin, mut sleeps, mut announced) = (Spin::new(), 0, 0);
         // Leaving takes our announcements down. Others who made the same wake and repeat them.
@@ -169,7 +169,7 @@ impl<'f> Frame<'f> {
             let state = self.state();
             // Our count keeps other pages out, so this cannot be another page's latch (rule 4).
             if !state.any(VALID | EXCLUSIVE) || !self.has(page) {
-                break Refusal::Gone;
+                break LatchError::Gone;
             }
             match decide(state, sleeps >= PATIENCE) {
                 Step::Refuse(refusal) => break refusal,
@@ -183,7 +183,7 @@ impl<'f> Frame<'f> {
                         return Ok(state);
                     }
                 }
-                Step::Wait { .. } if deadline.has_passed() => break Refusal::Busy,
+                Step::Wait { .. } if deadline.has_passed() => break LatchError::Busy,
                 Step::Wait { announce } => {
                     let stale = announced & !announce;
                     let park = spin.is_spent() && stale == 0;
@@ -207,14 +207,14 @@ impl<'f> Frame<'f> {
         Err(refusal)
     }
 
-    fn join_waiters(self, page: PageId, deadline: Deadline) -> Result<(), Refusal> {
+    fn join_waiters(self, page: PageId, deadline: Deadline) -> Result<(), LatchError> {
         let mut spin = Spin::new();
         loop {
             let there = |state: State| !state.any(VACANT) && self.has(page);
             match self.try_update(|state| state.plus(WAITERS).filter(|_| there(state))) {
                 Ok(_) => return Ok(()),
-                Err(state) if !there(state) => return Err(Refusal::Gone),
-                Err(_) if deadline.has_passed() => return Err(Refusal::Busy),
+                Err(state) if !there(state) => return Err(LatchError::Gone),
+                Err(_) if deadline.has_passed() => return Err(LatchError::Busy),
                 Err(_) => spin.pause(),
             }
         }

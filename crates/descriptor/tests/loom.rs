@@ -7,7 +7,7 @@ use std::sync::Arc;
 use loom::thread::{self, JoinHandle};
 use numapool_arena::Arena;
 use numapool_descriptor::{
-    Company, Frame, Frames, ReadGroup, Reader, Refusal, Settings, Swept, Touch,
+    Frame, Frames, LatchError, PinPolicy, ReadGroup, Reader, Settings, SweepOutcome, Touch,
 };
 use numapool_ids::{FileId, PageId, PartitionId, Slot};
 use numapool_sync::Deadline;
@@ -68,24 +68,24 @@ impl User {
         child
     }
 
-    fn read(&self) -> Result<u8, Refusal> {
+    fn read(&self) -> Result<u8, LatchError> {
         let (frame, reader) = (self.frame(), &self.reader);
         let slowly = || frame.read(reader, PAGE, Touch::Use, Deadline::NEVER);
         Ok(frame.try_read(reader, PAGE, Touch::Use).map_or_else(slowly, Ok)?.bytes()[0])
     }
 
-    fn add_one_by(&self, company: Company, deadline: Deadline) -> Result<(), Refusal> {
-        self.frame().write(&self.reader, PAGE, Touch::Use, company, deadline)?.bytes_mut()[0] += 1;
+    fn add_one_by(&self, policy: PinPolicy, deadline: Deadline) -> Result<(), LatchError> {
+        self.frame().write(&self.reader, PAGE, Touch::Use, policy, deadline)?.bytes_mut()[0] += 1;
         Ok(())
     }
 
     fn add_one(&self) {
-        self.add_one_by(Company::Any, Deadline::NEVER).unwrap();
+        self.add_one_by(PinPolicy::Any, Deadline::NEVER).unwrap();
     }
 
     /// Gives the frame to the other page, whose byte is 99, if it can be taken.
     fn evict(&self) -> bool {
-        let Swept::Taken(vacant) = self.frame().sweep(|_| None) else { return false };
+        let SweepOutcome::Taken(vacant) = self.frame().sweep(|_| None) else { return false };
         let mut loading = vacant.assign(OTHER_PAGE, 1);
         loading.bytes_mut()[0] = 99;
         loading.finish();
@@ -97,7 +97,7 @@ impl User {
         let latch = self.frame().try_read(&self.reader, PAGE, Touch::None).expect("a reader");
         assert_eq!(latch.bytes()[0], byte);
         drop(latch);
-        assert!(!matches!(self.frame().sweep(|_| None), Swept::Busy));
+        assert!(!matches!(self.frame().sweep(|_| None), SweepOutcome::Busy));
     }
 }
 
@@ -143,7 +143,7 @@ fn slots_against_an_evictor() {
     model(4, || {
         let user = User::biased();
         let evictor = user.spawn(User::evict);
-        assert!(matches!(user.read(), Ok(0) | Err(Refusal::Gone)));
+        assert!(matches!(user.read(), Ok(0) | Err(LatchError::Gone)));
         if !evictor.join().unwrap() {
             user.ends_with(0);
         }
@@ -197,7 +197,7 @@ fn a_counted_reader_against_an_evictor() {
     model(4, || {
         let user = User::loaded();
         let evictor = user.spawn(User::evict);
-        assert!(matches!(user.read(), Ok(0) | Err(Refusal::Gone)));
+        assert!(matches!(user.read(), Ok(0) | Err(LatchError::Gone)));
         evictor.join().unwrap();
     });
 }
@@ -206,9 +206,12 @@ fn a_counted_reader_against_an_evictor() {
 fn two_sweepers_never_take_one_victim() {
     fn take(user: &User) -> bool {
         let swept = user.frame().sweep(|usage| usage.checked_sub(1));
-        let swept =
-            if matches!(swept, Swept::Spared) { user.frame().sweep(|_| None) } else { swept };
-        matches!(swept, Swept::Taken(_))
+        let swept = if matches!(swept, SweepOutcome::Spared) {
+            user.frame().sweep(|_| None)
+        } else {
+            swept
+        };
+        matches!(swept, SweepOutcome::Taken(_))
     }
     model(4, || {
         let user = User::biased();
@@ -255,9 +258,9 @@ fn a_writer_that_gives_up_wakes_those_it_held_back() {
     model(3, || {
         let user = User::biased();
         let held = user.frame().try_read(&user.reader, PAGE, Touch::Use).unwrap();
-        let writer = user.spawn(|user| user.add_one_by(Company::Any, Deadline::NOW));
+        let writer = user.spawn(|user| user.add_one_by(PinPolicy::Any, Deadline::NOW));
         assert_eq!(User::of(user.frames.clone()).read(), Ok(0));
-        assert_eq!(writer.join().unwrap(), Err(Refusal::Busy));
+        assert_eq!(writer.join().unwrap(), Err(LatchError::Busy));
         drop(held);
         user.ends_with(0);
     });
@@ -270,7 +273,7 @@ fn the_only_pinner_wakes_when_the_other_pin_goes() {
         let pin = user.frame().pin(PAGE, Touch::Use, Deadline::NOW).unwrap();
         let writer = user.spawn(|user| {
             let _own = user.frame().pin(PAGE, Touch::Use, Deadline::NOW).unwrap();
-            user.add_one_by(Company::OwnPin, Deadline::NEVER).unwrap();
+            user.add_one_by(PinPolicy::OwnPin, Deadline::NEVER).unwrap();
         });
         assert_eq!(user.read(), Ok(0));
         drop(pin);
@@ -285,7 +288,7 @@ fn a_pin_keeps_its_page_from_being_removed() {
         let user = User::loaded();
         let remover = user.spawn(|user| {
             let (frame, reader) = (user.frame(), &user.reader);
-            let latch = frame.write(reader, PAGE, Touch::None, Company::Nobody, Deadline::NEVER);
+            let latch = frame.write(reader, PAGE, Touch::None, PinPolicy::Nobody, Deadline::NEVER);
             drop(latch.unwrap().discard());
         });
         if let Ok(_pin) = user.frame().pin(PAGE, Touch::Use, Deadline::NEVER) {
@@ -316,7 +319,7 @@ fn a_failed_load_wakes_its_waiter_and_keeps_its_frame() {
         let loading = user.frame().take_empty().unwrap().assign(PAGE, 1);
         let reader = user.spawn(User::read);
         let vacant = loading.abandon();
-        assert_eq!(reader.join().unwrap(), Err(Refusal::Gone));
+        assert_eq!(reader.join().unwrap(), Err(LatchError::Gone));
         assert_ne!(vacant.is_some(), user.evict());
     });
 }
@@ -331,7 +334,7 @@ fn a_write_in_flight_wakes_its_waiters() {
                 user.frame().try_read(&user.reader, PAGE, Touch::None).unwrap().begin_write();
             let waiters = [
                 user.spawn(|user| user.frame().await_write(PAGE, Deadline::NEVER)),
-                user.spawn(|user| user.add_one_by(Company::Nobody, Deadline::NEVER)),
+                user.spawn(|user| user.add_one_by(PinPolicy::Nobody, Deadline::NEVER)),
             ];
             let writing = writing.unwrap();
             if succeeds {

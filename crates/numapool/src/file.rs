@@ -10,7 +10,7 @@ use numapool_cache::Worker;
 
 use crate::open_files::Handle;
 use crate::shared::Shared;
-use crate::{Checkpoint, FrameHint, NodeId, Pin, ReadGuard, Result, Scan, WriteGuard, local};
+use crate::{Checkpoint, FrameHint, NodeId, PagePin, ReadGuard, Result, Scan, WriteGuard, local};
 
 /// Long lists go to the cache in parts, between which a thread that has moved is found.
 const PAGES_PER_CALL: usize = 64;
@@ -108,8 +108,8 @@ impl PageFile {
     }
 
     /// Keeps a page in the pool without latching it.
-    pub fn pin(&self, page: u64) -> Result<Pin<'_>> {
-        Ok(Pin::new(self, self.file.pin(&*self.worker()?, page)?))
+    pub fn pin(&self, page: u64) -> Result<PagePin<'_>> {
+        Ok(PagePin::new(self, self.file.pin(&*self.worker()?, page)?))
     }
 
     /// Shows `visit` each of `pages` in order, with its index in the list. Their memory accesses

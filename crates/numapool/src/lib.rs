@@ -26,13 +26,13 @@ pub use config::{Builder, IoEngine, Setting};
 pub use file::PageFile;
 pub use numapool_allocator::{Policy, Replacement, UnknownPolicy, UnknownReplacement};
 pub use numapool_cache::{
-    Error, ErrorKind, FrameHint, Progress, ReadGuard, Result, RingKind, Shortage, WriteGuard,
+    Error, ErrorKind, FrameHint, FrameShortage, Progress, ReadGuard, Result, RingKind, WriteGuard,
 };
 pub use numapool_ids::{CpuId, NodeId};
 pub use numapool_placement::{HugePages, Placement};
 pub use numapool_store::{BoxError, Codec, Store};
 pub use options::{Affinity, FileOptions, FormatCheck};
-pub use pin::Pin;
+pub use pin::PagePin;
 pub use pool::Pool;
 pub use scan::{Ring, Scan};
 pub use stats::{Counters, FileStats, NodeStats, PartitionStats, Stats};

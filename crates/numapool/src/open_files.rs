@@ -267,7 +267,7 @@ impl Handle {
     /// Deletes and closes the file, or does neither.
     pub(crate) fn remove(&self, worker: &Worker) -> Result<()> {
         let file = &self.open.file;
-        let Some(disk) = &self.open.disk else { return file.abandon_after(worker, || Ok(())) };
+        let Some(disk) = &self.open.disk else { return file.remove(worker, || Ok(())) };
         let refuse = |kind, message: &str| Error::new(kind, message).in_file(file.name());
         if disk.options.read_only {
             let message = "cannot remove a file that is open for reading only";
@@ -280,7 +280,7 @@ impl Handle {
         let failed =
             |cause: io::Error| refuse(ErrorKind::Io, "cannot remove the file").caused_by(cause);
         let mut made_durable = Ok(());
-        file.abandon_after(worker, || {
+        file.remove(worker, || {
             let is_there = || {
                 FileIdentity::of(disk.store.current_path())
                     .is_ok_and(|named| named == disk.store.identity())

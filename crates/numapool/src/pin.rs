@@ -1,21 +1,20 @@
 //! A page that stays in the pool.
 
-mod address;
-
 use std::borrow::Cow;
+use std::ptr::NonNull;
 
 use crate::{PageFile, ReadGuard, Result, WriteGuard};
 
 /// Keeps a page from being evicted, without latching it. Unlike a guard it is `Send`.
 #[derive(Debug)]
 #[must_use]
-pub struct Pin<'a> {
-    pin: numapool_cache::Pin<'a>,
+pub struct PagePin<'a> {
+    pin: numapool_cache::PagePin<'a>,
     file: Cow<'a, PageFile>,
 }
 
-impl<'a> Pin<'a> {
-    pub(crate) fn new(file: &'a PageFile, pin: numapool_cache::Pin<'a>) -> Self {
+impl<'a> PagePin<'a> {
+    pub(crate) fn new(file: &'a PageFile, pin: numapool_cache::PagePin<'a>) -> Self {
         Self { pin, file: Cow::Borrowed(file) }
     }
 
@@ -40,10 +39,30 @@ impl<'a> Pin<'a> {
         self.pin.write_alone(&*self.file.worker()?)
     }
 
+    /// The page's bytes, for foreign code that keeps an address across calls and threads.
+    ///
+    /// They may be read while the pin lasts, provided that the caller keeps write guards off the
+    /// page meanwhile. They must not be written.
+    ///
+    /// ```
+    /// # let pool = numapool::Pool::builder().size(1 << 20).build()?;
+    /// # let file = pool.attach("example", numapool::store::MemoryStore::with_size(1 << 22))?;
+    /// let pin = file.pin(3)?;
+    /// for page in 0..file.pages() {
+    ///     drop(file.read(page)?);
+    /// }
+    /// assert_eq!(pin.as_ptr(), std::ptr::NonNull::from(&*file.read(3)?));
+    /// # Ok::<(), numapool::Error>(())
+    /// ```
+    #[inline]
+    pub fn as_ptr(&self) -> NonNull<[u8]> {
+        self.pin.as_ptr()
+    }
+
     /// The same pin, with a handle on the file in place of a borrow.
-    pub fn into_owned(self) -> Pin<'static> {
-        Pin { pin: self.pin.into_owned(), file: Cow::Owned(self.file.into_owned()) }
+    pub fn into_owned(self) -> PagePin<'static> {
+        PagePin { pin: self.pin.into_owned(), file: Cow::Owned(self.file.into_owned()) }
     }
 }
 
-static_assertions::assert_impl_all!(Pin<'static>: Send, Sync);
+static_assertions::assert_impl_all!(PagePin<'static>: Send, Sync);

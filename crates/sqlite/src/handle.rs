@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use numapool::Pin;
+use numapool::PagePin;
 
 use crate::coherence::Probe;
 use crate::database::{Database, State};
@@ -55,7 +55,7 @@ type Held = Rc<Arc<Pages>>;
 struct Fetched {
     offset: u64,
     /// It borrows from `_pages`, and is dropped first.
-    pin: Pin<'static>,
+    pin: PagePin<'static>,
     _pages: Held,
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use numapool::{ErrorKind, PageFile, Pin, Pool, Store};
+use numapool::{ErrorKind, PageFile, PagePin, Pool, Store};
 use parking_lot::Mutex;
 
 use crate::ffi::{self, Code};
@@ -63,7 +63,7 @@ impl Pages {
         stock: StockFile,
         offset: u64,
         len: usize,
-    ) -> Option<Result<Pin<'_>, Miss>> {
+    ) -> Option<Result<PagePin<'_>, Miss>> {
         let is_a_frame = len == 1 << self.shift && offset.trailing_zeros() >= self.shift;
         is_a_frame.then(|| self.get(stock, offset >> self.shift, PageFile::pin))
     }

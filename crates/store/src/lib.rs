@@ -24,4 +24,4 @@ pub use panic::{call_store, catch_panic};
 pub use probe::ChecksummedPage;
 pub use slow::SlowStore;
 pub use store::{Identity, Metadata, Store};
-pub use transfer::{Buffers, Engine, Operation, Transfer, perform};
+pub use transfer::{Buffers, Engine, Job, Operation, Transfer, perform};

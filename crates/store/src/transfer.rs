@@ -88,6 +88,9 @@ pub trait Transfer: Send + 'static {
     fn finish(self: Box<Self>, result: io::Result<usize>);
 }
 
+/// Work for one of an [`Engine`]'s threads.
+pub type Job = Box<dyn FnOnce() + Send>;
+
 /// Carries out transfers in the background.
 pub trait Engine: Send + Sync + 'static {
     /// Starts `transfer`, whose buffers lie on `node`. It finishes without further calls, possibly before this one returns.
@@ -95,6 +98,12 @@ pub trait Engine: Send + Sync + 'static {
     /// Transfers finish in any order. A panic in a store becomes that transfer's error,
     /// and a panic in [`Transfer::finish`] does not stop the engine.
     fn submit(&self, node: NodeRank, transfer: Box<dyn Transfer>);
+
+    /// Runs `job`, which may block, on a thread of `node`. By default that is the caller's.
+    fn spawn(&self, node: NodeRank, job: Job) {
+        let _ = node;
+        job();
+    }
 }
 
 /// Carries out and finishes `transfer` on the calling thread.

@@ -58,10 +58,10 @@ fn a_biased_reader_is_not_counted_until_it_is_in_the_way() {
     assert!(!rig.frame().status().is_pinned());
     assert_eq!(rig.0.held_by_bias(), [rig.frame().id()]);
     assert!(rig.frame().write_at_once(&rig.reader(), PAGE).is_none());
-    assert!(matches!(rig.evict(), Swept::Busy));
+    assert!(matches!(rig.evict(), SweepOutcome::Busy));
     assert!(rig.frame().status().is_pinned());
     drop(latch);
-    assert!(matches!(rig.evict(), Swept::Taken(_)));
+    assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_reader_of_other_frames_is_counted_and_its_latches_there_do_not_matter() {
     assert!(ours.frame().read_at_once(&stranger, PAGE).is_none());
     assert!(!ReadGroup::new(&ours.0, &stranger).try_add(ours.frame().id(), PAGE));
     let latch = ours.try_read(&stranger).unwrap();
-    assert_eq!(ours.write(&ours.reader(), Deadline::NOW).err(), Some(Refusal::Busy));
+    assert_eq!(ours.write(&ours.reader(), Deadline::NOW).err(), Some(LatchError::Busy));
     drop(latch);
     assert!(ours.write(&stranger, Deadline::NOW).is_ok());
 }
@@ -82,13 +82,13 @@ fn a_thread_is_refused_in_place_of_waiting_for_itself() {
     for rig in BIASES.map(Rig::new) {
         let reader = rig.reader();
         let shared = rig.try_read(&reader).unwrap();
-        assert_eq!(rig.write(&reader, Deadline::NEVER).err(), Some(Refusal::HeldByCaller));
+        assert_eq!(rig.write(&reader, Deadline::NEVER).err(), Some(LatchError::HeldByCaller));
         drop(shared);
         let exclusive = rig.write(&reader, Deadline::NOW).unwrap();
-        assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(Refusal::HeldByCaller));
-        assert_eq!(rig.write(&reader, Deadline::NEVER).err(), Some(Refusal::HeldByCaller));
+        assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(LatchError::HeldByCaller));
+        assert_eq!(rig.write(&reader, Deadline::NEVER).err(), Some(LatchError::HeldByCaller));
         let other = rig.frame().read(&reader, OTHER_PAGE, Touch::Use, Deadline::NEVER);
-        assert_eq!(other.err(), Some(Refusal::Gone));
+        assert_eq!(other.err(), Some(LatchError::Gone));
         drop(exclusive);
         assert!(reader.is_idle());
     }
@@ -99,10 +99,10 @@ fn a_writer_that_times_out_holds_nobody_back() {
     for rig in BIASES.map(Rig::new) {
         let latch = rig.try_read(&rig.reader()).unwrap();
         let soon = Deadline::after(Duration::from_millis(5));
-        assert_eq!(rig.write(&rig.reader(), soon).err(), Some(Refusal::Busy));
+        assert_eq!(rig.write(&rig.reader(), soon).err(), Some(LatchError::Busy));
         assert!(rig.try_read(&rig.reader()).is_some());
         drop(latch);
-        assert!(matches!(rig.evict(), Swept::Taken(_)));
+        assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
     }
 }
 
@@ -119,9 +119,9 @@ fn only_the_only_latch_upgrades_and_a_downgrade_admits_only_readers() {
 
         let shared = exclusive.downgrade();
         assert_eq!(rig.try_read(&other).unwrap().bytes()[0], 7);
-        assert_eq!(rig.write(&other, Deadline::NOW).err(), Some(Refusal::Busy));
+        assert_eq!(rig.write(&other, Deadline::NOW).err(), Some(LatchError::Busy));
         drop(shared);
-        assert!(reader.is_idle() && matches!(rig.evict(), Swept::Dirty));
+        assert!(reader.is_idle() && matches!(rig.evict(), SweepOutcome::Dirty));
     }
 }
 
@@ -141,9 +141,9 @@ fn a_panic_under_a_write_latch_poisons_until_it_is_cured() {
     for rig in BIASES.map(Rig::new) {
         let reader = rig.reader();
         panicking_with(|| rig.write(&reader, Deadline::NOW).unwrap());
-        assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(Refusal::Poisoned));
+        assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(LatchError::Poisoned));
         assert!(rig.frame().write_at_once(&reader, PAGE).is_none());
-        assert!(matches!(rig.evict(), Swept::Busy));
+        assert!(matches!(rig.evict(), SweepOutcome::Busy));
         assert!(rig.write(&reader, Deadline::NOW).unwrap().downgrade().begin_write().is_none());
 
         rig.write(&reader, Deadline::NOW).unwrap().cure();

@@ -11,13 +11,13 @@ fn forgotten_read_latches_fill_their_count_and_no_other() {
         let reader = rig.reader();
         let latches = std::iter::from_fn(|| rig.try_read(&reader).map(forget));
         assert_eq!(latches.take(1 << 20).count(), (1 << 17) + in_slots);
-        assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(Refusal::Crowded));
+        assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(LatchError::TooManyHolders));
 
         // This also turns the slots into counts, on top of the full one.
         let other = rig.reader();
-        assert_eq!(rig.write(&other, Deadline::NOW).err(), Some(Refusal::Busy));
-        assert_eq!(rig.read(&other, Deadline::NEVER).err(), Some(Refusal::Crowded));
-        assert!(matches!(rig.evict(), Swept::Busy));
+        assert_eq!(rig.write(&other, Deadline::NOW).err(), Some(LatchError::Busy));
+        assert_eq!(rig.read(&other, Deadline::NEVER).err(), Some(LatchError::TooManyHolders));
+        assert!(matches!(rig.evict(), SweepOutcome::Busy));
         let pins = std::iter::from_fn(|| rig.frame().pin(PAGE, Touch::Use, Deadline::NOW).ok());
         assert_eq!(pins.take(1 << 20).map(forget).count(), 65_535);
     }
@@ -30,8 +30,8 @@ fn more_forgotten_slots_than_can_be_counted_only_leak_the_frame() {
         let reader = rig.reader();
         (0..16).for_each(|_| forget(rig.try_read(&reader).unwrap()));
     }
-    assert_eq!(rig.write(&rig.reader(), Deadline::NOW).err(), Some(Refusal::Busy));
-    assert!(matches!(rig.evict(), Swept::Busy));
+    assert_eq!(rig.write(&rig.reader(), Deadline::NOW).err(), Some(LatchError::Busy));
+    assert!(matches!(rig.evict(), SweepOutcome::Busy));
 }
 
 #[test]
@@ -39,14 +39,14 @@ fn forgotten_pins_fill_their_count_and_latches_still_work() {
     let rig = Rig::new(None);
     let pin = || rig.frame().pin(PAGE, Touch::Use, Deadline::NEVER);
     (0..65_535).for_each(|_| forget(pin().unwrap()));
-    assert_eq!(pin().err(), Some(Refusal::Crowded));
+    assert_eq!(pin().err(), Some(LatchError::TooManyHolders));
     rig.write(&rig.reader(), Deadline::NOW).unwrap().leave_unchanged();
 
     (1..65_535).for_each(|_| rig.frame().unpin());
-    assert!(matches!(rig.evict(), Swept::Busy));
+    assert!(matches!(rig.evict(), SweepOutcome::Busy));
     // One too many does nothing.
     (0..2).for_each(|_| rig.frame().unpin());
-    assert!(matches!(rig.evict(), Swept::Taken(_)));
+    assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn latches_beyond_the_slots_still_keep_writers_out() {
     let mut latches: Vec<_> = (0..40).map(|_| rig.try_read(&reader).unwrap()).collect();
     latches.drain(..39);
     assert!(reader.is_idle());
-    assert_eq!(rig.write(&reader, Deadline::NOW).err(), Some(Refusal::Busy));
+    assert_eq!(rig.write(&reader, Deadline::NOW).err(), Some(LatchError::Busy));
     latches.clear();
     assert!(rig.write(&reader, Deadline::NOW).is_ok());
 }
@@ -65,8 +65,8 @@ fn latches_beyond_the_slots_still_keep_writers_out() {
 fn a_forgotten_write_latch_leaks_only_its_frame() {
     let rig = Rig::new(None);
     forget(rig.write(&rig.reader(), Deadline::NOW).unwrap());
-    assert_eq!(rig.read(&rig.reader(), Deadline::NOW).err(), Some(Refusal::Busy));
-    assert!(matches!(rig.evict(), Swept::Busy));
+    assert_eq!(rig.read(&rig.reader(), Deadline::NOW).err(), Some(LatchError::Busy));
+    assert!(matches!(rig.evict(), SweepOutcome::Busy));
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_holder_gets_past_more_waiters_than_can_be_counted() {
         // Nothing rests on this pause but the chance that the count is full by then.
         std::thread::sleep(std::time::Duration::from_millis(200));
         assert_eq!(rig.read(&reader, Deadline::NEVER).unwrap().bytes()[0], 0);
-        assert_eq!(rig.write(&reader, Deadline::NEVER).err(), Some(Refusal::HeldByCaller));
+        assert_eq!(rig.write(&reader, Deadline::NEVER).err(), Some(LatchError::HeldByCaller));
         drop(held);
     });
     assert_eq!(rig.try_read(&reader).unwrap().bytes()[0], (1_100 % 256) as u8);

@@ -8,7 +8,8 @@ mod threads;
 
 use numapool_arena::Arena;
 use numapool_descriptor::{
-    Company, Frame, Frames, ReadLatch, Reader, Refusal, Settings, Swept, Touch, WriteLatch,
+    Frame, Frames, LatchError, PinPolicy, ReadLatch, Reader, Settings, SweepOutcome, Touch,
+    WriteLatch,
 };
 use numapool_ids::{FileId, PageId, PartitionId, Slot};
 use numapool_sync::Deadline;
@@ -43,15 +44,15 @@ impl Rig {
         self.frame().try_read(reader, PAGE, Touch::Use)
     }
 
-    fn read(&self, reader: &Reader, by: Deadline) -> Result<ReadLatch<'_>, Refusal> {
+    fn read(&self, reader: &Reader, by: Deadline) -> Result<ReadLatch<'_>, LatchError> {
         self.try_read(reader).map_or_else(|| self.frame().read(reader, PAGE, Touch::Use, by), Ok)
     }
 
-    fn write(&self, reader: &Reader, by: Deadline) -> Result<WriteLatch<'_>, Refusal> {
-        self.frame().write(reader, PAGE, Touch::Use, Company::Any, by)
+    fn write(&self, reader: &Reader, by: Deadline) -> Result<WriteLatch<'_>, LatchError> {
+        self.frame().write(reader, PAGE, Touch::Use, PinPolicy::Any, by)
     }
 
-    fn evict(&self) -> Swept<'_> {
+    fn evict(&self) -> SweepOutcome<'_> {
         self.frame().sweep(|_| None)
     }
 }

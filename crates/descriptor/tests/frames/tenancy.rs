@@ -3,7 +3,7 @@
 use super::*;
 
 fn vacant(rig: &Rig) -> numapool_descriptor::Vacant<'_> {
-    let Swept::Taken(vacant) = rig.evict() else { panic!("the frame is in use") };
+    let SweepOutcome::Taken(vacant) = rig.evict() else { panic!("the frame is in use") };
     vacant
 }
 
@@ -17,7 +17,7 @@ fn a_page_turns_clean_only_by_a_write_that_succeeded_unchanged() {
     drop(begin().unwrap());
 
     let writing = begin().unwrap();
-    assert!(begin().is_none() && matches!(rig.evict(), Swept::Busy));
+    assert!(begin().is_none() && matches!(rig.evict(), SweepOutcome::Busy));
     drop(rig.write(&reader, Deadline::NOW));
     writing.succeed(|| panic!("it changed"));
 
@@ -27,12 +27,12 @@ fn a_page_turns_clean_only_by_a_write_that_succeeded_unchanged() {
 
 #[test]
 fn each_company_objects_to_what_it_names() {
-    use Company::*;
+    use PinPolicy::*;
     let rig = Rig::new(None);
     let (frame, reader) = (rig.frame(), rig.reader());
     let admitted = || {
         [Any, OwnPin, NoPins, Nobody]
-            .map(|company| frame.write(&reader, PAGE, Touch::Use, company, Deadline::NOW).is_ok())
+            .map(|policy| frame.write(&reader, PAGE, Touch::Use, policy, Deadline::NOW).is_ok())
     };
     assert_eq!(admitted(), [true; 4]);
     let _writing = rig.try_read(&reader).unwrap().begin_write().unwrap();
@@ -48,8 +48,10 @@ fn a_pin_waits_for_a_removal_and_for_no_other_latch() {
     let rig = Rig::new(None);
     let (frame, reader) = (rig.frame(), rig.reader());
     let pin = || frame.pin(PAGE, Touch::Use, Deadline::NOW).err();
-    for (company, refusal) in [(Company::Nobody, Some(Refusal::Busy)), (Company::NoPins, None)] {
-        let _latch = frame.write(&reader, PAGE, Touch::Use, company, Deadline::NOW).unwrap();
+    for (policy, refusal) in
+        [(PinPolicy::Nobody, Some(LatchError::Busy)), (PinPolicy::NoPins, None)]
+    {
+        let _latch = frame.write(&reader, PAGE, Touch::Use, policy, Deadline::NOW).unwrap();
         assert_eq!(pin(), refusal);
     }
 }
@@ -58,7 +60,7 @@ fn a_pin_waits_for_a_removal_and_for_no_other_latch() {
 fn a_dropped_load_leaves_its_frame_to_a_sweeper() {
     let rig = Rig::new(None);
     let loading = vacant(&rig).assign(OTHER_PAGE, 1);
-    assert_eq!(rig.read(&rig.reader(), Deadline::NEVER).err(), Some(Refusal::Gone));
+    assert_eq!(rig.read(&rig.reader(), Deadline::NEVER).err(), Some(LatchError::Gone));
     assert!(rig.frame().status().is_in_transfer());
     drop(loading);
     assert!(rig.frame().take_empty().is_none());

@@ -112,6 +112,6 @@ fn no_change_is_lost_or_seen_in_part() {
         };
         scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
         assert_eq!(rig.try_read(&rig.reader()).unwrap().bytes(), [(4 * 2_001 % 256) as u8; 64]);
-        assert!(matches!(rig.evict(), Swept::Dirty));
+        assert!(matches!(rig.evict(), SweepOutcome::Dirty));
     }
 }

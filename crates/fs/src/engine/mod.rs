@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::{fmt, io, process};
 
 use numapool_ids::NodeRank;
-use numapool_store::{Engine, Transfer};
+use numapool_store::{Engine, Job, Transfer};
 
 use crew::Crew;
 use uring::Rings;
@@ -127,6 +127,10 @@ impl Engine for FileEngine {
             Some(rings) => rings.submit(node, transfer),
             None => self.workers[node].submit(transfer),
         }
+    }
+
+    fn spawn(&self, node: NodeRank, job: Job) {
+        self.workers[node.index() % self.workers.len()].run(job);
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, PoisonError};
 
 use numapool_ids::NodeRank;
-use numapool_store::{Transfer, perform};
+use numapool_store::{Job, Transfer, perform};
 
 use super::crew::{Crew, contain};
 use super::sync::{Condvar, Mutex, lock};
@@ -23,7 +23,7 @@ pub(super) struct Workers {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Box<dyn Transfer>>,
+    queue: VecDeque<Job>,
     threads: usize,
     /// Threads that wait, or were notified and have yet to take from the queue.
     idle: usize,
@@ -36,14 +36,18 @@ impl Workers {
     }
 
     pub(super) fn submit(self: &Arc<Self>, transfer: Box<dyn Transfer>) {
+        self.run(Box::new(|| perform(transfer)));
+    }
+
+    pub(super) fn run(self: &Arc<Self>, job: Job) {
         let mut state = lock(&self.state);
         let one_is_idle = state.idle > state.queue.len();
         if state.closed || !one_is_idle && self.grow(&mut state).is_err() {
             drop(state);
-            contain(|| perform(transfer));
+            contain(job);
             return;
         }
-        state.queue.push_back(transfer);
+        state.queue.push_back(job);
         drop(state);
         if one_is_idle {
             self.changed.notify_one();
@@ -65,8 +69,8 @@ impl Workers {
         if state.threads < MAX_THREADS {
             let workers = Arc::clone(self);
             self.spawn("io", move || {
-                while let Some(transfer) = workers.next() {
-                    contain(|| perform(transfer));
+                while let Some(job) = workers.next() {
+                    contain(job);
                 }
             })?;
             state.threads += 1;
@@ -74,7 +78,7 @@ impl Workers {
         Ok(())
     }
 
-    fn next(&self) -> Option<Box<dyn Transfer>> {
+    fn next(&self) -> Option<Job> {
         let mut state = lock(&self.state);
         while state.queue.is_empty() && !state.closed {
             state.idle += 1;

@@ -113,7 +113,7 @@ fn partition(
     layout: &numapool_placement::Partition,
 ) -> PartitionStats {
     let (id, frames) = (layout.id(), layout.frames() as u64);
-    let (now, census) = (cache.allocator().partition(id), cache.census(id));
+    let (now, found) = (cache.allocator().partition(id), cache.frame_stats(id));
     let before = baseline.partitions.get(id.index()).copied().unwrap_or_default();
     let percent =
         |weight: u32| (f64::from(weight) * 10_000.0 / f64::from(Weights::WHOLE)).round() / 100.0;
@@ -127,10 +127,10 @@ fn partition(
         requested: now.requested.saturating_sub(before.requested),
         served: now.served.saturating_sub(before.served),
         weights: cache.allocator().weights(id).into_iter().map(percent).collect(),
-        empty: census.empty,
-        loaded: census.loaded,
-        dirty: census.dirty,
-        pinned: census.pinned,
+        empty: found.empty,
+        loaded: found.loaded,
+        dirty: found.dirty,
+        pinned: found.pinned,
     }
 }
 

@@ -1,0 +1,180 @@
+//! The cache's handle.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numapool_allocator::Allocator;
+use numapool_ids::{NodeRank, PartitionId};
+use numapool_store::Store;
+
+use super::file::File;
+use super::parts::{FileInCache, Layers};
+use super::ring::Ring;
+use super::settings::{FileSettings, Settings};
+use crate::buffers::{Buffers, FrameStats, Memory};
+use crate::error::Result;
+use crate::file::{FileTable, Storage};
+use crate::flush::Flusher;
+use crate::maintenance::{BackgroundWriter, Checkpoint, Maintainer};
+use crate::miss::{Loader, RingFrames, RingKind};
+use crate::wal::{FileWal, Lsn, WalFlush};
+use crate::worker::{Worker, WorkerGroup, Workers};
+
+/// Page frames in front of any number of stores.
+pub struct Cache {
+    layers: Arc<Layers>,
+    workers: Arc<Workers>,
+    wal_flush: Option<Arc<WalFlush>>,
+}
+
+impl Cache {
+    /// An empty cache.
+    pub fn new(settings: Settings, memory: Memory) -> Result<Arc<Self>> {
+        let Settings { engine, host, full_timeout, wait_timeout, .. } = settings;
+        let workers = Arc::new(Workers::new(memory.nodes(), host.clone()));
+        let buffers = Arc::new(Buffers::new(
+            memory,
+            settings.frames,
+            &settings.allocator,
+            settings.usage_cap,
+        )?);
+        let flusher = Arc::new(Flusher { buffers: buffers.clone(), engine, host });
+        let loader = Loader {
+            buffers: buffers.clone(),
+            flusher: flusher.clone(),
+            full_timeout,
+            wait_timeout,
+        };
+        let maintainer =
+            Arc::new(Maintainer { files: FileTable::default(), buffers, flusher, wait_timeout });
+        let layers = Arc::new(Layers { loader, maintainer, scans: 0.into() });
+        Ok(Arc::new(Self { layers, workers, wal_flush: settings.wal_flush }))
+    }
+
+    /// A record for a thread that is at home on `node`.
+    pub fn worker(&self, node: NodeRank) -> Result<Worker> {
+        self.workers.take(node, &self.buffers().frames)
+    }
+
+    /// Puts the cache in front of `store`. `name` is for errors and statistics, and tells that a
+    /// store without an identity [is reopened](File::mark_recovered). The file stays open until it
+    /// or the cache is closed.
+    pub fn open(
+        &self,
+        name: impl Into<PathBuf>,
+        store: impl Store,
+        settings: FileSettings,
+    ) -> Result<File> {
+        let (name, FileSettings { codec, affinity, read_only }) = (name.into(), settings);
+        let wal = FileWal::new(self.wal_flush.clone(), self.workers.nodes());
+        Storage::open(Box::new(store), codec, self.page_size())
+            .and_then(|storage| {
+                self.file_table().open(name.clone(), storage, wal, affinity, read_only)
+            })
+            .map(|state| File(FileInCache::new(&self.layers, state)))
+            .map_err(|error| error.in_file(name))
+    }
+
+    /// The files that are open.
+    pub fn files(&self) -> Vec<File> {
+        let files = self.file_table().open_files().into_iter();
+        files.map(|state| File(FileInCache::new(&self.layers, state))).collect()
+    }
+
+    /// An empty ring.
+    pub fn ring(&self, kind: RingKind) -> Ring {
+        Ring(RingFrames::new(kind, self.buffers()))
+    }
+
+    /// Begins a checkpoint of every open file.
+    pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        Checkpoint::of_all_files(&self.layers.maintainer)
+    }
+
+    /// The position from which the log is needed: the least that any file was given since its last
+    /// finished checkpoint began. It waits for write guards that have not yet named a position,
+    /// and fails for a page that was poisoned before it had one.
+    pub fn oldest_dirty_position(&self, worker: &Worker) -> Result<Option<u64>> {
+        Ok(self.layers.maintainer.redo_lsn(worker)?.map(Lsn::get))
+    }
+
+    /// Closes every file, as [`File::close`] does, and refuses new ones. If one must stay open,
+    /// all do.
+    pub fn close(&self, worker: &Worker) -> Result<()> {
+        self.layers.maintainer.close_all(worker)
+    }
+
+    /// Fails if the cache is closed, or closing.
+    pub fn check_open(&self) -> Result<()> {
+        self.file_table().check_open()
+    }
+
+    /// The writer of the partitions on `node`.
+    pub fn background_writer(
+        &self,
+        node: NodeRank,
+        settings: numapool_pacer::Settings,
+    ) -> BackgroundWriter {
+        BackgroundWriter::new(&self.layers.loader.flusher, &self.workers, node, settings)
+    }
+
+    /// One round of balancing. Call it on a steady period.
+    pub fn balance(&self) {
+        let (buffers, mut room) = (self.buffers(), vec![0; self.workers.nodes()]);
+        buffers.allocator.balance();
+        if room.len() > 1 {
+            buffers.partitions().for_each(|(_, part)| room[part.node.index()] += part.frames());
+            let is_full =
+                buffers.partitions().all(|(id, _)| buffers.allocator.partition(id).empty == 0);
+            self.file_table().review_affinities(&room, is_full);
+        }
+    }
+
+    /// The size of a page in bytes.
+    pub fn page_size(&self) -> usize {
+        self.buffers().frames.page_size()
+    }
+
+    /// The number of frames.
+    pub fn frames(&self) -> usize {
+        self.buffers().frame_count()
+    }
+
+    /// What chooses frames: for its counters, and to change its policy or weights.
+    pub fn allocator(&self) -> &Allocator {
+        &self.buffers().allocator
+    }
+
+    /// How many reads, writes, syncs, codecs and log flushes have failed.
+    pub fn errors(&self) -> u64 {
+        self.file_table().errors.get()
+    }
+
+    /// The workers, node by node.
+    pub fn worker_groups(&self) -> Vec<WorkerGroup> {
+        self.workers.groups()
+    }
+
+    /// Counts a partition's frames. It takes no lock and writes nothing.
+    ///
+    /// # Panics
+    /// If there is no such partition.
+    pub fn frame_stats(&self, partition: PartitionId) -> FrameStats {
+        self.buffers().frame_stats(partition)
+    }
+
+    fn buffers(&self) -> &Buffers {
+        &self.layers.loader.buffers
+    }
+
+    fn file_table(&self) -> &FileTable {
+        &self.layers.maintainer.files
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(&self.buffers().frames).finish()
+    }
+}

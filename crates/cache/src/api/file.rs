@@ -1,0 +1,336 @@
+//! A file's handle.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, slice};
+
+use numapool_descriptor::{Frame, LatchError, PinPolicy, ReadGroup, Touch};
+use numapool_ids::{FrameId, NodeRank, PageId};
+use numapool_sync::Deadline;
+
+use super::guard::{FrameHint, ReadGuard, WriteGuard};
+use super::parts::FileInCache;
+use super::pin::PagePin;
+use super::scan::{self, Scan};
+use crate::error::Result;
+use crate::maintenance::{Checkpoint, Maintainer};
+use crate::miss::{AccessStrategy, Exclusive, Loader, Overwrite, Pinned, Shared};
+use crate::worker::{Counter, Worker, WorkerRef};
+
+/// A file that is open in a cache. Clones are the same file.
+///
+/// Calls take the calling thread's [`Worker`] of the same cache.
+#[derive(Clone)]
+pub struct File(pub(super) FileInCache);
+
+/// Hits. `None` says nothing about the page, and is also the answer to another cache's worker.
+#[doc(hidden)]
+impl File {
+    #[inline(always)]
+    pub fn read_at_once<'w>(
+        &self,
+        worker: impl Into<WorkerRef<'w>>,
+        number: u64,
+    ) -> Option<ReadGuard<'_>> {
+        let page = PageId::new(self.0.id, number)?;
+        self.read_hinted_at_once(worker, number, FrameHint(self.0.buffers.guess(page)))
+    }
+
+    #[inline(always)]
+    pub fn read_hinted_at_once<'w>(
+        &self,
+        worker: impl Into<WorkerRef<'w>>,
+        number: u64,
+        hint: FrameHint,
+    ) -> Option<ReadGuard<'_>> {
+        let (page, WorkerRef(reader)) = (PageId::new(self.0.id, number)?, worker.into());
+        let latch = self.0.buffers.frames.get(hint.0)?.read_at_once(reader, page)?;
+        reader.count_hits(1);
+        Some(ReadGuard::new(&self.0, latch))
+    }
+
+    #[inline]
+    pub fn write_at_once<'w>(
+        &self,
+        worker: impl Into<WorkerRef<'w>>,
+        number: u64,
+    ) -> Option<WriteGuard<'_>> {
+        let WorkerRef(reader) = worker.into();
+        let allowed = !self.0.state.read_only && reader.is_of(&self.0.buffers.frames);
+        let page = PageId::new(self.0.id, number).filter(|_| allowed)?;
+        let latch = self.0.buffers.find(page)?.write_at_once(reader, page)?;
+        reader.count_hits(1);
+        Some(WriteGuard::new(&self.0, latch))
+    }
+}
+
+/// Pages.
+impl File {
+    /// Shared access to a page, which is loaded if need be.
+    pub fn read(&self, worker: &Worker, number: u64) -> Result<ReadGuard<'_>> {
+        let latch =
+            self.0.fix(worker, number, Shared, AccessStrategy::normal(), Deadline::NEVER)?;
+        Ok(ReadGuard::new(&self.0, latch))
+    }
+
+    /// Exclusive access to a page, which is loaded if need be.
+    pub fn write(&self, worker: &Worker, number: u64) -> Result<WriteGuard<'_>> {
+        let mode = Exclusive(PinPolicy::Any);
+        let latch = self.0.fix(worker, number, mode, AccessStrategy::normal(), Deadline::NEVER)?;
+        Ok(WriteGuard::new(&self.0, latch))
+    }
+
+    /// Exclusive access to a page of zeros in this page's place. Nothing is read.
+    pub fn overwrite(&self, worker: &Worker, number: u64) -> Result<WriteGuard<'_>> {
+        let latch =
+            self.0.fix(worker, number, Overwrite, AccessStrategy::normal(), Deadline::NEVER)?;
+        Ok(WriteGuard::zeroed(&self.0, latch))
+    }
+
+    /// As [`write`](Self::write), at a moment when nobody has the page pinned.
+    pub fn write_alone(&self, worker: &Worker, number: u64) -> Result<WriteGuard<'_>> {
+        let mode = Exclusive(PinPolicy::NoPins);
+        let latch =
+            self.0.fix(worker, number, mode, AccessStrategy::normal(), self.0.deadline())?;
+        Ok(WriteGuard::new(&self.0, latch))
+    }
+
+    /// As [`read`](Self::read), but `None` in place of waiting for a latch.
+    pub fn try_read(&self, worker: &Worker, number: u64) -> Result<Option<ReadGuard<'_>>> {
+        Ok(self.0.try_fix(worker, number, Shared)?.map(|latch| ReadGuard::new(&self.0, latch)))
+    }
+
+    /// As [`write`](Self::write), but `None` in place of waiting for a latch.
+    pub fn try_write(&self, worker: &Worker, number: u64) -> Result<Option<WriteGuard<'_>>> {
+        let latch = self.0.try_fix(worker, number, Exclusive(PinPolicy::Any))?;
+        Ok(latch.map(|latch| WriteGuard::new(&self.0, latch)))
+    }
+
+    /// As [`write_alone`](Self::write_alone), but `None` in place of waiting.
+    pub fn try_write_alone(&self, worker: &Worker, number: u64) -> Result<Option<WriteGuard<'_>>> {
+        let latch = self.0.try_fix(worker, number, Exclusive(PinPolicy::NoPins))?;
+        Ok(latch.map(|latch| WriteGuard::new(&self.0, latch)))
+    }
+
+    /// As [`read`](Self::read), but `None` in place of loading the page.
+    pub fn read_cached(&self, worker: &Worker, number: u64) -> Result<Option<ReadGuard<'_>>> {
+        let page = self.0.state.check_bounds(number)?;
+        let Some(frame) = self.0.buffers.find_exact(page) else { return Ok(None) };
+        match Loader::acquire(worker, frame, page, Shared, Touch::Use, Deadline::NEVER) {
+            Ok(latch) => Ok(Some(ReadGuard::new(&self.0, latch))),
+            Err(LatchError::Gone) => Ok(None),
+            Err(error) => Err(self.0.state.latch_error(error, number)),
+        }
+    }
+
+    /// Pins a page, which is loaded if need be. It does not wait for a latch.
+    pub fn pin(&self, worker: &Worker, number: u64) -> Result<PagePin<'_>> {
+        let pin = self.0.fix(worker, number, Pinned, AccessStrategy::normal(), Deadline::NEVER)?;
+        Ok(PagePin::new(&self.0, number, pin))
+    }
+
+    /// Shows `visit` each of `numbers` in order, with its index in the list.
+    ///
+    /// Up to 16 pages are latched together, so `visit` must not wait for any page's latch.
+    #[inline]
+    pub fn read_batch(
+        &self,
+        worker: &Worker,
+        numbers: &[u64],
+        mut visit: impl FnMut(usize, &[u8]),
+    ) -> Result<()> {
+        let (mut done, len) = (0, self.0.page_len);
+        while done < numbers.len() {
+            let group = &numbers[done..numbers.len().min(done + ReadGroup::CAPACITY)];
+            let before = done;
+            {
+                let mut latches = ReadGroup::new(&self.0.buffers.frames, worker.reader());
+                self.latch_leading(group, &mut latches);
+                // So little lies between these accesses that the CPU runs them side by side.
+                for bytes in latches.pages() {
+                    visit(done, &bytes[..len]);
+                    done += 1;
+                }
+            }
+            worker.count(Counter::Hits, (done - before) as u64);
+            // Waiting is safe only now that no other latch is held.
+            if let Some(&number) = group.get(done - before) {
+                visit(done, &self.read(worker, number)?);
+                done += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Latches the pages of `group` up to the first that is not to be had at once.
+    fn latch_leading(&self, group: &[u64], latches: &mut ReadGroup<'_>) {
+        let buffers = &*self.0.buffers;
+        let pages = || group.iter().map_while(|&number| PageId::new(self.0.id, number));
+        // One short loop for each step, so that many of its cache misses are under way at once.
+        let mut guesses = [FrameId::new(0); ReadGroup::CAPACITY];
+        guesses.iter_mut().zip(pages()).for_each(|(id, page)| *id = buffers.guess(page));
+        guesses[..group.len()]
+            .iter()
+            .filter_map(|&id| buffers.frames.get(id))
+            .for_each(Frame::prefetch);
+        for (guess, page) in guesses.into_iter().zip(pages()) {
+            if !latches.try_add(guess, page)
+                && !buffers.find(page).is_some_and(|frame| latches.try_add(frame.id(), page))
+            {
+                return;
+            }
+        }
+    }
+
+    /// A scan over `pages`. It uses a ring if they are known to be more than a quarter of the pool.
+    pub fn scan<I: Iterator<Item = u64>>(&self, pages: I) -> Scan<'_, I> {
+        Scan::new(&self.0, pages)
+    }
+
+    /// Starts to load `pages`, as far as an eighth of the pool. Pages past the end are ignored.
+    pub fn prefetch(&self, worker: &Worker, pages: Range<u64>) {
+        scan::prefetch(&self.0, worker, pages);
+    }
+
+    /// Drops a page from the cache, with any change that was not yet written. The next read of it
+    /// gets what the store has. If it was poisoned and had sound changes too, checkpoints fail
+    /// until it is overwritten.
+    pub fn discard(&self, worker: &Worker, number: u64) -> Result<()> {
+        self.maintainer().discard(worker, &self.0.state, number)
+    }
+}
+
+/// The file as a whole.
+impl File {
+    /// Adds `count` pages of zeros, and gives the number of the first.
+    pub fn extend(&self, count: u64) -> Result<u64> {
+        self.maintainer().extend(&self.0.state, count)
+    }
+
+    /// Keeps the first `pages` pages. If it fails, no page is lost.
+    ///
+    /// While it runs, the others already count as past the end.
+    pub fn truncate(&self, worker: &Worker, pages: u64) -> Result<()> {
+        self.maintainer().truncate(worker, &self.0.state, pages)
+    }
+
+    /// Cuts or grows a file without a codec to exactly `bytes`. If it fails, nothing has changed.
+    pub fn set_size(&self, worker: &Worker, bytes: u64) -> Result<()> {
+        self.maintainer().set_size(worker, &self.0.state, bytes, |last| {
+            let mode = Exclusive(PinPolicy::NoWrite);
+            self.0.fix(worker, last, mode, AccessStrategy::normal(), self.0.deadline())
+        })
+    }
+
+    /// Hands this file's dirty pages to its store, and does not sync it.
+    pub fn flush(&self, worker: &Worker) -> Result<()> {
+        self.0.state.check_open()?;
+        Checkpoint::flush(self.maintainer(), worker, &self.0.state)
+    }
+
+    /// Begins a checkpoint of this file.
+    pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
+        self.0.state.check_open()?;
+        Ok(Checkpoint::begin(self.maintainer(), vec![self.0.state.clone()]))
+    }
+
+    /// Makes the file durable and takes it out of the cache.
+    ///
+    /// If that fails the file stays open and nothing is lost, with one exception: when writes were
+    /// lost already there is nothing to try again, so it reports that and is closed. The cache's
+    /// checkpoints then fail too, until the file is [recovered](Self::mark_recovered) or abandoned.
+    pub fn close(&self, worker: &Worker) -> Result<()> {
+        self.maintainer().close(worker, slice::from_ref(&self.0.state))
+    }
+
+    /// As [`close`](Self::close), for a file that nobody can use any more. So a guard that is still
+    /// held was forgotten, and is not waited for.
+    ///
+    /// If the store or the log fails, the file stays open for another try. Changes that can never
+    /// be saved are dropped, and fail the cache's checkpoints.
+    #[doc(hidden)]
+    pub fn close_unused(&self, worker: &Worker) -> Result<()> {
+        self.maintainer().close_unused(worker, &self.0.state)
+    }
+
+    /// Takes the file out of the cache and drops what was not yet written.
+    pub fn abandon(&self, worker: &Worker) -> Result<()> {
+        self.maintainer().abandon(worker, &self.0.state)
+    }
+
+    /// As [`abandon`](Self::abandon), once `delete` has succeeded. It runs when the log is durable
+    /// and nobody can use the file any more. If it fails, the file stays open with all its changes.
+    #[doc(hidden)]
+    pub fn remove(&self, worker: &Worker, delete: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.maintainer().remove(worker, &self.0.state, delete)
+    }
+
+    /// Says that the changes which this file had lost were made again, so that checkpoints which
+    /// begin from now on can succeed.
+    pub fn mark_recovered(&self) -> Result<()> {
+        self.0.state.check_usable().map(|()| self.maintainer().files.mark_recovered(&self.0.state))
+    }
+
+    /// The name under which it was opened.
+    pub fn name(&self) -> &Path {
+        &self.0.state.name
+    }
+
+    /// The number of pages.
+    #[inline]
+    pub fn pages(&self) -> u64 {
+        self.0.state.extent.pages()
+    }
+
+    /// The size of its store in bytes.
+    pub fn size(&self) -> u64 {
+        self.0.state.storage.len()
+    }
+
+    /// The length of a guard: the page size, less what the codec reserves.
+    #[inline]
+    pub fn page_len(&self) -> usize {
+        self.0.page_len
+    }
+
+    /// Whether it is closed for good, and not merely by a close that may yet turn back.
+    pub fn is_closed(&self) -> bool {
+        self.0.state.extent.is_closed()
+    }
+
+    /// How many of its pages each node has a frame for, by rank.
+    pub fn resident_by_node(&self) -> Vec<u64> {
+        let mut counts = vec![0; self.0.buffers.nodes()];
+        self.0
+            .buffers
+            .frame_counts(self.0.id)
+            .for_each(|(node, frames)| counts[node.index()] += frames as u64);
+        counts
+    }
+
+    /// The numbers of its pages that are in the cache, in order.
+    pub fn resident_pages(&self) -> Vec<u64> {
+        let pages = self.0.buffers.pages_of(self.0.id);
+        let mut numbers: Vec<_> = pages.iter().map(|(page, _)| page.number()).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+
+    /// The node whose memory held the page a moment ago, if any did. This is not a use of it.
+    pub fn node_of(&self, number: u64) -> Option<NodeRank> {
+        let frame = self.0.buffers.find_exact(PageId::new(self.0.id, number)?)?;
+        Some(self.0.buffers.node_of(frame))
+    }
+
+    fn maintainer(&self) -> &Arc<Maintainer> {
+        &self.0.layers.maintainer
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "File({:?}, {} pages)", self.name(), self.pages())
+    }
+}

@@ -1,0 +1,76 @@
+//! The layers of a cache, put together, and one file's share in them.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use numapool_descriptor::LatchError;
+use numapool_ids::FileId;
+use numapool_sync::Deadline;
+
+use crate::buffers::Buffers;
+use crate::error::Result;
+use crate::file::FileState;
+use crate::maintenance::Maintainer;
+use crate::miss::{AccessStrategy, Loader, Mode, Request};
+use crate::worker::Worker;
+
+/// What every file of a cache works with.
+pub(super) struct Layers {
+    pub(super) loader: Loader,
+    pub(super) maintainer: Arc<Maintainer>,
+    /// Scans that are reading ahead, and so share the room for it.
+    pub(super) scans: AtomicUsize,
+}
+
+/// An open file and its cache: all that a guard, a pin or a scan needs.
+#[derive(Clone)]
+pub(super) struct FileInCache {
+    pub(super) layers: Arc<Layers>,
+    pub(super) state: Arc<FileState>,
+    // Copies of what a hit needs.
+    pub(super) buffers: Arc<Buffers>,
+    pub(super) id: FileId,
+    pub(super) page_len: usize,
+}
+
+impl FileInCache {
+    pub(super) fn new(layers: &Arc<Layers>, state: Arc<FileState>) -> Self {
+        let (buffers, page_len) = (layers.loader.buffers.clone(), state.storage.page_len());
+        Self { layers: layers.clone(), buffers, id: state.id, page_len, state }
+    }
+
+    /// Holds a page, and fails if others hold it until `deadline`.
+    #[inline]
+    pub(super) fn fix<'b, M: Mode<'b>>(
+        &'b self,
+        worker: &Worker,
+        number: u64,
+        mode: M,
+        strategy: AccessStrategy<'_>,
+        deadline: Deadline,
+    ) -> Result<M::Hold> {
+        let request = Request { worker, file: &self.state, strategy };
+        let hold = self.layers.loader.fix(request, number, mode, deadline)?;
+        hold.map_err(|error| self.state.latch_error(error, number))
+    }
+
+    /// Holds a page, unless that would mean waiting for its latch.
+    pub(super) fn try_fix<'b, M: Mode<'b>>(
+        &'b self,
+        worker: &Worker,
+        number: u64,
+        mode: M,
+    ) -> Result<Option<M::Hold>> {
+        let request = Request { worker, file: &self.state, strategy: AccessStrategy::normal() };
+        match self.layers.loader.fix(request, number, mode, Deadline::NOW)? {
+            Ok(hold) => Ok(Some(hold)),
+            Err(LatchError::Busy | LatchError::HeldByCaller) => Ok(None),
+            Err(error) => Err(self.state.latch_error(error, number)),
+        }
+    }
+
+    /// When a wait for others' guards and pins that begins now gives up.
+    pub(super) fn deadline(&self) -> Deadline {
+        self.layers.maintainer.deadline()
+    }
+}

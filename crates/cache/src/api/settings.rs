@@ -1,0 +1,143 @@
+//! The settings of a cache, and of each of its files.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use numapool_store::{BoxError, Codec, Engine};
+
+use crate::file::Affinity;
+use crate::host::Host;
+use crate::wal::WalFlush;
+
+/// How a cache behaves.
+#[derive(Clone)]
+pub struct Settings {
+    pub(super) page_size: usize,
+    pub(super) allocator: numapool_allocator::Settings,
+    pub(super) frames: numapool_descriptor::Settings,
+    pub(super) usage_cap: Option<u8>,
+    pub(super) wait_timeout: Duration,
+    pub(super) full_timeout: Duration,
+    pub(super) wal_flush: Option<Arc<WalFlush>>,
+    pub(super) engine: Option<Arc<dyn Engine>>,
+    pub(super) host: Arc<dyn Host>,
+}
+
+impl Settings {
+    /// The defaults, for pages of this many bytes.
+    pub fn new(page_size: usize) -> Self {
+        Self {
+            page_size,
+            allocator: numapool_allocator::Settings::default(),
+            frames: numapool_descriptor::Settings::new(page_size),
+            usage_cap: None,
+            wait_timeout: Duration::from_secs(10),
+            full_timeout: Duration::from_millis(100),
+            wal_flush: None,
+            engine: None,
+            host: Arc::new(()),
+        }
+    }
+
+    /// Replacement and balancing.
+    #[must_use]
+    pub fn allocator(self, allocator: numapool_allocator::Settings) -> Self {
+        Self { allocator, ..self }
+    }
+
+    /// Whether hot, read-mostly frames become reader-biased. Default: yes.
+    #[must_use]
+    pub fn reader_bias(self, on: bool) -> Self {
+        let frames = numapool_descriptor::Settings::new(self.page_size);
+        Self { frames: if on { frames } else { frames.bias_after(None) }, ..self }
+    }
+
+    /// A usage cap and a bias threshold that a model can reach in a step or two.
+    #[cfg(loom)]
+    #[must_use]
+    pub fn toy_scale(self, usage_cap: u8, bias_after: Option<u8>) -> Self {
+        Self { usage_cap: Some(usage_cap), frames: self.frames.bias_after(bias_after), ..self }
+    }
+
+    /// How long a checkpoint, a truncation or a close waits for others' guards. Default: 10 s.
+    #[must_use]
+    pub fn wait_timeout(self, wait_timeout: Duration) -> Self {
+        Self { wait_timeout, ..self }
+    }
+
+    /// How long a miss waits for somebody to let go when every frame is pinned. Default: 100 ms.
+    #[must_use]
+    pub fn full_timeout(self, full_timeout: Duration) -> Self {
+        Self { full_timeout, ..self }
+    }
+
+    /// What makes the log durable up to a position.
+    #[must_use]
+    pub fn flush_log(
+        self,
+        flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { wal_flush: Some(Arc::new(flush)), ..self }
+    }
+
+    /// What carries out reads and writes in flight. Without one, callers do them in turn.
+    #[must_use]
+    pub fn engine(self, engine: Arc<dyn Engine>) -> Self {
+        Self { engine: Some(engine), ..self }
+    }
+
+    /// Who runs the cache.
+    #[must_use]
+    pub fn host(self, host: Arc<dyn Host>) -> Self {
+        Self { host, ..self }
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Settings");
+        fields
+            .field("frames", &self.frames)
+            .field("allocator", &self.allocator)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How a cache treats one file.
+#[derive(Clone, Default)]
+pub struct FileSettings {
+    pub(super) codec: Option<Arc<dyn Codec>>,
+    pub(super) affinity: Affinity,
+    pub(super) read_only: bool,
+}
+
+impl FileSettings {
+    /// Checks each page after it is read, and prepares a copy of it before it is written.
+    #[must_use]
+    pub fn codec(self, codec: Arc<dyn Codec>) -> Self {
+        Self { codec: Some(codec), ..self }
+    }
+
+    /// Where its pages should go.
+    #[must_use]
+    pub fn affinity(self, affinity: Affinity) -> Self {
+        Self { affinity, ..self }
+    }
+
+    /// Refuses every change.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+}
+
+impl fmt::Debug for FileSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("FileSettings");
+        fields
+            .field("affinity", &self.affinity)
+            .field("read_only", &self.read_only)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,54 @@
+//! The memory that a cache is given, and how much it takes.
+
+use numapool_allocator::Allocator;
+use numapool_arena::Arena;
+use numapool_descriptor::Frames;
+use numapool_ids::NodeRank;
+use numapool_table::Table;
+
+use super::partition::Partition;
+
+/// Where a cache lives.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub(super) partitions: Vec<(NodeRank, u32)>,
+    pub(super) distances: Vec<Vec<u32>>,
+    pub(super) nodes: Vec<Arena>,
+    pub(super) shared: Arena,
+}
+
+impl Memory {
+    /// The most that a frame takes from its node's arena beyond its page.
+    pub const BYTES_PER_FRAME: usize =
+        Frames::BYTES_PER_FRAME + Partition::BYTES_PER_FRAME + Allocator::BYTES_PER_FRAME;
+
+    /// The most that a partition takes from its node's arena besides, in a pool of `partitions`.
+    pub const fn bytes_per_partition(partitions: usize) -> usize {
+        Partition::FIXED_BYTES + Allocator::bytes_per_partition(partitions)
+    }
+
+    /// The most that a pool of so many frames takes from the shared arena.
+    pub const fn shared_bytes(frames: usize) -> usize {
+        Table::bytes_for(frames).saturating_add(Allocator::shared_bytes(frames))
+    }
+
+    /// Partitions, each a node and a number of frames, on the heap. `distances[from][to]` has a
+    /// row for each node.
+    pub fn heap(partitions: &[(NodeRank, u32)], distances: Vec<Vec<u32>>) -> Self {
+        let nodes = vec![Arena::heap(); distances.len()];
+        Self { partitions: partitions.to_vec(), distances, nodes, shared: Arena::heap() }
+    }
+
+    pub(crate) fn nodes(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Takes each node's frames and descriptors from its own arena, and the page table and the
+    /// eviction history from `shared`.
+    #[must_use]
+    pub fn in_arenas(self, arena_of: impl Fn(NodeRank) -> Arena, shared: Arena) -> Self {
+        let nodes =
+            (0..self.nodes.len()).map(|rank| arena_of(NodeRank::from_index(rank))).collect();
+        Self { nodes, shared, ..self }
+    }
+}

@@ -1,0 +1,34 @@
+//! What the cache knows of a frame that a hit does not need.
+
+use numapool_sync::atomic::{AtomicBool, AtomicU32};
+use numapool_table::Link;
+
+use crate::wal::PageLsn;
+
+/// Stands for no file and for no slot.
+pub(super) const NONE: u32 = u32::MAX;
+
+/// The cold half of a buffer descriptor.
+#[derive(Default)]
+pub(crate) struct FrameMeta {
+    pub(super) chain: Link,
+    pub(super) list: ListEntry,
+    pub(crate) lsn: PageLsn,
+    /// Whether the page, while it is poisoned, also has sound changes that the store lacks.
+    pub(crate) poisoned_with_changes: AtomicBool,
+}
+
+/// A frame's place on its file's list. The links change under that list's lock.
+pub(super) struct ListEntry {
+    /// Changed only by the frame's exclusive owner.
+    pub(super) file: AtomicU32,
+    pub(super) previous: AtomicU32,
+    pub(super) next: AtomicU32,
+}
+
+impl Default for ListEntry {
+    fn default() -> Self {
+        let none = || AtomicU32::new(NONE);
+        Self { file: none(), previous: none(), next: none() }
+    }
+}

@@ -1,0 +1,135 @@
+//! Everything that the cache knows of one open file.
+
+use std::path::PathBuf;
+
+use numapool_descriptor::LatchError;
+use numapool_ids::{FileId, PageId};
+
+use super::affinity::FileAffinity;
+use super::extent::Extent;
+use super::ids::IdLease;
+use super::recovery::Recovery;
+use super::storage::Storage;
+use super::sync::SyncState;
+use crate::error::{Error, ErrorCount, ErrorKind, Result};
+use crate::wal::{Epoch, FileWal, Lsn};
+use crate::worker::Worker;
+
+pub(crate) struct FileState {
+    pub(crate) id: FileId,
+    pub(crate) name: PathBuf,
+    pub(crate) read_only: bool,
+    pub(crate) storage: Storage,
+    pub(crate) extent: Extent,
+    pub(crate) sync: SyncState,
+    pub(crate) wal: FileWal,
+    pub(crate) recovery: Recovery,
+    pub(crate) affinity: FileAffinity,
+    pub(super) errors: ErrorCount,
+    /// A stale handle finds no page, because its id is not reused while the handle lives.
+    pub(super) _lease: IdLease,
+}
+
+impl FileState {
+    /// The id of a page that may be loaded.
+    #[inline]
+    pub(crate) fn check_bounds(&self, number: u64) -> Result<PageId> {
+        let limit = self.extent.limit();
+        match PageId::new(self.id, number) {
+            Some(page) if number < limit => Ok(page),
+            _ => self.out_of_bounds(number, limit),
+        }
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, number: u64, limit: u64) -> Result<PageId> {
+        self.check_open().map_err(|error| error.at_page(number))?;
+        // The limit may have been that of a close which has since turned back.
+        if self.extent.limit() != limit {
+            return self.check_bounds(number);
+        }
+        let message = format!("past the end of the file, which ends before page {limit}");
+        Err(self.error(ErrorKind::PastEnd, message).at_page(number))
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        match self.extent.is_closing() {
+            true => Err(self.error(ErrorKind::Closed, "the file is closed")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match self.read_only {
+            true => Err(self.error(ErrorKind::ReadOnly, "the file is open for reading only")),
+            false => Ok(()),
+        }
+    }
+
+    /// Fails unless the file is open for writing, and its store has lost nothing.
+    pub(crate) fn check_usable(&self) -> Result<()> {
+        self.check_open().and(self.check_writable()).and(self.sync.check())
+    }
+
+    /// Passes on the `outcome` of reading a page from the store.
+    #[inline]
+    pub(crate) fn verify_read(&self, number: u64, outcome: Result<()>) -> Result<()> {
+        // A sync that failed during the read may have dropped what we were to find.
+        self.sync.check().and(outcome).map_err(|error| self.failed(error.at_page(number)))
+    }
+
+    pub(crate) fn flush_wal(&self, worker: &Worker, newest: Option<Lsn>) -> Result<()> {
+        self.wal.flush_to(worker, newest).map_err(|error| self.failed(error))
+    }
+
+    /// Makes all that was written before this call durable.
+    pub(crate) fn sync(&self, worker: &Worker) -> Result<()> {
+        self.sync.sync(worker, || self.storage.sync().map_err(|error| self.failed(error)))
+    }
+
+    /// For the checkpoint that began `epoch` and saved every dirty page: checks that the file lacks
+    /// no other change.
+    pub(crate) fn verify(&self, epoch: Epoch) -> Result<()> {
+        let stored = if self.read_only { Ok(()) } else { self.storage.verify() };
+        let stored = stored.or_else(|error| {
+            // A file that was closed or removed meanwhile is anybody's to change.
+            let _settled = self.extent.is_closing().then(|| self.extent.close_lock.lock());
+            if self.extent.is_closed() { Ok(()) } else { Err(self.failed(error)) }
+        });
+        stored.and(self.recovery.check(epoch).map_err(|error| error.in_file(&self.name)))
+    }
+
+    /// Why the file needs recovery, if it does.
+    pub(crate) fn check_lossless(&self) -> Result<()> {
+        self.sync.check()?;
+        self.recovery.pending().map_or(Ok(()), |error| Err(error.in_file(&self.name)))
+    }
+
+    pub(crate) fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error::new(kind, message).in_file(&self.name)
+    }
+
+    /// Counts a failure of the store, the codec or the log, and names the file in it.
+    pub(crate) fn failed(&self, error: Error) -> Error {
+        self.errors.add(error.in_file(&self.name))
+    }
+
+    pub(crate) fn latch_error(&self, error: LatchError, number: u64) -> Error {
+        let (kind, message) = match error {
+            LatchError::HeldByCaller => (
+                ErrorKind::Deadlock,
+                "this thread holds a guard on the page, and would wait for itself",
+            ),
+            LatchError::Poisoned => (
+                ErrorKind::Poisoned,
+                "a thread panicked while changing the page, or changed it without a log position; \
+                 overwrite it",
+            ),
+            LatchError::TooManyHolders => {
+                (ErrorKind::Limit, "the page has as many guards or pins as can be counted")
+            }
+            _ => (ErrorKind::Timeout, "gave up waiting for others to release the page"),
+        };
+        self.error(kind, message).at_page(number)
+    }
+}

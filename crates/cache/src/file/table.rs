@@ -1,0 +1,226 @@
+//! The open files, and the changes that closed ones have lost.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+use numapool_ids::{FileId, PageId};
+use numapool_store::Identity;
+use numapool_sync::Mutex;
+
+use super::affinity::{Affinity, FileAffinity};
+use super::extent::Extent;
+use super::ids::FileIds;
+use super::recovery::{Loss, Recovery};
+use super::state::FileState;
+use super::storage::Storage;
+use super::sync::SyncState;
+use crate::error::{Error, ErrorCount, ErrorKind, Result};
+use crate::wal::{FileWal, Lsn};
+
+#[derive(Default)]
+pub(crate) struct FileTable {
+    open: CachePadded<Mutex<Open>>,
+    ids: FileIds,
+    pub(crate) errors: ErrorCount,
+    /// Held while the cache closes.
+    pub(crate) close_lock: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Open {
+    files: BTreeMap<FileId, Arc<FileState>>,
+    /// For each store that has an identity, its open files and whether they may write.
+    stores: HashMap<Identity, (usize, bool)>,
+    /// Of files that are closed. Weak, so that the store and its lock can go.
+    losses: Vec<(Weak<FileState>, Loss)>,
+    /// A failure of a file that has since lost its last handle, for the next checkpoint to tell of.
+    unreported: Option<Error>,
+    sealed: bool,
+}
+
+impl Open {
+    fn check_losses(&self) -> Result<()> {
+        self.losses.first().map_or(Ok(()), |(_, loss)| Err(loss.error.clone()))
+    }
+
+    fn remove(&mut self, file: &FileState) -> bool {
+        let was_open = self.files.remove(&file.id).is_some();
+        if let Some(identity) = file.storage.identity.filter(|_| was_open)
+            && let Some((files, _)) = self.stores.get_mut(&identity)
+        {
+            *files -= 1;
+            if *files == 0 {
+                self.stores.remove(&identity);
+            }
+        }
+        file.extent.finish_close();
+        was_open
+    }
+
+    fn take_loss(&mut self, is_it: impl Fn(&Loss) -> bool) -> Option<Loss> {
+        let index = self.losses.iter().position(|(_, loss)| is_it(loss))?;
+        Some(self.losses.remove(index).1)
+    }
+}
+
+impl FileTable {
+    pub(crate) fn open(
+        &self,
+        name: PathBuf,
+        storage: Storage,
+        wal: FileWal,
+        affinity: Affinity,
+        read_only: bool,
+    ) -> Result<Arc<FileState>> {
+        let pages = storage.len().div_ceil(storage.offset_of(1));
+        if pages > PageId::PAGES_PER_FILE {
+            return Err(Error::new(ErrorKind::Limit, "a file has at most 2^40 pages"));
+        }
+        let lease = self.ids.lease()?;
+        let file = Arc::new(FileState {
+            id: lease.0,
+            name,
+            read_only,
+            storage,
+            extent: Extent::new(pages),
+            sync: SyncState::new(read_only),
+            wal,
+            recovery: Recovery::default(),
+            affinity: FileAffinity::new(affinity),
+            errors: self.errors.clone(),
+            _lease: lease,
+        });
+        self.insert(&file).map(|()| file)
+    }
+
+    fn insert(&self, file: &Arc<FileState>) -> Result<()> {
+        let mut open = self.open.lock();
+        if open.sealed {
+            return Err(closed().in_file(&file.name));
+        }
+        if let Some(identity) = file.storage.identity {
+            let (files, writes) = open.stores.entry(identity).or_insert((0, !file.read_only));
+            if *files > 0 && (*writes || !file.read_only) {
+                return Err(file.error(ErrorKind::Locked, "the pool has this store open already"));
+            }
+            *files += 1;
+        }
+        open.files.insert(file.id, file.clone());
+        let is_reopened = |loss: &Loss| match loss.identity.zip(file.storage.identity) {
+            Some((lost, opened)) => lost == opened,
+            None => has_name_of(loss, file) && file.storage.len() > 0,
+        };
+        if !file.read_only
+            && let Some(loss) = open.take_loss(is_reopened)
+        {
+            file.recovery.inherit(loss);
+        }
+        Ok(())
+    }
+
+    /// Takes out a file that is closed. Whoever misses it among the open ones finds what it lost.
+    pub(crate) fn close(&self, file: &Arc<FileState>) {
+        let mut open = self.open.lock();
+        let inherited = file.recovery.inherited().and_then(|loss| loss.redo_lsn);
+        let error = file.check_lossless().err();
+        open.losses.extend(error.map(|error| {
+            let loss = Loss {
+                error,
+                identity: file.storage.identity,
+                redo_lsn: inherited.into_iter().chain(file.wal.redo_lsn()).min(),
+            };
+            (Arc::downgrade(file), loss)
+        }));
+        open.remove(file);
+    }
+
+    /// Takes out a file, open or closed, whose own changes nobody wants. What it inherited is still
+    /// missed, unless the store was `deleted`.
+    pub(crate) fn forget(&self, file: &Arc<FileState>, deleted: bool) {
+        let mut open = self.open.lock();
+        let is_gone = |loss: &Loss| {
+            deleted && loss.identity.is_some() && loss.identity == file.storage.identity
+        };
+        let inherited = file.recovery.inherited().filter(|loss| !is_gone(loss));
+        if open.remove(file) {
+            open.losses.extend(inherited.map(|loss| (Weak::new(), loss)));
+        } else if inherited.is_none() {
+            open.losses.retain(|(of, _)| of.as_ptr() != Arc::as_ptr(file));
+        }
+    }
+
+    pub(crate) fn mark_recovered(&self, file: &FileState) {
+        let mut open = self.open.lock();
+        // A file that was restored from a backup has only its name in common with the lost one.
+        if file.recovery.inherited().is_none()
+            && let Some(loss) = open.take_loss(|loss| has_name_of(loss, file))
+        {
+            file.recovery.inherit(loss);
+        }
+        // Recovery gives no LSNs, and its changes are not durable yet.
+        if let Some(lsn) = file.recovery.inherited().and_then(|loss| loss.redo_lsn) {
+            file.wal.retain(lsn, file.wal.epoch());
+        }
+        file.recovery.end(|| file.wal.epoch());
+    }
+
+    /// The LSN from which the log is needed for any file, open or closed.
+    pub(crate) fn redo_lsn(&self) -> Option<Lsn> {
+        let open = self.open.lock();
+        let of_open = open.files.values().flat_map(|file| {
+            [file.recovery.inherited().and_then(|loss| loss.redo_lsn), file.wal.redo_lsn()]
+        });
+        of_open.chain(open.losses.iter().map(|(_, loss)| loss.redo_lsn)).flatten().min()
+    }
+
+    pub(crate) fn report_later(&self, error: Error) {
+        self.open.lock().unreported.get_or_insert(error);
+    }
+
+    pub(crate) fn take_unreported(&self) -> Result<()> {
+        self.open.lock().unreported.take().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn check_losses(&self) -> Result<()> {
+        self.open.lock().check_losses()
+    }
+
+    /// The open files and [`check_losses`](Self::check_losses) at one moment. Between two, a file
+    /// that is closed or reopened could be missed by both.
+    pub(crate) fn open_files_and_losses(&self) -> (Vec<Arc<FileState>>, Result<()>) {
+        let open = self.open.lock();
+        (open.files.values().cloned().collect(), open.check_losses())
+    }
+
+    /// In the order of their ids.
+    pub(crate) fn open_files(&self) -> Vec<Arc<FileState>> {
+        self.open.lock().files.values().cloned().collect()
+    }
+
+    /// One balancing round of [`Affinity::Auto`]. `room` is each node's frames.
+    pub(crate) fn review_affinities(&self, room: &[u64], pool_is_full: bool) {
+        let files = self.open_files();
+        let sized: Vec<_> =
+            files.iter().map(|file| (&file.affinity, file.extent.pages())).collect();
+        FileAffinity::review(&sized, room, pool_is_full);
+    }
+
+    /// Refuses new files, or takes them again.
+    pub(crate) fn set_sealed(&self, sealed: bool) {
+        self.open.lock().sealed = sealed;
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.open.lock().sealed { Err(closed()) } else { Ok(()) }
+    }
+}
+
+fn has_name_of(loss: &Loss, file: &FileState) -> bool {
+    loss.error.file() == Some(&file.name)
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the pool is closed")
+}

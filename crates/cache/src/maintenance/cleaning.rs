@@ -1,0 +1,128 @@
+//! Finding and writing the dirty pages among the next victims.
+
+use std::ops::Range;
+
+use numapool_descriptor::Frame;
+use numapool_ids::{PageId, PartitionId, Slot};
+use numapool_pacer::Plan;
+
+use crate::buffers::Buffers;
+use crate::flush::{Batch, Flusher, Origin};
+use crate::worker::Worker;
+
+/// Pages chosen before any is written: enough to find neighbours, few enough that the ones
+/// nearest to eviction are not kept waiting.
+const SORTED_AT_ONCE: usize = 128;
+
+struct Candidate {
+    slot: Slot,
+    /// The highest usage at which it would be evicted.
+    evicted_at: u8,
+    /// False for a queued frame ahead of the hand, which will pass over it.
+    counts: bool,
+}
+
+pub(super) struct Round<'c, 'w> {
+    buffers: &'c Buffers,
+    batch: Batch<'c, 'w>,
+    chosen: Vec<(PageId, Frame<'c>)>,
+}
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub(super) scanned: u64,
+    pub(super) ready: u64,
+    pub(super) written: u64,
+}
+
+impl<'c, 'w> Round<'c, 'w> {
+    pub(super) fn new(flusher: &'c Flusher, worker: &'w Worker) -> Self {
+        Self {
+            buffers: &flusher.buffers,
+            batch: Batch::new(flusher, worker, Origin::Writer),
+            chosen: Vec::new(),
+        }
+    }
+
+    pub(super) fn finish(mut self) {
+        self.write_chosen();
+        self.batch.finish();
+    }
+
+    /// Cleans the tickets `behind` the hand, and then follows the plan ahead of it.
+    pub(super) fn around_hand(
+        &mut self,
+        partition: PartitionId,
+        behind: &mut Range<u64>,
+        plan: Plan,
+        writes: u64,
+    ) -> Found {
+        let (frames, allocator) =
+            (self.buffers.partition(partition).frames(), &self.buffers.allocator);
+        let candidate = |ticket: u64| {
+            let slot = Slot::new((ticket % frames) as u32);
+            Candidate { slot, evicted_at: 0, counts: !allocator.is_queued(partition, slot) }
+        };
+        let late = self.scan(partition, behind.map(candidate), u64::MAX, writes).written;
+        let ahead = (0..plan.room).map(|step| candidate(plan.start.wrapping_add(step)));
+        let found = self.scan(partition, ahead, plan.sought, writes - late);
+        Found { written: found.written + late, ..found }
+    }
+
+    pub(super) fn along_queue(
+        &mut self,
+        partition: PartitionId,
+        scanned: &mut usize,
+        plan: Plan,
+        writes: u64,
+    ) -> Found {
+        // Pages that were used will be passed over, so look further than is sought.
+        let mut queue = Vec::new();
+        let limit = scanned.saturating_add((plan.sought as usize).saturating_mul(2));
+        self.buffers.allocator.upcoming(partition, limit, |slot, evicted_at| {
+            queue.push(Candidate { slot, evicted_at, counts: true });
+        });
+        let found = self.scan(partition, queue.into_iter().skip(*scanned), plan.sought, writes);
+        *scanned += found.scanned as usize;
+        found
+    }
+
+    fn scan(
+        &mut self,
+        partition: PartitionId,
+        mut candidates: impl Iterator<Item = Candidate>,
+        sought: u64,
+        writes: u64,
+    ) -> Found {
+        let mut found = Found::default();
+        while found.ready < sought
+            && found.written < writes
+            && let Some(Candidate { slot, evicted_at, counts }) = candidates.next()
+        {
+            found.scanned += 1;
+            let frame = self.buffers.frames.at(partition, slot);
+            let status = frame.status();
+            if status.is_pinned() || status.is_poisoned() || status.usage() > evicted_at {
+                continue;
+            }
+            found.ready += u64::from(counts);
+            if let Some(page) = frame.page().filter(|_| status.is_dirty()) {
+                found.written += 1;
+                self.chosen.push((page, frame));
+                if self.chosen.len() >= SORTED_AT_ONCE {
+                    self.write_chosen();
+                }
+            }
+        }
+        found
+    }
+
+    fn write_chosen(&mut self) {
+        self.chosen.sort_unstable_by_key(|(page, _)| *page);
+        for (page, frame) in self.chosen.drain(..) {
+            if !self.batch.has_failed(page.file()) {
+                self.batch.try_add(frame, page);
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Closing files, with or without their changes.
+
+use std::sync::Arc;
+use std::{io, slice};
+
+use numapool_descriptor::LatchError;
+use numapool_store::catch_panic;
+
+use super::checkpoint::Checkpoint;
+use super::invalidate::DirtyLatches;
+use super::maintainer::Maintainer;
+use crate::error::{Error, ErrorKind, Result};
+use crate::file::FileState;
+use crate::flush::{Batch, Origin};
+use crate::worker::Worker;
+
+/// What becomes of changes that are not yet durable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Changes {
+    Save,
+    Drop,
+    /// They go with the store itself.
+    Delete,
+}
+
+impl Maintainer {
+    /// Closes every file and refuses new ones. If one must stay open, all do.
+    pub(crate) fn close_all(self: &Arc<Self>, worker: &Worker) -> Result<()> {
+        let _closing = self.files.close_lock.lock();
+        self.files.set_sealed(true);
+        let outcome = self.close(worker, &self.files.open_files());
+        self.files.set_sealed(self.files.open_files().is_empty());
+        outcome.and_then(|()| self.files.check_losses())
+    }
+
+    pub(crate) fn close(self: &Arc<Self>, worker: &Worker, files: &[Arc<FileState>]) -> Result<()> {
+        let open: Vec<_> = files.iter().filter(|file| !file.extent.is_closed()).cloned().collect();
+        // Most of the work is done while others can still use the files, and is durable even if
+        // somebody's guard then keeps one open.
+        for (file, outcome) in Checkpoint::begin(self, open.clone()).finish_each(worker) {
+            match outcome {
+                // The log has its changes, and must keep them until they are in the right file.
+                Err(cause) if cause.kind() == ErrorKind::Changed && file.wal.has_lsns() => {
+                    lose_changes(&file, cause);
+                }
+                outcome => outcome.or_else(unless_final)?,
+            }
+        }
+        self.close_together(worker, &open, Changes::Save, || Ok(()))?;
+        files.iter().try_for_each(|file| file.check_lossless())
+    }
+
+    pub(crate) fn abandon(&self, worker: &Worker, file: &Arc<FileState>) -> Result<()> {
+        self.close_together(worker, slice::from_ref(file), Changes::Drop, || Ok(()))
+    }
+
+    pub(crate) fn remove(
+        &self,
+        worker: &Worker,
+        file: &Arc<FileState>,
+        delete: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.close_together(worker, slice::from_ref(file), Changes::Delete, || {
+            if file.extent.is_closed() {
+                return file.check_open();
+            }
+            self.flush_every_wal(worker)?;
+            catch_panic(|| io::Result::Ok(delete()))
+                .map_err(|cause| file.error(ErrorKind::Io, "cannot delete").caused_by(cause))?
+        })
+    }
+
+    pub(crate) fn close_unused(
+        self: &Arc<Self>,
+        worker: &Worker,
+        file: &Arc<FileState>,
+    ) -> Result<()> {
+        let _closing = file.extent.close_lock.lock();
+        if file.extent.is_closed() {
+            return Ok(());
+        }
+        let checkpoint = Checkpoint::begin(self, vec![file.clone()]).without_waiting();
+        let had_dirty_pages = checkpoint.progress().total > 0;
+        let failure = checkpoint.finish_each(worker).remove(0).1.err().filter(|error| {
+            let is_outside = matches!(error.kind(), ErrorKind::Changed | ErrorKind::CutShort);
+            !is_outside || had_dirty_pages || file.storage.has_unverified_changes()
+        });
+        // Whoever deleted or replaced a file that has no log can recover nothing.
+        let is_futile = |error: &Error| error.kind() == ErrorKind::Changed && !file.wal.has_lsns();
+        match failure.clone() {
+            Some(error)
+                if matches!(error.kind(), ErrorKind::Io | ErrorKind::Log | ErrorKind::Corrupt) =>
+            {
+                return Err(error);
+            }
+            Some(error) => unless_final(error).unwrap_or_else(|cause| lose_changes(file, cause)),
+            None => {}
+        }
+        let futile = failure.clone().filter(is_futile);
+        if let Some(error) = futile.clone().or(file.sync.take_unreported()) {
+            self.files.report_later(error);
+        }
+        file.extent.begin_close();
+        self.invalidate_unheld(worker, file);
+        if futile.is_some() {
+            self.files.forget(file, false)
+        } else {
+            self.files.close(file)
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Closes all of `files` or none. They are in the order of their ids, and so are their locks.
+    fn close_together(
+        &self,
+        worker: &Worker,
+        files: &[Arc<FileState>],
+        changes: Changes,
+        last_step: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let _closing: Vec<_> = files.iter().map(|file| file.extent.close_lock.lock()).collect();
+        let open: Vec<_> = files.iter().filter(|file| !file.extent.is_closing()).collect();
+        open.iter().for_each(|file| file.extent.begin_close());
+        let mut unwanted = DirtyLatches::new();
+        let empty = |file: &&Arc<FileState>| {
+            let dirty = self.invalidate_clean_from(worker, file, 0)?;
+            match changes {
+                Changes::Save => self.save_and_invalidate(worker, file, dirty)?,
+                Changes::Drop | Changes::Delete => unwanted.extend(dirty),
+            }
+            Ok(())
+        };
+        let outcome = open.iter().try_for_each(empty).and_then(|()| last_step());
+        if outcome.is_err() {
+            open.iter().for_each(|file| file.extent.cancel_close());
+            return outcome;
+        }
+        unwanted.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
+        match changes {
+            Changes::Save => open.iter().for_each(|file| self.files.close(file)),
+            _ => files.iter().for_each(|file| self.files.forget(file, changes == Changes::Delete)),
+        }
+        Ok(())
+    }
+
+    /// Writes what was changed since the checkpoint, under latches that allow no more changes.
+    fn save_and_invalidate(
+        &self,
+        worker: &Worker,
+        file: &FileState,
+        mut dirty: DirtyLatches<'_>,
+    ) -> Result<()> {
+        if file.sync.check().is_ok() && !file.recovery.has_lost_all() {
+            dirty.sort_unstable_by_key(|(page, _)| *page);
+            if let Some((page, _)) =
+                dirty.iter().find(|(_, latch)| latch.frame().status().is_poisoned())
+            {
+                return Err(file.latch_error(LatchError::Poisoned, page.number()));
+            }
+            let mut batch = Batch::new(&self.flusher, worker, Origin::Checkpoint);
+            dirty.iter().for_each(|(page, latch)| batch.add_held(latch, *page));
+            batch.finish().pop().map_or(Ok(()), |(_, error)| Err(error))?;
+            file.sync(worker).or_else(unless_final)?;
+        }
+        dirty.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
+        Ok(())
+    }
+}
+
+fn lose_changes(file: &FileState, cause: Error) {
+    let message = "it was closed with changes that could not be saved; open it again, recover it \
+        and call `mark_recovered`";
+    file.recovery.lose_all(file.error(ErrorKind::Unsaved, message).caused_by(cause));
+}
+
+/// Writes that are lost already do not keep a file open: reopening it is the only way on.
+fn unless_final(error: Error) -> Result<()> {
+    match error.kind() {
+        ErrorKind::SyncFailed | ErrorKind::Unsaved => Ok(()),
+        _ => Err(error),
+    }
+}

@@ -1,0 +1,13 @@
+//! Work on many pages at once: checkpoints, background writing, truncating and closing.
+
+mod bgwriter;
+mod checkpoint;
+mod cleaning;
+mod close;
+mod invalidate;
+mod maintainer;
+mod resize;
+
+pub use bgwriter::BackgroundWriter;
+pub use checkpoint::{Checkpoint, Progress};
+pub(crate) use maintainer::Maintainer;

@@ -1,0 +1,145 @@
+//! Fixing a page: finding it, or else giving it a frame and reading it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use numapool_descriptor::{Frame, LatchError, Touch};
+use numapool_ids::PageId;
+use numapool_sync::atomic::{Ordering, fence};
+use numapool_sync::{Deadline, Spin};
+
+use super::mode::Mode;
+use super::strategy::AccessStrategy;
+use super::victim::VictimSearch;
+use crate::buffers::{Buffers, Mapping};
+use crate::error::Result;
+use crate::file::{Affinity, FileState};
+use crate::flush::Flusher;
+use crate::worker::{Counter, Worker};
+
+/// What brings pages into the buffers.
+pub(crate) struct Loader {
+    pub(crate) buffers: Arc<Buffers>,
+    pub(crate) flusher: Arc<Flusher>,
+    /// How long a miss waits when every frame is pinned, and when frames are otherwise busy.
+    pub(crate) full_timeout: Duration,
+    pub(crate) wait_timeout: Duration,
+}
+
+/// A thread that wants pages of a file.
+pub(crate) struct Request<'a, 'r> {
+    pub(crate) worker: &'a Worker,
+    pub(crate) file: &'a Arc<FileState>,
+    pub(crate) strategy: AccessStrategy<'r>,
+}
+
+impl Loader {
+    /// Holds page `number` in `mode`, and loads it if need be. The inner error is from its latch,
+    /// which is not waited for past `deadline`.
+    #[inline]
+    pub(crate) fn fix<'b, M: Mode<'b>>(
+        &'b self,
+        mut request: Request<'_, '_>,
+        number: u64,
+        mode: M,
+        deadline: Deadline,
+    ) -> Result<Result<M::Hold, LatchError>> {
+        let Request { worker, file, .. } = request;
+        if M::WRITES {
+            file.check_writable()?;
+        }
+        let mut spin = Spin::new();
+        loop {
+            let page = file.check_bounds(number)?;
+            let frame = match self.buffers.find(page) {
+                Some(frame) => frame,
+                None => match self.map(&mut request, page)? {
+                    Mapping::Existing(frame) => frame,
+                    Mapping::New(mut load) => {
+                        if M::READS_STORE {
+                            file.verify_read(
+                                number,
+                                file.storage.read_page(number, load.bytes_mut()),
+                            )?;
+                        }
+                        return Ok(Ok(load.finish(|page| mode.finish_load(page, worker.reader()))));
+                    }
+                },
+            };
+            match Self::acquire(worker, frame, page, mode, request.strategy.touch, deadline) {
+                // It is being evicted, or its load failed.
+                Err(LatchError::Gone) => spin.pause(),
+                outcome => return Ok(outcome),
+            }
+        }
+    }
+
+    /// Holds a page that was found in `frame`, and counts the hit.
+    #[inline]
+    pub(crate) fn acquire<'b, M: Mode<'b>>(
+        worker: &Worker,
+        frame: Frame<'b>,
+        page: PageId,
+        mode: M,
+        touch: Touch,
+        deadline: Deadline,
+    ) -> Result<M::Hold, LatchError> {
+        let hold = match mode.acquire(frame, worker.reader(), page, touch, Deadline::NOW) {
+            Err(LatchError::Busy) if !deadline.has_passed() => {
+                worker.count(Counter::LatchWaits, 1);
+                mode.acquire(frame, worker.reader(), page, touch, deadline)
+            }
+            outcome => outcome,
+        }?;
+        // A scan counted its own page as a miss when it read ahead.
+        worker.count(Counter::Hits, u64::from(touch != Touch::None));
+        Ok(hold)
+    }
+
+    /// Gives `page` a frame, waiting for one if need be.
+    fn map(&self, request: &mut Request<'_, '_>, page: PageId) -> Result<Mapping<'_>> {
+        let mut search = VictimSearch::new(&self.flusher, request.worker);
+        loop {
+            if let Some(mapping) = self.try_map(request, page, &mut search)? {
+                return Ok(mapping);
+            }
+            if let Some(frame) = self.buffers.find_exact(page) {
+                return Ok(Mapping::Existing(frame));
+            }
+            search.wait(request.file, page, self.full_timeout, self.wait_timeout)?;
+        }
+    }
+
+    /// Gives `page` a frame, unless all of them are busy.
+    #[inline]
+    pub(super) fn try_map<'b>(
+        &'b self,
+        Request { worker, file, strategy }: &mut Request<'_, '_>,
+        page: PageId,
+        search: &mut VictimSearch<'b, '_>,
+    ) -> Result<Option<Mapping<'b>>> {
+        file.sync.check().map_err(|error| error.at_page(page.number()))?;
+
+        // 1. Take an empty frame, or evict a page.
+        let usual = if strategy.ring.is_some() { Affinity::Local } else { file.affinity.setting };
+        let node = worker.node_in(&self.buffers.frames);
+        let wish = file.affinity.wish(strategy.affinity.unwrap_or(usual), node);
+        let reused =
+            strategy.ring.as_mut().and_then(|ring| ring.reuse(&self.flusher, worker, wish));
+        let Some(victim) = reused.or_else(|| search.next(page, wish)) else { return Ok(None) };
+
+        // 2. Map the page to it, unless another thread was first.
+        let usage = victim.usage;
+        let mapping = self.buffers.map(victim, file, page);
+        if let Mapping::New(load) = &mapping {
+            // 3. A truncation or a close either finds the frame now, or has lowered the limit.
+            fence(Ordering::SeqCst);
+            file.check_bounds(page.number())?;
+            if let Some(ring) = &mut strategy.ring {
+                ring.remember(load.frame().id(), page, usage);
+            }
+            worker.count(Counter::Misses, 1);
+        }
+        Ok(Some(mapping))
+    }
+}

@@ -1,0 +1,114 @@
+//! Rings: a few frames used over and over, so that bulk work does not flush the pool.
+
+use std::collections::VecDeque;
+
+use numapool_allocator::Wish;
+use numapool_descriptor::SweepOutcome;
+use numapool_ids::{FrameId, PageId};
+
+use crate::buffers::{Buffers, Victim};
+use crate::flush::{Batch, Flusher, Origin};
+use crate::worker::{Counter, Worker};
+
+/// No ring is larger than this part of the pool.
+const POOL_PART: usize = 8;
+/// A ring that must write its oldest page writes up to so many, as they tend to be neighbours.
+const WRITTEN_TOGETHER: usize = 32;
+
+/// The kind of work that a ring is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RingKind {
+    /// 256 KiB. A dirty page that would need the log flushed is left to the pool.
+    BulkRead,
+    /// 16 MiB. Dirty pages are written, and their frames used again.
+    BulkWrite,
+    /// 2 MiB. Dirty pages are written, and their frames used again.
+    Vacuum,
+}
+
+/// The frames that one piece of bulk work has loaded pages into. It holds none of them: a frame
+/// that others pin, use or evict just leaves the ring.
+#[derive(Debug)]
+pub(crate) struct RingFrames {
+    kind: RingKind,
+    /// Oldest first.
+    slots: VecDeque<(FrameId, PageId)>,
+    base: usize,
+    capacity: usize,
+    most: usize,
+    /// The usage at which the allocator starts a page.
+    usage: u8,
+}
+
+impl RingFrames {
+    pub(crate) fn new(kind: RingKind, buffers: &Buffers) -> Self {
+        let bytes = match kind {
+            RingKind::BulkRead => 256 << 10,
+            RingKind::BulkWrite => 16 << 20,
+            RingKind::Vacuum => 2 << 20,
+        };
+        let most = (buffers.frame_count() / POOL_PART).max(1);
+        let base = (bytes / buffers.frames.page_size()).clamp(1, most);
+        Self { kind, slots: VecDeque::new(), base, capacity: base, most, usage: 0 }
+    }
+
+    /// Grows for a scan that reads `pages` ahead. Gives how far ahead it has room for.
+    pub(crate) fn make_room_for(&mut self, pages: usize) -> usize {
+        self.capacity = self.capacity.max((self.base + pages).min(self.most));
+        pages.min(self.capacity.saturating_sub(self.base.min(self.capacity / 2)))
+    }
+
+    pub(super) fn remember(&mut self, frame: FrameId, page: PageId, usage: u8) {
+        self.slots.push_back((frame, page));
+        self.usage = usage;
+    }
+
+    /// The oldest frame, if the ring is full and nobody else has taken an interest in it.
+    pub(super) fn reuse<'c>(
+        &mut self,
+        flusher: &'c Flusher,
+        worker: &Worker,
+        wish: Wish,
+    ) -> Option<Victim<'c>> {
+        if self.slots.len() < self.capacity {
+            return None;
+        }
+        let (id, page) = self.slots.pop_front()?;
+        let frame = flusher.buffers.frames.get(id).filter(|frame| frame.has(page))?;
+        if matches!(wish, Wish::Node(node) if node != flusher.buffers.node_of(frame)) {
+            return None;
+        }
+        let rule = |usage| (usage > 1).then_some(usage);
+        let mut swept = flusher.buffers.sweep(frame, rule).0;
+        if matches!(swept, SweepOutcome::Dirty) {
+            self.clean(flusher, worker, (id, page));
+            swept = flusher.buffers.sweep(frame, rule).0;
+        }
+        let SweepOutcome::Taken(vacant) = swept else { return None };
+        worker.count(Counter::RingReuses, 1);
+        Some(Victim { vacant, usage: self.usage })
+    }
+
+    fn clean(&self, flusher: &Flusher, worker: &Worker, oldest: (FrameId, PageId)) {
+        let mut batch = Batch::new(flusher, worker, Origin::Foreground);
+        let next = self
+            .slots
+            .iter()
+            .copied()
+            .take(WRITTEN_TOGETHER.min(self.capacity / 2).saturating_sub(1));
+        for (id, page) in std::iter::once(oldest).chain(next) {
+            let Some(frame) = flusher.buffers.frames.get(id) else { break };
+            let needs_log = || {
+                let file = flusher.buffers.file_of(frame, page);
+                let newest = flusher.buffers.meta(id).lsn.newest();
+                file.is_some_and(|file| file.wal.needs_flush(newest))
+            };
+            if (self.kind == RingKind::BulkRead && needs_log()) || !batch.try_add(frame, page) {
+                break;
+            }
+        }
+        // A page that could not be written stays dirty, and leaves the ring.
+        batch.finish();
+    }
+}

@@ -1,0 +1,244 @@
+//! Each thread's record, in groups on its own node.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+use numapool_allocator::{Allocator, Cursor};
+use numapool_arena::{Arena, OutOfRoom, Placed, Shared};
+use numapool_descriptor::{Frames, Reader, ReaderRef};
+use numapool_ids::NodeRank;
+use numapool_store::AlignedBytes;
+use numapool_sync::Mutex;
+
+use super::counters::{Counter, Counters, Counts};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::Host;
+
+/// A node's records are mapped so many at a time, and each time twice as many.
+const FIRST_RECORDS: usize = 16;
+
+const RECORD_BYTES: usize = Arena::room_for::<CachePadded<Private>>(1)
+    + Arena::room_for::<CachePadded<Counters>>(1)
+    + Reader::BYTES;
+
+/// The ways to what a thread writes, all of which lives on its node.
+struct Record {
+    reader: Reader,
+    counters: Shared<CachePadded<Counters>>,
+    private: Placed<CachePadded<Private>>,
+}
+
+struct Private {
+    /// Where it allocates: where it lives, unless its thread has moved.
+    node: Cell<NodeRank>,
+    /// Taken out while in use, as a store or a log may call back into the cache.
+    cursor: Cell<Option<Cursor>>,
+    staging: Cell<AlignedBytes>,
+}
+
+#[derive(Default)]
+struct Group {
+    idle: Vec<Record>,
+    /// Of every record, idle or not.
+    counters: Vec<Shared<CachePadded<Counters>>>,
+    /// Where the next records go, and how many more fit there.
+    room: Option<(Arena, usize)>,
+}
+
+/// The records of all threads, by node.
+pub(crate) struct Workers {
+    groups: Box<[Arc<Mutex<Group>>]>,
+    host: Arc<dyn Host>,
+}
+
+/// One thread's record: its reader slots, counters, node and allocation budget.
+///
+/// Dropped, it is kept for the next thread on that node. It may outlive its cache.
+pub struct Worker {
+    /// `None` only while it is dropped.
+    record: Option<Record>,
+    group: Weak<Mutex<Group>>,
+}
+
+/// All that a hit needs of a [`Worker`], in one pointer.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkerRef<'w>(pub(crate) ReaderRef<'w>);
+
+impl<'w> From<&'w Worker> for WorkerRef<'w> {
+    #[inline]
+    fn from(worker: &'w Worker) -> Self {
+        Self(worker.reader().into())
+    }
+}
+
+/// The workers of one node.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct WorkerGroup {
+    /// Their node.
+    pub node: NodeRank,
+    /// The records that a thread has now.
+    pub active: usize,
+    /// Those and the ones that wait to be reused.
+    pub records: usize,
+    /// What they and the threads before them have counted.
+    pub counts: Counts,
+}
+
+impl Workers {
+    pub(crate) fn new(nodes: usize, host: Arc<dyn Host>) -> Self {
+        Self { groups: (0..nodes).map(|_| Arc::default()).collect(), host }
+    }
+
+    pub(crate) fn nodes(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub(crate) fn take(&self, node: NodeRank, frames: &Frames) -> Result<Worker> {
+        let unknown =
+            || Error::new(ErrorKind::Config, format!("the cache has no node of rank {node}"));
+        let shared = self.groups.get(node.index()).ok_or_else(unknown)?;
+        let mut group = shared.lock();
+        // A guard can outlive its worker, and its slot is not another thread's to answer for.
+        let record = match group.idle.iter().rposition(|record| record.reader.is_idle()) {
+            Some(index) => group.idle.swap_remove(index),
+            None => self.new_record(&mut group, node, frames).map_err(Error::out_of_room)?,
+        };
+        let worker = Worker { record: Some(record), group: Arc::downgrade(shared) };
+        worker.move_to(node);
+        Ok(worker)
+    }
+
+    fn new_record(
+        &self,
+        group: &mut Group,
+        node: NodeRank,
+        frames: &Frames,
+    ) -> Result<Record, OutOfRoom> {
+        let (arena, left) = group.room.take().filter(|(_, left)| *left > 0).unwrap_or_else(|| {
+            let records = group.counters.len().max(FIRST_RECORDS);
+            (self.host.arena(node, records * RECORD_BYTES), records)
+        });
+        let reader = frames.reader(&arena)?;
+        let counters = arena.value(CachePadded::new(Counters::new(reader.hits())))?.share();
+        let private =
+            Private { node: Cell::new(node), cursor: Cell::new(None), staging: Cell::default() };
+        let record = Record {
+            reader,
+            counters: counters.clone(),
+            private: arena.value(CachePadded::new(private))?,
+        };
+        group.counters.push(counters);
+        group.room = Some((arena, left - 1));
+        Ok(record)
+    }
+
+    pub(crate) fn groups(&self) -> Vec<WorkerGroup> {
+        let describe = |(rank, group): (usize, &Arc<Mutex<Group>>)| {
+            let group = group.lock();
+            WorkerGroup {
+                node: NodeRank::from_index(rank),
+                active: group.counters.len() - group.idle.len(),
+                records: group.counters.len(),
+                counts: group.counters.iter().fold(Counts::default(), |sum, one| sum + one.read()),
+            }
+        };
+        self.groups.iter().enumerate().map(describe).collect()
+    }
+}
+
+impl Worker {
+    /// The node where it is at home.
+    #[inline]
+    pub fn node(&self) -> NodeRank {
+        self.record().private.node.get()
+    }
+
+    /// Makes it allocate from `node`, a node of its cache. The record itself stays where it is:
+    /// take a new worker once this one [is idle](Self::is_idle).
+    pub fn move_to(&self, node: NodeRank) {
+        self.record().private.node.set(node);
+    }
+
+    /// What this record has counted, for this thread and those that had it before.
+    pub fn counts(&self) -> Counts {
+        self.record().counters.read()
+    }
+
+    /// How many frames this record has been given, by the allocator or by a ring.
+    #[inline]
+    pub fn allocations(&self) -> u64 {
+        self.record().counters.misses()
+    }
+
+    /// Whether its thread holds no guard that was taken with it.
+    pub fn is_idle(&self) -> bool {
+        self.reader().is_idle()
+    }
+
+    #[inline]
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.record().reader
+    }
+
+    /// Its node, or the first one in another cache, which may not have that node.
+    #[inline]
+    pub(crate) fn node_in(&self, frames: &Frames) -> NodeRank {
+        if ReaderRef::from(self.reader()).is_of(frames) { self.node() } else { NodeRank::new(0) }
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, counter: Counter, amount: u64) {
+        match counter {
+            Counter::Hits => ReaderRef::from(self.reader()).count_hits(amount),
+            _ => self.record().counters.add(counter, amount),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn with_cursor<T>(
+        &self,
+        (frames, allocator): (&Frames, &Allocator),
+        work: impl FnOnce(&mut Cursor) -> T,
+    ) -> T {
+        // A cursor holds places in its own cache's partitions.
+        if !ReaderRef::from(self.reader()).is_of(frames) {
+            return work(&mut allocator.cursor(NodeRank::new(0)));
+        }
+        let kept = &self.record().private.cursor;
+        let current = kept.take().filter(|cursor| cursor.node() == self.node());
+        let mut cursor = current.unwrap_or_else(|| allocator.cursor(self.node()));
+        let outcome = work(&mut cursor);
+        kept.set(Some(cursor));
+        outcome
+    }
+
+    /// A buffer that is kept between writes.
+    pub(crate) fn staging(&self) -> &Cell<AlignedBytes> {
+        &self.record().private.staging
+    }
+
+    #[inline]
+    fn record(&self) -> &Record {
+        self.record.as_ref().expect("a worker has its record until it is dropped")
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some(group) = self.group.upgrade() {
+            group.lock().idle.extend(self.record.take());
+        }
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Worker(node rank {})", self.node())
+    }
+}
+
+static_assertions::assert_impl_all!(Worker: Send);
+static_assertions::assert_not_impl_any!(Worker: Sync);
