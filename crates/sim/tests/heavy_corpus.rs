@@ -33,7 +33,11 @@ fn misses_against_reference(
         rows.retain(|row| row[2] == "clock");
         let trial =
             |row: &Vec<String>| Trial::new(row[0].parse().unwrap(), replacement, Policy::default());
-        let trace = Trace::new(File::open(path("traces").join(&name)).unwrap()).unwrap();
+        let file = File::open(path("traces").join(&name)).unwrap();
+        let trace = match name.ends_with(".zst") {
+            true => Trace::new(zstd::Decoder::new(file).unwrap()).unwrap(),
+            false => Trace::new(file).unwrap(),
+        };
         let trials: Vec<_> = rows.iter().map(trial).collect();
         let results = Replay::default().partitions(partitions).run(trace, &trials).unwrap();
         for (row, result) in rows.iter().zip(results) {

@@ -5,7 +5,6 @@ use std::io::{Read, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use numapool_sim::{Error, ErrorKind, Policy, Replacement, Replay, Trace, Trial};
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 fn read(bytes: impl Read) -> Result<Vec<u64>, Error> {
     let runs = Trace::new(bytes)?.collect::<Result<Vec<_>, _>>()?;
@@ -16,10 +15,6 @@ fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
-}
-
-fn zstd(text: &str) -> Vec<u8> {
-    compress_to_vec(text.as_bytes(), CompressionLevel::Fastest)
 }
 
 /// Hands over one byte at a time, as a slow pipe may.
@@ -51,14 +46,11 @@ fn every_spelling_reads_the_same_however_it_is_stored() {
         let marked = format!("\u{feff}{}", text.trim_start_matches('\u{feff}'));
         let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
         let (head, tail) = text.split_at(3);
-        let skippable = [0x50, 0x2a, 0x4d, 0x18, 1, 0, 0, 0, 9].to_vec();
-        let forms: [Vec<u8>; 6] = [
+        let forms: [Vec<u8>; 4] = [
             text.as_bytes().into(),
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),
-            zstd(text),
             [gzip(head), gzip(tail)].concat(),
-            [skippable, zstd(head), zstd(tail)].concat(),
         ];
         for bytes in forms {
             assert_eq!(read(&bytes[..]).expect(text), [7, 8, 3], "{text:?}");
@@ -99,10 +91,9 @@ fn a_bad_line_is_an_error_with_its_number() {
 #[test]
 fn a_compressed_file_that_was_cut_short_is_an_error() {
     let text: String = (0..60).map(|page| format!("{page}\n")).collect();
-    for whole in [gzip(&text), zstd(&text)] {
-        assert_eq!(read(&whole[..]).unwrap().len(), 60);
-        (1..whole.len()).for_each(|len| assert!(read(&whole[..len]).is_err(), "{len} bytes"));
-    }
+    let whole = gzip(&text);
+    assert_eq!(read(&whole[..]).unwrap().len(), 60);
+    (1..whole.len()).for_each(|len| assert!(read(&whole[..len]).is_err(), "{len} bytes"));
 }
 
 fn replay(text: &str, frames: &[u64]) -> Result<Vec<u64>, Error> {

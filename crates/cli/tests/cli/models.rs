@@ -1,6 +1,7 @@
 //! `numapool simulate` and `numapool replay`.
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -11,7 +12,7 @@ use crate::support::{Run, numapool};
 const SCAN: &str =
     "nodes = 4\nframes = 256\naccesses = 4096\n[[client]]\nnode = 0\npattern = 'loop'\nsize = 16\n";
 
-fn saved(name: &str, text: &str) -> (TempDir, PathBuf) {
+fn saved(name: &str, text: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     fs::write(&path, text).unwrap();
@@ -39,7 +40,7 @@ fn simulate_prices_five_policies_and_says_that_it_models() {
 
 #[test]
 fn replay_compares_sizes_and_policies() {
-    let (_folder, trace) = saved("loop.lis", &"0 40 0 0\n".repeat(5));
+    let (_folder, trace) = saved("loop.lis", "0 40 0 0\n".repeat(5));
     let report = numapool("replay --json --frames 16 --pool-size 320k").arg(&trace).exits(0).json();
     assert_eq!(report["requests"], 200);
     assert_eq!(column(&report, "frames"), [16, 16, 40, 40]);
@@ -50,7 +51,7 @@ fn replay_compares_sizes_and_policies() {
 
 #[test]
 fn replay_takes_a_pools_own_settings_and_another_machine() {
-    let (_folder, trace) = saved("loop.lis", &"0 40 0 0\n".repeat(5));
+    let (_folder, trace) = saved("loop.lis", "0 40 0 0\n".repeat(5));
     let (_other, config) =
         saved("pool.toml", "pool_size = '256KiB'\npage-size = 4096\nreplacement = 'clock'");
     let mut command = numapool("replay --json --nodes 4 --balance adaptive,local");
@@ -110,4 +111,28 @@ fn bad_input_is_a_failure_with_its_line_and_bad_flags_are_wrong_usage() {
         numapool(&format!("replay {words}")).arg(&file).exits(2);
     }
     numapool("simulate --nodes 8 --partitions 2").exits(2);
+}
+
+#[test]
+fn replay_reads_every_zstd_frame_and_refuses_a_damaged_one() {
+    let frame = |text: &str| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.include_checksum(true).unwrap();
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let replay = |bytes: &[u8], status| {
+        let (_folder, trace) = saved("trace", bytes);
+        numapool("replay --json --frames 16").arg(trace).exits(status)
+    };
+    let skippable = vec![0x50, 0x2a, 0x4d, 0x18, 1, 0, 0, 0, 9];
+    let report = replay(&[skippable, frame("7\n1"), frame("2\n12\n")].concat(), 0).json();
+    assert_eq!([&report["requests"], &report["misses"]], [3, 2]);
+
+    let mut whole = frame("7\n8\n3\n");
+    for len in 1..whole.len() {
+        assert!(replay(&whole[..len], 1).stderr.contains("zstd") || len < 4, "{len} bytes");
+    }
+    *whole.last_mut().unwrap() ^= 1;
+    assert!(replay(&whole, 1).stderr.contains("checksum"));
 }

@@ -41,7 +41,7 @@ pub struct Run {
     pub pages: RangeInclusive<u64>,
 }
 
-/// A trace, read as it is used. It may be plain, gzip or zstd.
+/// A trace, read as it is used. It may be plain or gzip.
 ///
 /// Blank lines and lines that start with `#` or `//` are no requests. Any other line that cannot be
 /// understood is an error, after which the trace ends.

@@ -2,14 +2,11 @@
 
 mod chart;
 mod config;
+mod input;
 pub(super) mod replay;
 pub(super) mod simulate;
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use numapool_sim::{ErrorKind, Machine};
 
 use crate::failure::usage;
@@ -41,16 +38,6 @@ impl ModelledMachine {
 /// A pool or a machine that cannot be modelled is mended by other arguments.
 fn judge(error: numapool_sim::Error) -> anyhow::Error {
     if error.kind() == ErrorKind::Config { usage(error) } else { error.into() }
-}
-
-/// A file and its length, or standard input for `-`.
-fn open(path: &Path) -> Result<(Box<dyn Read>, u64)> {
-    if path == "-" {
-        return Ok((Box::new(io::stdin().lock()), 0));
-    }
-    let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
-    let len = file.metadata().map_or(0, |metadata| metadata.len());
-    Ok((Box::new(file), len))
 }
 
 fn percent(ratio: f64) -> String {

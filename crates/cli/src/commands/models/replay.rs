@@ -9,7 +9,8 @@ use numapool_sim::{Format, Policy, Replacement, Replay, Replayed, Trace, Trial};
 use serde::Serialize;
 
 use super::config::Config;
-use super::{ModelledMachine, chart, judge, open, percent};
+use super::input::{open, without_zstd};
+use super::{ModelledMachine, chart, judge, percent};
 use crate::failure::usage;
 use crate::flags;
 use crate::output::{Output, Table, grouped, plain, progress, spinner};
@@ -46,7 +47,7 @@ pub(crate) struct Args {
     #[arg(long, value_parser = format)]
     format: Option<Format>,
     /// Draw the miss-ratio curve in a new SVG file
-    #[arg(long, value_name = "FILE", visible_alias = "svg")]
+    #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     #[command(flatten)]
     machine: ModelledMachine,
@@ -102,12 +103,14 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
 
     let (file, len) = open(path)?;
     let bar = if len == 0 { spinner("replaying") } else { progress("replaying", len) };
-    let results = Trace::new(bar.wrap_read(file)).and_then(|trace| {
+    let context = || format!("cannot replay {path:?}");
+    let text = without_zstd(bar.wrap_read(file)).with_context(context)?;
+    let results = Trace::new(text).and_then(|trace| {
         let trace = NonZeroU64::new(page_size).into_iter().fold(trace, Trace::page_size);
         replay.run(args.format.into_iter().fold(trace, Trace::format), &trials)
     });
     drop(bar);
-    let results = results.map_err(judge).with_context(|| format!("cannot replay {path:?}"))?;
+    let results = results.map_err(judge).with_context(context)?;
 
     let Replayed { requests, misses, .. } = results[0];
     let results = results.iter().map(Row::new).collect();

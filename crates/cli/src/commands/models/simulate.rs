@@ -10,7 +10,8 @@ use numapool_sim::{Contender, Machine, Outcome, Replacement, Scenario, Simulatio
 use serde::Serialize;
 
 use super::config::Config;
-use super::{ModelledMachine, chart, judge, open, percent};
+use super::input::{open, without_zstd};
+use super::{ModelledMachine, chart, judge, percent};
 use crate::output::{Output, Table, plain, progress};
 
 /// Each run holds a pool of its own, so memory bounds this as much as cores do.
@@ -37,7 +38,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Draw the costs in a new SVG file
-    #[arg(long, value_name = "FILE", visible_alias = "svg")]
+    #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     #[command(flatten)]
     machine: ModelledMachine,
@@ -116,8 +117,9 @@ impl Args {
 
 fn read(path: &Path) -> Result<Scenario> {
     let name = plain(path.file_stem().unwrap_or_default());
-    Scenario::read(open(path)?.0, name)
-        .with_context(|| format!("cannot read the scenario {path:?}"))
+    let context = || format!("cannot read the scenario {path:?}");
+    let text = without_zstd(open(path)?.0).with_context(context)?;
+    Scenario::read(text, name).with_context(context)
 }
 
 /// Every contender in every scenario, in that order, on a few threads.

@@ -1,24 +1,18 @@
-//! Numbered lines from a file as people save them: compressed or not, in UTF-8 or UTF-16, with
-//! any line ending.
-
-mod utf16;
-mod zstd;
+//! Numbered lines from a file as people save them: plain or gzip, in UTF-8 or in UTF-16 with
+//! its byte-order mark, with any line ending.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use self::utf16::Utf16;
-use self::zstd::Zstd;
 use crate::error::{Error, Result};
 
 const MAX_LINE: usize = 1 << 20;
 
-type Bytes<'a> = Box<dyn Read + 'a>;
-
 pub(crate) struct Lines<'a> {
-    text: BufReader<Bytes<'a>>,
+    text: BufReader<Box<dyn Read + 'a>>,
     line: Vec<u8>,
     number: u64,
     /// Whether the last line ended in a carriage return, which a line feed may complete.
@@ -27,8 +21,9 @@ pub(crate) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub(crate) fn new(reader: impl Read + 'a) -> Result<Self> {
-        let text = decompress(Box::new(reader)).and_then(decode).map_err(Error::input)?;
-        let text = BufReader::with_capacity(64 << 10, text);
+        let bytes = decompress(reader).map_err(Error::input)?;
+        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes));
+        let text = BufReader::with_capacity(64 << 10, text as _);
         Ok(Self { text, line: Vec::new(), number: 0, after_return: false })
     }
 
@@ -72,36 +67,18 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// The first bytes, and a reader that still starts with them.
-fn peek(mut bytes: Bytes<'_>) -> io::Result<(Vec<u8>, Bytes<'_>)> {
+fn decompress<'a>(mut bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut head = Vec::new();
     bytes.by_ref().take(4).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
-}
-
-fn decompress(bytes: Bytes<'_>) -> io::Result<Bytes<'_>> {
-    let (head, bytes) = peek(bytes)?;
-    match head[..] {
-        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(bytes))),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            Ok(Box::new(Zstd::new(bytes)))
+    let bytes = Cursor::new(head.clone()).chain(bytes);
+    let refusal = match head[..] {
+        [0x1f, 0x8b, ..] => return Ok(Box::new(MultiGzDecoder::new(bytes))),
+        [0x28, 0xb5, 0x2f, 0xfd] => "this is zstd data: read it through a zstd decoder",
+        [0xfd, b'7', b'z', b'X'] | [b'B', b'Z', b'h', b'1'..=b'9'] => {
+            "xz and bzip2 are not read: unpack this file first"
         }
-        [0xfd, b'7', b'z', b'X'] | [b'B', b'Z', b'h', b'1'..=b'9'] | [b'P', b'K', 3, 4] => {
-            Err(io::Error::other("only gzip and zstd are read: unpack this file first"))
-        }
-        _ => Ok(bytes),
-    }
-}
-
-fn decode(bytes: Bytes<'_>) -> io::Result<Bytes<'_>> {
-    let (head, bytes) = peek(bytes)?;
-    Ok(match head[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0] => {
-            Box::new(Utf16::new(bytes, u16::from_le_bytes))
-        }
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => {
-            Box::new(Utf16::new(bytes, u16::from_be_bytes))
-        }
-        _ => bytes,
-    })
+        [b'P', b'K', 3, 4] => "this is a zip file or a workbook: unpack it, or save it as CSV",
+        _ => return Ok(Box::new(bytes)),
+    };
+    Err(io::Error::other(refusal))
 }
