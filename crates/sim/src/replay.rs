@@ -1,18 +1,22 @@
 //! Streaming one trace through several pools.
 
-use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use numapool_allocator::{Policy, Replacement, Settings};
 use numapool_cache::{Affinity, File, Worker};
 use numapool_ids::{NodeRank, PageId};
 
 use crate::error::{Error, Result};
-use crate::machine::usual_distance;
+use crate::machine::{Machine, usual_distance};
 use crate::rig::{self, BALANCE_PERIOD, MAX_FRAMES, Rig};
-use crate::{Machine, Run};
+use crate::trace::Run;
 
 /// Requests that each pool plays in turn, while its tables are in the processor's cache.
 const CHUNK: usize = 1 << 18;
+/// The files of a trace that each get a file in the pool.
+const EXACT_FILES: u64 = 256;
+/// So many hashed pages stay neighbours, since the history of evictions treats neighbours alike.
+const EXTENT: u64 = 32;
 
 /// One pool to try.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,11 +89,11 @@ impl Replay {
             )));
         }
         let mut pools = trials.iter().map(|&trial| self.pool(trial)).collect::<Result<Vec<_>>>()?;
-        let (mut names, mut chunk, mut is_empty) = (Names::default(), Vec::new(), true);
+        let (mut chunk, mut is_empty) = (Vec::new(), true);
         for run in trace {
             let Run { volume, pages } = run?;
             for page in pages {
-                chunk.push(names.of(volume, page));
+                chunk.push(place(volume, page));
                 is_empty = false;
                 if chunk.len() == CHUNK {
                     pools.iter_mut().try_for_each(|pool| pool.play(&chunk))?;
@@ -108,7 +112,7 @@ impl Replay {
         let settings = Settings::default().replacement(trial.replacement).policy(trial.policy);
         let rig = Rig::new(&self.machine, &partitions, settings)?;
         Ok(Pool {
-            files: [rig.file(Affinity::Balanced)?, rig.file(Affinity::Balanced)?],
+            files: vec![None; 2 * EXACT_FILES as usize],
             worker: rig.worker(NodeRank::new(0))?,
             has_other_nodes: self.machine.nodes() > 1,
             tally: Replayed { trial, requests: 0, misses: 0, remote: 0 },
@@ -117,23 +121,22 @@ impl Replay {
     }
 }
 
-/// Gives each page of a trace a number within two files. One that fits the first file keeps its
-/// own, so that the usual trace takes no memory here; the others are numbered as they come.
-#[derive(Default)]
-struct Names(HashMap<(u32, u64), u64>);
-
-impl Names {
-    fn of(&mut self, volume: u32, page: u64) -> u64 {
-        if volume == 0 && page < PageId::PAGES_PER_FILE {
-            return page;
-        }
-        let next = PageId::PAGES_PER_FILE + self.0.len() as u64;
-        *self.0.entry((volume, page)).or_insert(next)
+/// The page that stands for one of a trace, found without a table that would grow with the trace.
+///
+/// A page of the first files keeps its place. Any other is hashed into as many files again, which
+/// hold 2^48 pages: under one miss in two million then meets another page in the largest pool.
+fn place(volume: u32, page: u64) -> u64 {
+    if u64::from(volume) < EXACT_FILES && page < PageId::PAGES_PER_FILE {
+        return u64::from(volume) * PageId::PAGES_PER_FILE + page;
     }
+    let room = EXACT_FILES * PageId::PAGES_PER_FILE;
+    let extent = BuildHasherDefault::<DefaultHasher>::new().hash_one((volume, page / EXTENT));
+    room + extent % (room / EXTENT) * EXTENT + page % EXTENT
 }
 
 struct Pool {
-    files: [File; 2],
+    /// Each is opened by its first request.
+    files: Vec<Option<File>>,
     worker: Worker,
     rig: Rig,
     has_other_nodes: bool,
@@ -141,10 +144,13 @@ struct Pool {
 }
 
 impl Pool {
-    fn play(&mut self, names: &[u64]) -> Result<()> {
-        for name in names {
-            let file = &self.files[(name / PageId::PAGES_PER_FILE) as usize];
-            let page = name % PageId::PAGES_PER_FILE;
+    fn play(&mut self, places: &[u64]) -> Result<()> {
+        for place in places {
+            let file = match &mut self.files[(place / PageId::PAGES_PER_FILE) as usize] {
+                Some(file) => file,
+                unopened => unopened.insert(self.rig.file(Affinity::Balanced)?),
+            };
+            let page = place % PageId::PAGES_PER_FILE;
             self.tally.misses += u64::from(rig::access(file, &self.worker, page)?.missed);
             self.tally.requests += 1;
             if self.has_other_nodes {

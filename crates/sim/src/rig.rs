@@ -8,8 +8,8 @@ use numapool_ids::{NodeId, NodeRank, PageId};
 use numapool_layout::Spec;
 use numapool_store::Store;
 
-use crate::Machine;
 use crate::error::{Error, Result};
+use crate::machine::Machine;
 
 /// Nobody looks at the bytes, so a modelled frame is tiny whatever it stands for.
 pub(crate) const PAGE_SIZE: usize = 8;

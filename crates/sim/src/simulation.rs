@@ -9,11 +9,10 @@ use numapool_cache::{Affinity, File, Worker};
 use numapool_ids::NodeRank;
 
 use crate::error::Result;
-use crate::outcome::Priced;
+use crate::outcome::{Outcome, Priced};
 use crate::pages::Pages;
 use crate::rig::{self, BALANCE_PERIOD, PAGE_SIZE, Rig};
-use crate::scenario::{Client, Pattern};
-use crate::{Outcome, Scenario};
+use crate::scenario::{Client, Pattern, Scenario};
 
 /// A way to run the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use numapool_ids::NodeRank;
 
 use super::Pattern::{self, Loop, Uniform, Zipf};
 use super::{Client, Scenario};
-use crate::Machine;
+use crate::machine::Machine;
 
 impl Scenario {
     /// Everyday loads, sized to `machine`.

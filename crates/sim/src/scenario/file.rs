@@ -11,7 +11,8 @@ use toml::Spanned;
 use super::{Client, Pattern, Scenario};
 use crate::error::{Error, Result};
 use crate::input::Lines;
-use crate::{Machine, rig};
+use crate::machine::Machine;
+use crate::rig;
 
 /// Room for the distances of the largest machine.
 const MAX_BYTES: usize = 8 << 20;

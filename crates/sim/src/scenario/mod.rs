@@ -8,8 +8,8 @@ use std::ops::Range;
 use fastrand::Rng;
 use numapool_ids::NodeRank;
 
-use crate::Machine;
 use crate::error::{Error, Result};
+use crate::machine::Machine;
 use crate::rig;
 
 /// A machine, a pool and its clients.
