@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display};
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What is wrong with a line whose number the caller knows.
+pub(crate) type Fault = String;
 
 /// A failure, with the line of the input that caused it if one did.
 #[derive(Debug, thiserror::Error)]

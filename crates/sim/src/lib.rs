@@ -10,6 +10,7 @@ mod replay;
 mod rig;
 mod scenario;
 mod simulation;
+mod text;
 mod trace;
 
 pub use error::{Error, ErrorKind};
@@ -19,4 +20,4 @@ pub use outcome::Outcome;
 pub use replay::{Replay, Replayed, Trial};
 pub use scenario::Scenario;
 pub use simulation::{Contender, Simulation};
-pub use trace::{Format, Run, Trace};
+pub use trace::{Columns, Format, Reading, Run, Trace};

@@ -4,6 +4,7 @@ use numapool_ids::NodeRank;
 use numapool_topology::Topology;
 
 use crate::error::{Error, Result};
+use crate::text::counted;
 
 const LOCAL_NS: f64 = 90.0;
 const LOCAL_DISTANCE: u32 = 10;
@@ -44,7 +45,8 @@ impl Machine {
         check_count(nodes)?;
         if distances.iter().any(|row| row.len() != nodes || row.contains(&0)) {
             return Err(Error::config(format!(
-                "each of {nodes} rows needs {nodes} distances above 0"
+                "each row needs {} above 0",
+                counted(nodes, "distance")
             )));
         }
         Ok(Self { distances })

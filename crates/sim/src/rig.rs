@@ -52,7 +52,7 @@ pub(crate) fn lay_out(
     const ANY_PAGE_SIZE: u64 = 8192;
     if !(16..=MAX_FRAMES).contains(&frames) {
         return Err(Error::config(format!(
-            "{frames} frames: a modelled pool has 16 to {MAX_FRAMES}"
+            "a modelled pool has 16 to {MAX_FRAMES} frames, not {frames}"
         )));
     }
     let spec = Spec::new(ANY_PAGE_SIZE as usize);

@@ -65,7 +65,9 @@ fn clients_share_the_data_that_they_name_and_act_in_their_part_of_the_run() {
             play(&read(&format!("{first}{second}")).unwrap(), Contender::Balanced(Policy::Local));
         (outcome.accesses(), outcome.miss_ratio(), outcome.remote_ratio())
     };
-    assert_eq!(outcome("Set #0;"), (2048, 0.0, 1.0));
+    for spelling in ["Set #0;", "SET #0;", " set #0; ", "\u{ff33}et\u{a0}#0;."] {
+        assert_eq!(outcome(spelling), (2048, 0.0, 1.0), "{spelling}");
+    }
     assert_eq!(outcome("other"), (2048, 32.0 / 2048.0, 0.0));
 }
 
@@ -93,6 +95,7 @@ fn a_bad_line_is_an_error_with_its_number() {
         ("node = 1", "node = 4", 8),
         ("\"loop\"", "\"spiral\"", 9),
         ("size = 16", "size = nan", 10),
+        ("Set #0;", "caf\u{fffd}", 11),
         ("size = 16", "size = 16\nshear = 2", 11),
         ("size = 16", "size = 16\nfrom = 0.5\nuntil = 0.5", 12),
     ];

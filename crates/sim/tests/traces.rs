@@ -37,6 +37,17 @@ const SPELLINGS: &[&str] = &[
     "sep=;\n\"Time, s\";PAGE_NUMBER;Count\n0,5;7;2\n;;\n1,5;3;1;\n",
     "version,time,op,size,lbn\n1,5,2a,1024,127\n1,6,28,8192,48\n",
     "op\tOffset\tLength\nR\t57344\t16384\nW\t30000\t1\nW\t0\t0\n",
+    "7.00e0\n8.000000000000000000e+00\n3.00\n",
+    "Block trace of db1,\nPage size,8192\nKey,Value\n,\npage,op\n7,R\n8,R\n3,W\n",
+    "2024-01-31\nKey trace\ntime page\n1   7\n2\t8\n3 3 \n",
+    "```csv\n\"Page\nnumber\",\"a\r\n# b\"\n7,\"x\n\n9,y\"\n8, \"x,y\"\n3,5\" disk\n```\n",
+    "# \"made by hand\n# time file page count\n1 5 7 2\n2 5 3 1\n",
+    "# Fields: time, object, size\n1, 7, 99\n2, 8, 99\n3, 3, 99\n",
+    "#,page\n1,7\n2,8\n#9,9\n3,3\n",
+    "# block trace of db1\n7 2 0 0\n3 1 0 1\n",
+    "op,key\nget,7\nget,8\n\u{feff}op,key\nget,3\n",
+    "Offset (bytes)|Size (KB)\n57344|16\n24576|8\n",
+    "file,page\n#sql-1a.ibd,7\n# a,9\n#note, to self\n//nas/a.db,8\n\"# b\",3\n",
     "note,page\n\"a, \"\"b\"\"\",7\n,8\n\u{1f600},3\n",
 ];
 
@@ -74,10 +85,28 @@ fn a_bad_line_is_an_error_with_its_number() {
         ("18446744073709551615 2 0 0\n", 1, "64 bits"),
         ("1,5,28,512,9\n", 1, "CSV header"),
         ("time,op\n1,R\n", 1, "column named page"),
-        ("page,op\n1,R\n2\n", 3, "1 fields"),
+        ("page,op\n1,R\n2\n", 3, "has 1 field,"),
         ("page,op\n1,R\n2,000,R\n", 3, "3 fields"),
         ("time,page\n1,5\nTotal,5\n", 3, "totals"),
         ("page,op\n,R\n", 2, "whole number"),
+        ("file,page\na,5\nTotal,5\n", 3, "totals"),
+        ("1\n#N/A\n", 2, "#N/A"),
+        ("page,op\n1,R\n#REF!,R\n", 3, "#REF!"),
+        ("1\n1.23457E+11\n", 2, "rounded"),
+        ("key\n1.23457E+11\n", 2, "spreadsheet"),
+        ("inode,page\n1.23457E+11,1\n", 2, "spreadsheet"),
+        ("key,op\na,R\n,R\n", 3, "empty"),
+        ("page\nMain\n", 2, "--columns key=page"),
+        ("key,count\npear,2\n", 2, "--columns repeat=count"),
+        ("Trace,\naddress,op\n4096,R\n", 2, "--columns"),
+        ("page,note\r1,\"a\rb\"\rx,c\r", 4, "\"x\""),
+        ("page,note\n1,\"a\n2,b\n", 2, "quote"),
+        ("page,note\n1,\"a\n2,b\n3,\"c\n", 2, "quote"),
+        ("# disk block trace 2024\n7 2 0 0\n", 1, "--format lis"),
+        ("Offset,Size,VolumeID\n0,1024,1\n16,8,1\n", 3, "--columns sector=Offset,sectors=Size"),
+        ("action,sector,nsect\nQ,0,8\nC,0,8\n", 3, "--columns ignore=action"),
+        ("key,op_count\na,99999999\n", 2, "a line may ask for"),
+        ("1\0\n\x002\0\n\0", 1, "byte-order mark"),
         ("lbn,size\n18446744073709551615,1\n", 2, "beyond"),
     ];
     for (text, line, cause) in cases {
@@ -86,6 +115,8 @@ fn a_bad_line_is_an_error_with_its_number() {
         assert!(error.to_string().contains(cause), "{text:?}: {error}");
     }
     assert!(read(std::io::repeat(b'1')).unwrap_err().to_string().contains("longer than"));
+    let endless_quote = b"page,note\n1,\"".chain(std::io::repeat(b'\n'));
+    assert_eq!(read(endless_quote).unwrap_err().line(), Some(2));
 }
 
 #[test]
@@ -132,4 +163,10 @@ fn an_empty_trace_and_impossible_pools_are_refused() {
     for frames in [15, u64::MAX] {
         assert_eq!(replay("1\n", &[frames]).unwrap_err().kind(), ErrorKind::Config);
     }
+}
+
+#[test]
+fn any_number_of_files_stay_apart() {
+    let rows: String = (0..70_000).map(|file| format!("f{file},3\n")).collect();
+    assert_eq!(replay(&format!("file,page\n{rows}{rows}"), &[80_000]).unwrap(), [70_000]);
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -135,4 +136,37 @@ fn replay_reads_every_zstd_frame_and_refuses_a_damaged_one() {
     }
     *whole.last_mut().unwrap() ^= 1;
     assert!(replay(&whole, 1).stderr.contains("checksum"));
+}
+
+#[test]
+fn replay_says_how_it_read_a_trace_and_takes_the_users_word() {
+    let (_folder, trace) = saved("t.csv", "Monday\nop,own\x1ber,page\nR,a,1\nR,b,1\n");
+    let printed = numapool("replay --frames 16").arg(&trace).exits(0);
+    let said = "format: csv, with its header in line 2\ncolumns used: page=page\n\
+        columns ignored: op, own\\u{1b}er\nskipped: 1 line of";
+    assert!(printed.stdout.contains(said), "{printed:?}");
+    assert!(printed.stderr.contains(r#"ignored "own\u{1b}er""#), "{printed:?}");
+
+    let printed = numapool("replay --frames 16 --json --columns file=2").arg(&trace).exits(0);
+    let report = printed.json();
+    assert_eq!(report["misses"], 2);
+    assert_eq!(report["format"], "csv");
+    assert_eq!(report["ignored_columns"], serde_json::json!(["op"]));
+    assert_eq!(printed.stderr, "");
+    for words in
+        ["--columns owner", "--columns page=1 --columns key=2", "--format lis --columns page=1"]
+    {
+        numapool(&format!("replay {words}")).arg(&trace).exits(2);
+    }
+}
+
+#[test]
+fn replay_needs_no_memory_for_the_pages_that_it_has_seen() {
+    let (_folder, trace) =
+        saved("t.csv", "file,page,count\na,0,1\nb,0,600000\nb,9999999999999,600000\n");
+    let script =
+        r#"ulimit -d 32768 && exec "$0" replay "$1" --frames 16 --replacement clock --json"#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_numapool")]).arg(trace);
+    assert_eq!(command.exits(0).json()["misses"], 1_200_001);
 }

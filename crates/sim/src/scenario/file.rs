@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::input::Lines;
 use crate::machine::Machine;
 use crate::rig;
+use crate::text::folded;
 
 /// Room for the distances of the largest machine.
 const MAX_BYTES: usize = 8 << 20;
@@ -39,14 +40,14 @@ struct ClientKeys {
     share: Option<Spanned<f64>>,
     pattern: Spanned<String>,
     size: Spanned<f64>,
-    data: Option<String>,
+    data: Option<Spanned<String>>,
     from: Option<Spanned<f64>>,
     until: Option<Spanned<f64>>,
 }
 
 impl Scenario {
-    /// Reads a scenario in TOML. Keys may be in any letter case, and a semicolon may start a
-    /// comment or end a line.
+    /// Reads a scenario in TOML. Keys and names may be in any letter case, and a semicolon may
+    /// start a comment or end a line.
     pub fn read(reader: impl Read, name: impl Into<String>) -> Result<Self> {
         let source = Source::read(reader)?;
         let keys = toml::from_str(&source.0)
@@ -61,7 +62,8 @@ struct Source(String);
 impl Source {
     fn read(reader: impl Read) -> Result<Self> {
         let (mut lines, mut text) = (Lines::new(reader)?, String::new());
-        while let Some((_, line)) = lines.next()? {
+        while lines.advance()? {
+            let line = String::from_utf8_lossy(lines.line());
             let code = without_comment(&line);
             let (key, value) = code.split_at(code.find(['=', '"', '\'']).unwrap_or(code.len()));
             text.extend([key.trim_start().to_ascii_lowercase().as_str(), value, "\n"]);
@@ -127,7 +129,7 @@ impl Source {
         let optional = |key, value: &Option<Spanned<f64>>, range, default| {
             value.as_ref().map_or(Ok(default), |value| self.within(key, value, range))
         };
-        let pattern = match keys.pattern.get_ref().trim().to_ascii_lowercase().as_str() {
+        let pattern = match folded(keys.pattern.get_ref()).as_str() {
             "uniform" => Pattern::Uniform,
             "loop" => Pattern::Loop,
             "zipf" => Pattern::Zipf,
@@ -141,12 +143,16 @@ impl Source {
         if let Some(given) = keys.until.or(keys.from).filter(|_| until <= from) {
             return Err(self.blame(given.span(), "until must be after from"));
         }
+        // Names in another encoding would lose the letters that tell them apart.
+        if let Some(name) = keys.data.as_ref().filter(|name| name.get_ref().contains('\u{fffd}')) {
+            return Err(self.blame(name.span(), "data is not UTF-8: save the file as UTF-8"));
+        }
         Ok(Client {
             node: NodeRank::new(self.within("node", &keys.node, 0..=nodes as u32 - 1)?),
             share: optional("share", &keys.share, POSITIVE, 1.0)?,
             pattern,
             size: self.within("size", &keys.size, POSITIVE)?,
-            data: keys.data,
+            data: keys.data.map(|name| folded(name.get_ref())),
             active: from..until,
         })
     }

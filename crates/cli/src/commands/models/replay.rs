@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use numapool::placement::Size;
-use numapool_sim::{Format, Policy, Replacement, Replay, Replayed, Trace, Trial};
+use numapool_sim::{Columns, Format, Policy, Reading, Replacement, Replay, Replayed, Trace, Trial};
 use serde::Serialize;
 
 use super::config::Config;
@@ -13,14 +13,14 @@ use super::input::{open, without_zstd};
 use super::{ModelledMachine, chart, judge, percent};
 use crate::failure::usage;
 use crate::flags;
-use crate::output::{Output, Table, grouped, plain, progress, spinner};
+use crate::output::{Output, Table, grouped, note, plain, progress, spinner};
 
 const USUAL_FRAMES: [u64; 7] = [1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20];
 const MAX_TRIALS: usize = 1024;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// One page number a line, ARC .lis, or CSV with a header; plain, gzip or zstd; - is standard input
+    /// One page number a line, ARC .lis, or CSV; plain, gzip or zstd; - is standard input
     trace: PathBuf,
     /// Pool sizes in frames, as in 1000,4000 [default: 256 to 1048576]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = frames)]
@@ -43,9 +43,13 @@ pub(crate) struct Args {
     /// A pool's TOML file, for its sizes, policies and partitions; flags win
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// How the trace is written: pages, lis or csv [default: told by its first line]
+    /// How the trace is written: pages, lis or csv [default: told by its first lines]
     #[arg(long, value_parser = format)]
     format: Option<Format>,
+    /// What CSV columns mean, by name or number, as in file=tenant,offset=3,bytes=4. The roles are
+    /// file; page, key, sector or offset; pages, sectors, bytes or kib; repeat; and ignore
+    #[arg(long, value_name = "ROLE=COLUMN")]
+    columns: Vec<String>,
     /// Draw the miss-ratio curve in a new SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -71,6 +75,8 @@ fn format(text: &str) -> Result<Format, &'static str> {
 #[derive(Debug, Serialize)]
 struct Report {
     trace: String,
+    #[serde(flatten)]
+    reading: Reading,
     nodes: usize,
     page_size: u64,
     requests: u64,
@@ -95,6 +101,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     let page_size =
         args.page_size.or(config.get_by("page-size", flags::page_size)?).unwrap_or(8192) as u64;
     let trials = args.trials(&config, page_size)?;
+    let columns = args.columns()?;
     let machine = args.machine.get()?;
     let nodes = machine.as_ref().map_or(1, |machine| machine.nodes());
     let replay = machine.into_iter().fold(Replay::default(), Replay::machine);
@@ -107,20 +114,35 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     let text = without_zstd(bar.wrap_read(file)).with_context(context)?;
     let results = Trace::new(text).and_then(|trace| {
         let trace = NonZeroU64::new(page_size).into_iter().fold(trace, Trace::page_size);
-        replay.run(args.format.into_iter().fold(trace, Trace::format), &trials)
+        let trace = args.format.into_iter().fold(trace, Trace::format);
+        let mut trace = columns.into_iter().fold(trace, Trace::columns);
+        let results = replay.run(&mut trace, &trials)?;
+        Ok((results, trace.reading().expect("a trace with requests has a format")))
     });
     drop(bar);
-    let results = results.map_err(judge).with_context(context)?;
+    let (results, reading) = results.map_err(judge).with_context(context)?;
+    reading.warnings.iter().for_each(|warning| note(format!("warning: {}", plain(warning))));
 
     let Replayed { requests, misses, .. } = results[0];
     let results = results.iter().map(Row::new).collect();
-    let report = Report { trace: plain(path), nodes, page_size, requests, misses, results };
+    let report =
+        Report { trace: plain(path), reading, nodes, page_size, requests, misses, results };
     output.result(&report, || report.text())?;
     let name = plain(path.file_name().unwrap_or_default());
     chart.map_or(Ok(()), |file| file.finish(report.chart(&name)?))
 }
 
 impl Args {
+    fn columns(&self) -> Result<Option<Columns>> {
+        match self.format {
+            _ if self.columns.is_empty() => Ok(None),
+            None | Some(Format::Csv) => {
+                self.columns.join(",").parse().map(Some).map_err(judge).context("bad --columns")
+            }
+            Some(_) => Err(usage("--columns is for --format csv")),
+        }
+    }
+
     /// At least one.
     fn trials(&self, config: &Config, page_size: u64) -> Result<Vec<Trial>> {
         let sizes = self.pool_size.iter().map(|bytes| bytes / page_size);
@@ -152,6 +174,10 @@ fn first_given<T: Copy>(flags: &[T], configured: Option<T>, default: &[T]) -> Ve
     }
 }
 
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 impl Row {
     fn new(&Replayed { trial, requests, misses, remote, .. }: &Replayed) -> Self {
         let Trial { frames, replacement, policy: balance, .. } = trial;
@@ -181,7 +207,31 @@ impl Report {
                 &[frames, size, self.policy_of(row), grouped(row.misses), ratio, remote][..columns],
             );
         }
-        format!("{}: {} requests, from a cold start\n\n{table}", self.trace, grouped(self.requests))
+        let (trace, requests) = (&self.trace, counted(self.requests, "request"));
+        format!("{trace}: {requests}, from a cold start\n{}\n{table}", self.how_read())
+    }
+
+    fn how_read(&self) -> String {
+        let Reading { format, header_line, used_columns, ignored_columns, skipped_lines, .. } =
+            &self.reading;
+        let format = match (format, header_line) {
+            (Format::Pages, _) => "pages, one page number a line".into(),
+            (Format::Lis, _) => {
+                "lis, ARC's first page and count of pages; the other two numbers are ignored".into()
+            }
+            (_, Some(line)) => format!("csv, with its header in line {line}"),
+            (_, None) => "csv, without a header".into(),
+        };
+        let skipped = (*skipped_lines > 0)
+            .then(|| counted(*skipped_lines, "line") + " of titles or comments");
+        let facts = [
+            ("format", format),
+            ("columns used", used_columns.join(", ")),
+            ("columns ignored", ignored_columns.join(", ")),
+            ("skipped", skipped.unwrap_or_default()),
+        ];
+        let facts = facts.iter().filter(|(_, fact)| !fact.is_empty());
+        facts.map(|(name, fact)| format!("{name}: {}\n", plain(fact))).collect()
     }
 
     fn chart(&self, name: &str) -> Result<String> {
