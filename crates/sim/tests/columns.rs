@@ -90,6 +90,7 @@ fn the_user_settles_what_names_do_not() {
     assert_eq!(counts("obj_id,size\n1,16384\n2,9000\n1,1\n", "bytes=size"), (5, 4));
     assert_eq!(counts("# a,1\n//nas/a,1\n#sql,1\n", "file=1,page=2"), (2, 2));
     assert_eq!(counts("Main Page\npear\nMain Page\n", "key=1"), (3, 2));
+    assert_eq!(read("1,x\n2,3\n", "page=2").unwrap_err().line(), Some(1));
     for (columns, cause) in
         [("file=tenant", "\"tenant\""), ("file=3", "2 columns"), ("file=1,page=op", "two roles")]
     {

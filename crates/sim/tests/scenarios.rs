@@ -76,6 +76,7 @@ fn a_file_reads_the_same_as_people_save_it() {
     let variants = [
         format!("\u{feff}{}", LOOP.replace('\n', "\r\n")),
         format!("; why\n# how\n\n{}", LOOP.replace('\n', "; # note\n")),
+        format!("```toml\n{}```\n", LOOP.replace(" =", "\u{a0}=")),
         LOOP.replace("client", "Client").replace("nodes", "NODES").replace("loop", "Loop"),
     ];
     for text in variants {

@@ -63,7 +63,8 @@ impl Source {
     fn read(reader: impl Read) -> Result<Self> {
         let (mut lines, mut text) = (Lines::new(reader)?, String::new());
         while lines.advance()? {
-            let line = String::from_utf8_lossy(lines.line());
+            // Text that was copied from a web page has no-break spaces.
+            let line = String::from_utf8_lossy(lines.line()).replace('\u{a0}', " ");
             let code = without_comment(&line);
             let (key, value) = code.split_at(code.find(['=', '"', '\'']).unwrap_or(code.len()));
             text.extend([key.trim_start().to_ascii_lowercase().as_str(), value, "\n"]);
@@ -159,6 +160,7 @@ impl Source {
 }
 
 /// Cuts a line at a `#` outside quotes, and at a `;` that starts it or has nothing after it.
+/// A code fence is a comment too.
 fn without_comment(line: &str) -> &str {
     let (mut quote, mut escaped) = (None, false);
     let starts_comment = |c: char| {
@@ -171,5 +173,5 @@ fn without_comment(line: &str) -> &str {
         quote.is_none() && c == '#'
     };
     let code = line.split(starts_comment).next().unwrap_or_default().trim();
-    if code.starts_with(';') { "" } else { code.trim_end_matches(';') }
+    if code.starts_with(';') || code.starts_with("```") { "" } else { code.trim_end_matches(';') }
 }

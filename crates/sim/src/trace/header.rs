@@ -2,7 +2,7 @@
 
 use super::columns::{Columns, Role};
 use super::fields::Fields;
-use super::layout::Layout;
+use super::layout::{Layout, NO_HEADER};
 use super::number::parse;
 use super::plain::{comment, is_blank};
 use crate::error::{Error, Result};
@@ -55,6 +55,28 @@ impl Row {
         self.fields.iter().filter(|field| parse(field.as_bytes()).is_some()).count()
     }
 
+    /// Whether it is a title or a request, although it would give this layout as a header.
+    fn only_resembles(
+        &self,
+        layout: &Layout,
+        neighbour: Option<&Row>,
+        separator: u8,
+        chosen: &Columns,
+    ) -> bool {
+        let (at, role) = layout.position;
+        let is_numbered = chosen.0.iter().any(|(_, column)| column.parse::<usize>().is_ok());
+        // As in `get key a`, or in lines of JSON.
+        let is_label = neighbour.is_some_and(|other| {
+            other.fields != self.fields
+                && other.fields.get(at) == self.fields.get(at)
+                && other.is_comment == self.is_comment
+        });
+        let is_title = separator == b' '
+            && chosen.0.is_empty()
+            && self.fields.iter().any(|word| word.eq_ignore_ascii_case("trace"));
+        is_label || is_title || (role == Role::Key || is_numbered) && self.numbers() > 0
+    }
+
     /// Its layout if it is a request, with columns that the user numbered.
     fn as_request(&self, chosen: &Columns) -> Option<Layout> {
         let layout = Layout::new(vec![String::new(); self.fields.len()], chosen).ok()?;
@@ -83,9 +105,12 @@ pub(super) fn find(lines: &[Vec<u8>], first: u64, chosen: &Columns) -> Result<He
                 headers.extend((index == leading).then(|| header(layout, 0, &rows[index..])));
                 break;
             }
+            let neighbour = rows.get(index + 1).or(rows[..index].last());
             match Layout::new(row.names().into(), chosen) {
                 _ if row.is_comment && index > leading => continue,
-                Ok(layout) if layout.position.1 == Role::Key && row.numbers() > 0 => {}
+                Ok(layout) if row.only_resembles(&layout, neighbour, separator, chosen) => {
+                    faults.extend((!row.is_comment).then(|| (1, row.above, NO_HEADER.into())));
+                }
                 Ok(layout) => headers.push(header(layout, row.lines, &rows[index + 1..])),
                 Err(_) if row.is_comment => {}
                 // The widest line is likeliest to have been meant for the header.

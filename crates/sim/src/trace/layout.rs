@@ -7,6 +7,10 @@ use super::number::parse;
 use crate::error::Fault;
 use crate::text::{counted, shown};
 
+pub(super) const NO_HEADER: &str = "is not one page number, the four numbers of a .lis trace, or a \
+    CSV header with a column named page, block, key, lba or offset: start a remark with #, or say \
+    which column is which, by name or by number, as in --columns file=1,offset=3,bytes=4";
+
 type Column = (usize, Role);
 
 pub(super) struct Layout {
@@ -95,11 +99,7 @@ impl Layout {
             (&OBJECT, Key),
             (&KEY, Key),
         ];
-        let position = draft.one(POSITIONS, &positions).ok_or(
-            "is not one page number, the four numbers of a .lis trace, or a CSV header with a column \
-             named page, block, key, lba or offset: say which column is which, by name or by number, \
-             as in --columns file=1,offset=3,bytes=4",
-        )?;
+        let position = draft.one(POSITIONS, &positions).ok_or(NO_HEADER)?;
         let is_length_chosen = draft.having(LENGTHS).is_some();
         let sized =
             [(&BYTES, Bytes), (&KIB, Kib), (&SIZE, Bytes), (&SECTORS, Sectors), (&PAGES, Pages)];

@@ -123,7 +123,7 @@ impl Table {
                 format!("{fault}; if {name} counts no pages, give --columns repeat={name} or ignore={name}")
             })?,
             (Role::Key, Some(_)) => self.key(at).map(|key| digest([&key.to_le_bytes()[..]]))?,
-            (Role::Page, _) => self.number(at).map_err(|fault| {
+            (Role::Page, _) if self.row.get(at).first().is_some_and(u8::is_ascii_alphabetic) => self.number(at).map_err(|fault| {
                 format!("{fault}; if pages have names, give --columns key={}", self.layout.name(at))
             })?,
             _ => self.number(at)?,
@@ -141,16 +141,16 @@ impl Table {
         Ok((first as u64, if length == 0 { 0 } else { end.div_ceil(page_size) - first }))
     }
 
-    /// Only plain digits are a number, since `007` and `7` may be two keys.
+    /// `007` and `7e0` are text, since they may be other keys than `7`.
     fn key(&self, at: usize) -> Result<u64, Fault> {
-        match self.name(at)? {
-            [] => Err(format!("{} is empty", self.column(at))),
-            key @ [b'0', b'0'..=b'9', ..] => Ok(digest([key])),
-            key if key.iter().all(u8::is_ascii_digit) => {
-                Ok(parse(key).unwrap_or_else(|| digest([key])))
-            }
-            key => Ok(digest([key])),
-        }
+        let key = self.name(at)?;
+        let number = match key {
+            [] => return Err(format!("{} is empty", self.column(at))),
+            [b'0', b'0'..=b'9', ..] => None,
+            [b'0', b'x' | b'X', ..] => parse(key),
+            _ => parse(key).filter(|_| key.contains(&b'.') || key.iter().all(u8::is_ascii_digit)),
+        };
+        Ok(number.unwrap_or_else(|| digest([key])))
     }
 
     fn name(&self, at: usize) -> Result<&[u8], Fault> {
