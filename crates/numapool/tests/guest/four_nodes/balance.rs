@@ -13,10 +13,10 @@ use crate::support::{kernel, workload};
 const BUSY: u32 = 2;
 const THREADS: u64 = 2;
 
-fn full(builder: Builder) -> Pool {
+fn full(builder: Builder) -> (Pool, PageFile) {
     let pool = builder.build().unwrap();
-    workload::fill(&pool);
-    pool
+    let filler = workload::fill(&pool);
+    (pool, filler)
 }
 
 /// Has the busy node's threads read `pages` between them, and gives the pages' addresses.
@@ -38,7 +38,7 @@ fn read_on_busy_node(file: &PageFile, pages: &[u64]) -> Vec<usize> {
 /// The percentage of a stream of `pools` times the pool that was loaded on the busy node.
 fn percent_of_a_stream_at_home(policy: Policy, pools: u64) -> usize {
     // By the clock, a slow machine's rounds would be too quiet for any balancer to go wrong.
-    let pool = full(builder().balance(policy).background(false));
+    let (pool, _filler) = full(builder().balance(policy).background(false));
     let file = workload::file(&pool, pools * FRAMES, Affinity::Auto);
     let pages = Vec::from_iter(0..file.pages());
     let mut addresses = Vec::new();
@@ -61,7 +61,7 @@ fn a_stream_stays_at_home() {
 #[test]
 #[ignore = "needs a guest"]
 fn a_working_set_spreads_until_it_stops_missing() {
-    let pool = full(builder().balance_period(Duration::from_millis(50)));
+    let (pool, _filler) = full(builder().balance_period(Duration::from_millis(50)));
     let file = workload::file(&pool, FRAMES * 8 / 10, Affinity::Auto);
     let (mut pages, mut random) = (Vec::from_iter(0..file.pages()), fastrand::Rng::with_seed(5));
     let (mut misses, deadline) = (Vec::new(), Instant::now() + Duration::from_secs(90));

@@ -21,6 +21,8 @@ fn traced_file(pool: &Pool) -> (PageFile, impl Fn() -> Vec<u32> + use<>) {
     let file = workload::watched_file(pool, FRAMES, Affinity::Auto, move |transfer| {
         log.lock().unwrap().push((kernel::current_node(), transfer.address));
     });
+    // Attaching samples the store, into a buffer that is no frame.
+    reads.lock().unwrap().clear();
     let nodes_that_read_their_own_frames = move || {
         let (ran_on, addresses): (Vec<_>, Vec<_>) = reads.lock().unwrap().drain(..).unzip();
         assert_eq!(ran_on, kernel::nodes_at(addresses.clone()), "a thread filled a remote frame");
@@ -32,7 +34,7 @@ fn traced_file(pool: &Pool) -> (PageFile, impl Fn() -> Vec<u32> + use<>) {
 #[test]
 #[ignore = "needs a guest"]
 fn rings_are_on_the_threads_node_whatever_the_weights_say() {
-    let pool = pool_weighted_to(0);
+    let (pool, mut files) = pool_weighted_to(0);
     for (node, kind) in [(1, RingKind::BulkRead), (2, RingKind::BulkWrite), (3, RingKind::Vacuum)] {
         let file = workload::file(&pool, 300, Affinity::Balanced);
         let addresses: Vec<_> = on_node(node, || {
@@ -46,13 +48,14 @@ fn rings_are_on_the_threads_node_whatever_the_weights_say() {
         });
         assert!(BTreeSet::from_iter(&addresses).len() as u64 <= FRAMES / 8, "{kind:?}");
         assert_eq!(distinct_nodes(addresses), [node], "{kind:?}");
+        files.push(file);
     }
 }
 
 #[test]
 #[ignore = "needs a guest"]
 fn a_large_scan_takes_a_ring_at_home() {
-    let pool = pool_weighted_to(0);
+    let (pool, _files) = pool_weighted_to(0);
     let file = workload::file(&pool, FRAMES, Affinity::Auto);
     let addresses = on_node(2, || drain(file.scan(0..FRAMES), 0));
     assert!(BTreeSet::from_iter(&addresses).len() as u64 <= FRAMES / 8);
@@ -62,7 +65,7 @@ fn a_large_scan_takes_a_ring_at_home() {
 #[test]
 #[ignore = "needs a guest"]
 fn files_and_streams_get_the_affinity_that_they_ask_for() {
-    let pool = pool_weighted_to(0);
+    let (pool, mut files) = pool_weighted_to(0);
     for (affinity, nodes) in [
         (Affinity::Local, &[2][..]),
         (Affinity::Node(NodeId::new(1)), &[1]),
@@ -77,13 +80,14 @@ fn files_and_streams_get_the_affinity_that_they_ask_for() {
             // A thread spends its weights in runs.
             workload::assert_even(&kernel::tally(addresses), nodes, 20);
         }
+        files.extend([file, other]);
     }
 }
 
 #[test]
 #[ignore = "needs a guest"]
 fn a_file_stays_home_while_one_node_uses_it_and_it_fits() {
-    let pool = pool_weighted_to(0);
+    let (pool, _files) = pool_weighted_to(0);
     // The files that filled the pool count against their node's room until they are forgotten.
     (0..100).for_each(|_| pool.step_balancer());
     // Lets the pool notice `users`, and gives the nodes that the first of them then loads to.

@@ -6,7 +6,7 @@ mod commands;
 mod limits;
 mod workers;
 
-use numapool::{Affinity, Builder, HugePages, Pool};
+use numapool::{Affinity, Builder, HugePages, PageFile, Pool};
 
 use crate::support::kernel::{self, BASE_PAGE};
 use crate::support::{MIB, Machine, Survey, assert_one_notice, workload};
@@ -20,15 +20,16 @@ fn builder() -> Builder {
     workload::builder().page_size(4096).size(FRAMES * 4096)
 }
 
-/// A full pool without threads, whose weights send every node's misses to `node`.
-fn pool_weighted_to(node: u32) -> Pool {
+/// A full pool without threads, whose weights send every node's misses to `node`, and the
+/// files that keep it full.
+fn pool_weighted_to(node: u32) -> (Pool, Vec<PageFile>) {
     let pool = builder().background(false).recalculation(false).build().unwrap();
-    workload::fill(&pool);
+    let filler = workload::fill(&pool);
     let weights = NODES.map(|to| u32::from(to == node));
     (0..4).for_each(|partition| pool.set_weights(partition, &weights).unwrap());
     let control = workload::file(&pool, 8, Affinity::Balanced);
     assert_eq!(workload::on_node(3 - node, || workload::nodes_read(&control, 0..8)), [node]);
-    pool
+    (pool, vec![filler, control])
 }
 
 placement_tests!(Machine::usual(NODES));

@@ -64,16 +64,17 @@ impl Machine {
         let pool = self.builder().page_size(4096).size(frames * 4096).recalculation(false);
         let pool = pool.build().unwrap();
         let _filler = workload::fill(&pool);
-        for &(node, home) in &self.homes {
-            let file = workload::file(&pool, 100, Affinity::Balanced);
+        // A file that is dropped leaves empty frames.
+        let files = self.homes.iter().map(|_| workload::file(&pool, 100, Affinity::Balanced));
+        for (&(node, home), file) in self.homes.iter().zip(&Vec::from_iter(files)) {
             workload::on_node(node, || {
                 assert_eq!(pool.home_node().unwrap(), NodeId::new(home));
-                assert_eq!(workload::nodes_read(&file, 0..50), [home], "from node {node}");
+                assert_eq!(workload::nodes_read(file, 0..50), [home], "from node {node}");
                 // The pool's own pinning must move both the thread and its home, at once.
                 let other = self.nodes[usize::from(home == self.nodes[0])];
                 pool.pin_thread_to_node(NodeId::new(other)).unwrap();
                 assert!(self.homes.contains(&(kernel::current_node(), other)));
-                assert_eq!(workload::nodes_read(&file, 50..100), [other], "from node {node}");
+                assert_eq!(workload::nodes_read(file, 50..100), [other], "from node {node}");
             });
         }
     }

@@ -94,7 +94,9 @@ pub(crate) fn distinct_nodes(addresses: Vec<usize>) -> Vec<u32> {
     kernel::tally(addresses).into_keys().collect()
 }
 
-/// Leaves no frame empty, since empty frames are taken first wherever they are.
+/// Leaves no frame empty, since empty frames are taken first wherever they are. The pages
+/// stay for as long as the handle does.
+#[must_use]
 pub(crate) fn fill(pool: &Pool) -> PageFile {
     let filler = file(pool, pool.frames() as u64, Affinity::Balanced);
     read(&filler, 0..filler.pages());
