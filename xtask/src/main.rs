@@ -28,7 +28,7 @@ usage: cargo xtask TASK
   layering           check that dependencies point down the layers
   corpus             check the outside data in ../shared/data or $NUMAPOOL_CORPUS
   guest [FILTER]     run the guest tests on emulated multi-node machines
-  kernel             fetch the guests' kernel and print its path
+  kernel             fetch the guests' kernels and print their paths
   bench [ARGS]       measure the pool beside its peers
   sanitize [address|thread]
                      run the stress tests under one sanitizer or both
@@ -58,7 +58,7 @@ fn dispatch(args: &[&str]) -> Result<ExitCode> {
         ["layering"] => layering::check(&workspace.packages)?,
         ["corpus"] => suites::corpus(&workspace)?,
         ["guest"] | ["guest", _] => guest::run(&workspace, args.get(1).unwrap_or(&""))?,
-        ["kernel"] => println!("{}", guest::kernel()?.display()),
+        ["kernel"] => guest::kernels()?.iter().for_each(|one| println!("{}", one.image.display())),
         ["bench", ..] => cargo("run --release --manifest-path crates/peers/Cargo.toml --")
             .args(&args[1..])
             .run()?,

@@ -9,15 +9,20 @@ use anyhow::{Context, Result, ensure};
 
 use super::Test;
 use super::archive::Archive;
+use super::kernel::Kernel;
 use super::shape::Shape;
 use crate::process::find;
 
 const BOOT_SECONDS: usize = 120;
 const TEST_SECONDS: usize = 120;
 
+/// An empty disk, with which a test can fill a node's page cache.
+const DISK_BYTES: u64 = 1 << 30;
+
 /// With `erms` or `fsrm`, memory would be cleared and copied one emulated byte at a time.
 const QEMU_ARGS: &str = "-accel tcg -cpu max,la57=off,erms=off,fsrm=off -nodefaults -display none \
-    -no-reboot -initrd root.cpio -serial file:console -serial file:output -serial file:verdicts";
+    -no-reboot -initrd root.cpio -serial file:console -serial file:output -serial file:verdicts \
+    -drive file=disk,format=raw,if=none,id=disk -device nvme,drive=disk,serial=disk";
 
 /// A panic ends QEMU. The rest skips work that is slow or unreliable under emulation: with
 /// random addresses, QEMU would translate each test's code anew.
@@ -26,7 +31,6 @@ const KERNEL_ARGS: &str =
 
 pub(super) struct Emulator {
     qemu: PathBuf,
-    kernel: PathBuf,
     busybox: PathBuf,
     programs: Vec<PathBuf>,
 }
@@ -38,15 +42,15 @@ impl Emulator {
         Ok(Self {
             qemu: find("qemu-system-x86_64", "qemu-system-x86")?,
             busybox: find("busybox", "busybox-static")?,
-            kernel: std::path::absolute(super::kernel()?)?,
             programs,
         })
     }
 
     /// Runs `tests` in order, prints what they said, and tells for each whether it passed.
-    pub(super) fn run(&self, shape: &Shape, tests: &[&Test]) -> Result<Vec<bool>> {
+    pub(super) fn run(&self, kernel: &Kernel, shape: &Shape, tests: &[&Test]) -> Result<Vec<bool>> {
         let (scratch, start) = (tempfile::tempdir()?, Instant::now());
         fs::write(scratch.path().join("root.cpio"), self.root(shape, tests)?)?;
+        fs::File::create(scratch.path().join("disk"))?.set_len(DISK_BYTES)?;
         let status = Command::new("timeout")
             .args(["--foreground", "--kill-after=5"])
             .arg((BOOT_SECONDS + TEST_SECONDS * tests.len()).to_string())
@@ -54,7 +58,7 @@ impl Emulator {
             .args(QEMU_ARGS.split_whitespace())
             .args(shape.qemu_args())
             .args(["-append", &format!("{KERNEL_ARGS} {}", shape.kernel_args()), "-kernel"])
-            .arg(&self.kernel)
+            .arg(&kernel.image)
             .current_dir(&scratch)
             .stdin(Stdio::null())
             .status()
@@ -64,7 +68,8 @@ impl Emulator {
             String::from_utf8_lossy(&fs::read(scratch.path().join(name)).unwrap_or_default())
                 .into_owned()
         };
-        print!("{}: done in {:.0?}\n{}", shape.name, start.elapsed(), port("output"));
+        let (name, release, time) = (shape.name, &kernel.release, start.elapsed());
+        print!("{name} on {release}: done in {time:.0?}\n{}", port("output"));
         let passed: Vec<_> = port("verdicts").lines().map(|verdict| verdict == "pass").collect();
         ensure!(
             status.success() && passed.len() == tests.len(),

@@ -1,4 +1,5 @@
-//! Runs the tests of every `guest` target on the emulated machine that their module names.
+//! Runs the tests of every `guest` target on the emulated machine that their module names, under
+//! each kernel.
 
 mod archive;
 mod boot;
@@ -14,7 +15,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use self::boot::Emulator;
-pub(crate) use self::kernel::kernel;
+use self::kernel::Kernel;
+pub(crate) use self::kernel::kernels;
 use self::shape::Shape;
 use crate::process::{Run, cargo};
 use crate::suites::EVERYTHING;
@@ -62,33 +64,38 @@ pub(crate) fn run(workspace: &Workspace, filter: &str) -> Result<()> {
     tests.retain(|test| test.to_string().contains(filter));
     ensure!(!tests.is_empty(), "no guest test matches {filter:?}");
 
-    let emulator = Emulator::new(programs)?;
+    let (emulator, kernels) = (Emulator::new(programs)?, kernels()?);
     // The widest take longest, so they must not be left for last.
     shapes.sort_by_key(Shape::nodes);
-    let waiting = Mutex::new(shapes);
+    let boots = shapes.iter().flat_map(|shape| kernels.iter().map(move |kernel| (kernel, shape)));
+    let waiting = Mutex::new(Vec::from_iter(boots));
     let next = || waiting.lock().unwrap().pop();
-    let work = || iter::from_fn(next).flat_map(|shape| failures_on(&emulator, &shape, &tests));
+    let boot = |(kernel, shape)| failures_on(&emulator, kernel, shape, &tests);
+    let work = || iter::from_fn(next).flat_map(boot);
     let failures: Vec<_> = thread::scope(|scope| {
         let threads = [(); AT_ONCE].map(|()| scope.spawn(|| work().collect::<Vec<_>>()));
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     ensure!(failures.is_empty(), "guest tests failed:\n  {}", failures.join("\n  "));
-    println!("guest: {} tests passed", tests.len());
+    for kernel in &kernels {
+        println!("guest: {} tests passed on {}", tests.len(), kernel.release);
+    }
     Ok(())
 }
 
-fn failures_on(emulator: &Emulator, shape: &Shape, tests: &[Test]) -> Vec<String> {
+fn failures_on(emulator: &Emulator, kernel: &Kernel, shape: &Shape, tests: &[Test]) -> Vec<String> {
     let tests: Vec<_> = tests.iter().filter(|test| test.needs(shape)).collect();
     if tests.is_empty() {
         return Vec::new();
     }
-    println!("{}: booting", shape.name);
-    match emulator.run(shape, &tests) {
+    let release = &kernel.release;
+    println!("{} on {release}: booting", shape.name);
+    match emulator.run(kernel, shape, &tests) {
         Ok(passed) => {
             let failed = tests.iter().zip(passed).filter(|&(_, passed)| !passed);
-            failed.map(|(test, _)| test.to_string()).collect()
+            failed.map(|(test, _)| format!("{test} on {release}")).collect()
         }
-        Err(error) => vec![format!("{}: {error:#}", shape.name)],
+        Err(error) => vec![format!("{} on {release}: {error:#}", shape.name)],
     }
 }
 
