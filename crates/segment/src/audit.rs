@@ -11,7 +11,7 @@ use numapool_ids::NodeId;
 
 use crate::error::{Error, check};
 use crate::mapping::Mapping;
-use crate::{Pages, procfs};
+use crate::{Pages, pagemap, procfs};
 
 /// How much of some memory is resident on each node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -88,6 +88,16 @@ impl Accounts {
     }
 }
 
+/// How much of a segment is in memory, on whichever nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Presence {
+    /// The bytes that are resident.
+    pub bytes: u64,
+    /// Those in huge pages. Of transparent ones, only Linux 6.7 and later tell.
+    pub huge_bytes: Option<u64>,
+}
+
 /// A segment's addresses, without access to its bytes. It keeps them mapped.
 #[derive(Clone, Debug)]
 pub struct Region {
@@ -123,14 +133,40 @@ impl Region {
         Ok(regions.into_iter().map(|region| accounts.within(region.addresses())).collect())
     }
 
+    /// How much of the segment is in memory now. Unlike an audit, it looks at no other mapping.
+    /// `None` if `/proc/self/pagemap` is closed to the process, as after a change of user.
+    pub fn presence(&self) -> Option<Presence> {
+        let count = pagemap::count(&self.mapping, &(0..self.mapping.len()))?;
+        let huge_bytes = match self.pages {
+            Pages::Ordinary => Some(0),
+            Pages::Transparent => count.huge,
+            Pages::Explicit(_) => Some(count.resident),
+        };
+        Some(Presence { bytes: count.resident, huge_bytes })
+    }
+
     /// The node of each explicit or base page in turn, from `move_pages`, which containers
     /// often forbid. An absent page gives `None`; so may one that NUMA balancing is sampling.
     pub fn page_nodes(&self) -> Result<Vec<Option<NodeId>>, Error> {
+        self.nodes_every(self.mapping.page_size())
+    }
+
+    /// The bytes that are on none of `nodes`, from `move_pages`. It asks about every page of a
+    /// small segment, and about one in every 2 MiB of a large one.
+    pub fn estimate_bytes_outside(&self, nodes: &[NodeId]) -> Result<u64, Error> {
+        const SAMPLES: usize = 4096;
+        let len = self.mapping.len();
+        let stride = (len / SAMPLES).next_power_of_two().min(2 << 20).max(self.mapping.page_size());
+        let samples = self.nodes_every(stride)?.into_iter().zip((0..len).step_by(stride));
+        let outside = samples.filter(|(node, _)| node.is_some_and(|node| !nodes.contains(&node)));
+        Ok(outside.map(|(_, offset)| stride.min(len - offset) as u64).sum())
+    }
+
+    fn nodes_every(&self, stride: usize) -> Result<Vec<Option<NodeId>>, Error> {
         const BATCH: usize = 1024;
-        let (len, page_size) = (self.mapping.len(), self.mapping.page_size());
-        let mut nodes = Vec::with_capacity(len / page_size);
-        while nodes.len() < len / page_size {
-            let offsets = (nodes.len() * page_size..len).step_by(page_size).take(BATCH);
+        let (len, mut nodes) = (self.mapping.len(), Vec::new());
+        while nodes.len() * stride < len {
+            let offsets = (nodes.len() * stride..len).step_by(stride).take(BATCH);
             let pages: Vec<_> = offsets.map(|offset| self.mapping.at(offset)).collect();
             let mut status: Vec<c_int> = vec![-1; pages.len()];
             let (count, targets, out) = (pages.len(), ptr::null::<c_int>(), status.as_mut_ptr());

@@ -58,6 +58,14 @@ pub(crate) fn hugetlb(root: &Path, size: usize) -> Option<Headroom> {
     rooms.into_iter().min_by_key(Headroom::bytes)
 }
 
+pub(crate) fn reaches_the_root(root: &Path) -> bool {
+    // A namespace shows an inner group as the root, but the true root has other files.
+    Hierarchy::find(root, "memory").is_some_and(|hierarchy| match hierarchy.unified {
+        true => !hierarchy.mount.join("cgroup.type").exists(),
+        false => hierarchy.mount.join("release_agent").exists(),
+    })
+}
+
 fn room(file: PathBuf, limit: Option<u64>, used: impl FnOnce() -> u64) -> Option<Headroom> {
     let bytes = limit.filter(|&bytes| bytes < UNLIMITED)?;
     Some(Headroom { bytes: bytes.saturating_sub(used()), limit: Limit::Cgroup { file, bytes } })

@@ -15,8 +15,8 @@ pub enum Error {
     #[error("the kernel offers no huge pages of {0} bytes")]
     HugePageSize(usize),
     #[error(
-        "too few huge pages of {size} bytes are free, or within the hugetlb cgroup's limit, \
-         for a segment of {pages}"
+        "cannot get {pages} huge page{} of {size} bytes: too few are free, or a cgroup limits them",
+        if *pages == 1 { "" } else { "s" }
     )]
     #[non_exhaustive]
     HugePagesShort { size: usize, pages: usize },
@@ -38,6 +38,11 @@ pub enum Error {
         "the kernel shows the page cache of {0:?} only to its owner or to one who may write it"
     )]
     CacheHidden(PathBuf),
+    #[error(
+        "this process locks all its memory, and {0} more bytes would exceed RLIMIT_MEMLOCK: \
+         raise that limit (`ulimit -l`)"
+    )]
+    LockLimit(usize),
 }
 
 impl Error {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use numapool_ids::NodeId;
 
-use crate::{cgroup, procfs};
+use crate::{cgroup, procfs, zfs};
 
 /// What bounds a [`Headroom`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,8 +35,9 @@ impl fmt::Display for Limit {
     }
 }
 
-/// The bytes left under a limit at this moment. Page cache that the kernel can drop counts as room;
-/// swap does not. Each way to get one gives `None` where the kernel shows no limit.
+/// The bytes left under a limit at this moment. Page cache that the kernel can drop counts as room,
+/// and so does what ZFS's cache would give back; swap does not. Each way to get one gives `None`
+/// where the kernel shows no limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Headroom {
     pub(crate) bytes: u64,
@@ -51,14 +52,16 @@ impl Headroom {
 
     /// The room for ordinary and transparent pages in the whole machine.
     pub fn machine() -> Option<Self> {
-        let bytes = procfs::field(&procfs::read("/proc/meminfo").ok()?, "MemAvailable:")?;
+        let meminfo = procfs::read("/proc/meminfo").ok()?;
+        let bytes = procfs::field(&meminfo, "MemAvailable:")? + zfs::reclaimable(&meminfo);
         Some(Self { bytes, limit: Limit::Machine })
     }
 
     /// The room for ordinary and transparent pages on one node.
     pub fn node(node: NodeId) -> Option<Self> {
         let meminfo = procfs::read(format!("/sys/devices/system/node/node{node}/meminfo")).ok()?;
-        Some(Self { bytes: node_room(&meminfo)?, limit: Limit::Node(node) })
+        let bytes = node_room(&meminfo)? + zfs::reclaimable(&meminfo);
+        Some(Self { bytes, limit: Limit::Node(node) })
     }
 
     /// The room under the tightest memory limit of this process's cgroups, version 1 or 2.
@@ -70,6 +73,12 @@ impl Headroom {
     /// The room under the tightest cgroup limit on explicit huge pages of `size` bytes.
     pub fn hugetlb_cgroup(size: usize) -> Option<Self> {
         cgroup::hugetlb(Path::new("/"), size)
+    }
+
+    /// Whether this process can see every cgroup above its own. In a container it usually cannot,
+    /// and a limit up there binds it all the same.
+    pub fn sees_every_cgroup() -> bool {
+        cgroup::reaches_the_root(Path::new("/"))
     }
 
     /// The bytes left.

@@ -12,10 +12,9 @@ use std::ptr::{self, NonNull};
 use crate::error::{Error, check};
 
 /// Populating holds a lock that `mmap` and `mbind` wait for, so it is done in steps.
-const POPULATE_STEP: usize = 16 << 20;
+pub(crate) const POPULATE_STEP: usize = 16 << 20;
 
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
 /// The size of an ordinary page on this machine.
 pub fn base_page_size() -> usize {
@@ -23,7 +22,7 @@ pub fn base_page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// How pages are to be faulted in.
+/// How pages are to be used, or faulted in.
 #[derive(Clone, Copy)]
 pub(crate) enum Access {
     Read,
@@ -32,6 +31,9 @@ pub(crate) enum Access {
 
 /// Usable pages, which the kernel never merges with a neighbouring mapping. Its accounts in `/proc`
 /// are per mapping, so they are about these pages alone.
+///
+/// It starts out inaccessible, since after `mlockall(MCL_FUTURE)` the kernel would populate it at
+/// once, before any advice or policy.
 #[derive(Debug)]
 pub(crate) struct Mapping {
     start: NonNull<u8>,
@@ -52,24 +54,24 @@ impl Mapping {
         let page_size = base_page_size();
         let usable = whole_pages(len, page_size)?;
         let guarded = usable.checked_add(align + page_size).ok_or(Error::Length(len))?;
-        let mut mapping = Self::map(guarded, page_size, libc::PROT_NONE, ANONYMOUS, -1, 0)?;
+        let mut mapping = Self::map(guarded, page_size, ANONYMOUS, -1, 0)?;
         let base = mapping.start.addr().get();
         // SAFETY: the offset is at most `align`, which leaves `usable` bytes and a guard page.
         mapping.start = unsafe { mapping.start.add((base + 1).next_multiple_of(align) - base) };
         mapping.len = usable;
-        // SAFETY: rule 1.
-        check("mprotect", usable, unsafe { libc::mprotect(mapping.at(0), usable, READ_WRITE) })?;
+        mapping.lock_only_on_fault();
         Ok(mapping)
     }
 
     /// Zeroed explicit huge pages. The kernel aligns these, and never merges them.
-    pub(crate) fn huge(len: usize, size: usize) -> Result<Self, Error> {
+    pub(crate) fn huge(len: usize, size: usize, reserve: bool) -> Result<Self, Error> {
         if !size.is_power_of_two() || size <= base_page_size() {
             return Err(Error::HugePageSize(size));
         }
         let len = whole_pages(len, size)?;
         let flags = ANONYMOUS | libc::MAP_HUGETLB | (size.ilog2() << libc::MAP_HUGE_SHIFT) as c_int;
-        Self::map(len, size, READ_WRITE, flags, -1, 0).map_err(|error| match error.errno() {
+        let flags = if reserve { flags } else { flags | libc::MAP_NORESERVE };
+        Self::map(len, size, flags, -1, 0).map_err(|error| match error.errno() {
             Some(libc::EINVAL | libc::ENOSYS) => Error::HugePageSize(size),
             Some(libc::ENOMEM) => Error::HugePagesShort { size, pages: len / size },
             _ => error,
@@ -81,23 +83,44 @@ impl Mapping {
         let page_size = base_page_size();
         let offset = offset.try_into().map_err(|_| Error::Length(len))?;
         let len = whole_pages(len, page_size)?;
-        Self::map(len, page_size, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), offset)
+        let mapping = Self::map(len, page_size, libc::MAP_SHARED, file.as_raw_fd(), offset)?;
+        mapping.allow(Access::Read).map(|()| mapping)
     }
 
     fn map(
         len: usize,
         page_size: usize,
-        protection: c_int,
         flags: c_int,
         fd: c_int,
         offset: libc::off_t,
     ) -> Result<Self, Error> {
         // SAFETY: the kernel picks unused addresses.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, fd, offset) };
-        check("mmap", len, if start == libc::MAP_FAILED { -1 } else { 0 })?;
+        let start = unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_NONE, flags, fd, offset) };
+        check("mmap", len, if start == libc::MAP_FAILED { -1 } else { 0 }).map_err(|error| {
+            if error.errno() == Some(libc::EAGAIN) { Error::LockLimit(len) } else { error }
+        })?;
         let whole = (start, len);
         let start = NonNull::new(start.cast()).expect("the kernel never picks address 0");
         Ok(Self { start, len, page_size, whole })
+    }
+
+    /// Making locked ordinary pages writable populates them, unless they are locked on fault.
+    fn lock_only_on_fault(&self) {
+        // Only a locked range refuses this advice, and a fresh one has no bytes to lose by it.
+        let probe = self.advise("madvise(MADV_DONTNEED)", libc::MADV_DONTNEED);
+        if probe.is_err_and(|error| error.errno() == Some(libc::EINVAL)) {
+            // SAFETY: rules 1 and 2. If it fails, the pages come early and are moved later.
+            unsafe { libc::syscall(libc::SYS_mlock2, self.at(0), self.len, libc::MLOCK_ONFAULT) };
+        }
+    }
+
+    pub(crate) fn allow(&self, access: Access) -> Result<(), Error> {
+        let protection = match access {
+            Access::Read => libc::PROT_READ,
+            Access::Write => libc::PROT_READ | libc::PROT_WRITE,
+        };
+        // SAFETY: rules 1 and 2.
+        check("mprotect", self.len, unsafe { libc::mprotect(self.at(0), self.len, protection) })
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {
@@ -198,6 +221,7 @@ mod tests {
     fn the_touch_for_old_kernels_allocates_and_changes_nothing() {
         let page = base_page_size();
         let mapping = Mapping::anonymous(3 * page, page).unwrap();
+        mapping.allow(Access::Write).unwrap();
         let word = mapping.at(0).cast::<u32>();
         // SAFETY: the mapping is this test's alone.
         unsafe { word.write(7) };

@@ -22,7 +22,11 @@ impl Residency {
         let path = path.as_ref();
         let unreadable = Error::reading(path);
         // Opening a pipe would otherwise wait for its writer.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+            // A regular file under a lease, which a plain open waits out.
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => File::open(path),
+            opened => opened,
+        };
         let file = file.map_err(&unreadable)?;
         let metadata = file.metadata().map_err(&unreadable)?;
         if !metadata.is_file() {

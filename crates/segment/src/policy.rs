@@ -1,6 +1,7 @@
 //! Telling the kernel which nodes to use.
 
 use std::ffi::{c_int, c_uint, c_ulong};
+use std::ops::Range;
 use std::slice;
 
 use numapool_ids::NodeId;
@@ -29,20 +30,42 @@ pub enum Policy<'a> {
 }
 
 impl Policy<'_> {
-    pub(crate) fn apply(self, mapping: &Mapping) -> Result<(), Error> {
-        self.mbind(mapping, 0)
+    pub(crate) fn apply(self, mapping: &Mapping, range: &Range<usize>) -> Result<(), Error> {
+        let mode = match self {
+            Self::Bind(_) => libc::MPOL_BIND,
+            Self::Prefer(_) => libc::MPOL_PREFERRED,
+            Self::Interleave(_) => libc::MPOL_INTERLEAVE,
+        };
+        self.mbind(mapping, range, mode, 0)
     }
 
-    /// Also moves the pages that are elsewhere; EIO if some cannot be moved.
-    pub(crate) fn enforce(self, mapping: &Mapping) -> Result<(), Error> {
-        self.mbind(mapping, MPOL_MF_MOVE | MPOL_MF_STRICT)
+    /// Binds the range to this policy's nodes, and tells whether its pages are all there already.
+    pub(crate) fn is_obeyed(self, mapping: &Mapping, range: &Range<usize>) -> Result<bool, Error> {
+        self.bind(mapping, range, MPOL_MF_STRICT)
     }
 
-    fn mbind(self, mapping: &Mapping, flags: c_uint) -> Result<(), Error> {
-        let (mode, nodes): (c_int, _) = match &self {
-            Self::Bind(node) => (libc::MPOL_BIND, slice::from_ref(node)),
-            Self::Prefer(node) => (libc::MPOL_PREFERRED, slice::from_ref(node)),
-            Self::Interleave(nodes) => (libc::MPOL_INTERLEAVE, *nodes),
+    /// Binds the range to this policy's nodes, and tells whether its pages could all be moved there.
+    pub(crate) fn gather(self, mapping: &Mapping, range: &Range<usize>) -> Result<bool, Error> {
+        self.bind(mapping, range, MPOL_MF_MOVE | MPOL_MF_STRICT)
+    }
+
+    fn bind(self, mapping: &Mapping, range: &Range<usize>, flags: c_uint) -> Result<bool, Error> {
+        match self.mbind(mapping, range, libc::MPOL_BIND, flags) {
+            Err(error) if matches!(error.errno(), Some(libc::EIO | libc::ENOMEM)) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    fn mbind(
+        self,
+        mapping: &Mapping,
+        range: &Range<usize>,
+        mode: c_int,
+        flags: c_uint,
+    ) -> Result<(), Error> {
+        let nodes = match &self {
+            Self::Bind(node) | Self::Prefer(node) => slice::from_ref(node),
+            Self::Interleave(nodes) => nodes,
         };
         let unusable = || Error::UnusableNodes(nodes.iter().map(|node| node.get()).collect());
         let mut mask = [0 as c_ulong; MAX_NODES / WORD_BITS];
@@ -52,7 +75,7 @@ impl Policy<'_> {
         }
         // The kernel reads one bit fewer than it is told to.
         let max_node = MAX_NODES + 1;
-        let (start, len) = (mapping.at(0), mapping.len());
+        let (start, len) = (mapping.at(range.start), range.end.min(mapping.len()) - range.start);
         // SAFETY: the mapping is ours, moving pages keeps their bytes, and the mask has
         // `MAX_NODES` bits.
         let result = unsafe {

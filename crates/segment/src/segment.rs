@@ -7,11 +7,9 @@ use std::sync::Arc;
 use numapool_arena::Arena;
 use numapool_ids::NodeId;
 
+use crate::extent::Extent;
 use crate::mapping::{Access, Mapping, base_page_size};
 use crate::{Error, Policy, Region};
-
-/// A page that the kernel holds for a moment, as compaction does, cannot be moved just then.
-const MOVE_ATTEMPTS: usize = 3;
 
 /// The kind of operating-system pages behind a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +42,7 @@ pub fn transparent_page_size() -> Option<usize> {
 pub struct Segment {
     mapping: Arc<Mapping>,
     pages: Pages,
+    marked: bool,
 }
 
 impl Segment {
@@ -56,20 +55,43 @@ impl Segment {
         let mapping = match pages {
             Pages::Ordinary => Mapping::anonymous(len, base)?,
             Pages::Transparent => Mapping::anonymous(len, transparent_page_size().unwrap_or(base))?,
-            Pages::Explicit(size) => Mapping::huge(len, size)?,
+            Pages::Explicit(size) => Mapping::huge(len, size, true)?,
         };
+        Self::open(mapping, pages)
+    }
+
+    /// As [`map`](Self::map) for explicit pages of `size`, but reserves none, so it must be
+    /// populated before use. Surplus pages are then made where the policy says. A reservation makes
+    /// them at once, on any node.
+    pub fn map_unreserved(len: usize, size: usize) -> Result<Self, Error> {
+        Self::open(Mapping::huge(len, size, false)?, Pages::Explicit(size))
+    }
+
+    fn open(mapping: Mapping, pages: Pages) -> Result<Self, Error> {
         // After a fork, copying on write would move or split the parent's pages.
         mapping.advise("madvise(MADV_DONTFORK)", libc::MADV_DONTFORK)?;
-        let advised = match pages {
-            Pages::Ordinary => mapping.advise("madvise(MADV_NOHUGEPAGE)", libc::MADV_NOHUGEPAGE),
-            Pages::Transparent => mapping.advise("madvise(MADV_HUGEPAGE)", libc::MADV_HUGEPAGE),
-            Pages::Explicit(_) => Ok(()),
+        let advise = |name, advice| match mapping.advise(name, advice) {
+            // The kernel was built without that feature.
+            Err(error) if error.errno() == Some(libc::EINVAL) => Ok(()),
+            result => result,
         };
-        match advised {
-            // EINVAL is from a kernel built without transparent huge pages.
-            Err(error) if error.errno() != Some(libc::EINVAL) => Err(error),
-            _ => Ok(Self { mapping: Arc::new(mapping), pages }),
+        match pages {
+            Pages::Ordinary => advise("madvise(MADV_NOHUGEPAGE)", libc::MADV_NOHUGEPAGE)?,
+            Pages::Transparent => advise("madvise(MADV_HUGEPAGE)", libc::MADV_HUGEPAGE)?,
+            Pages::Explicit(_) => {}
         }
+        // In a process that opts into KSM, unused pages would be merged into one, on any node.
+        let _ = advise("madvise(MADV_UNMERGEABLE)", libc::MADV_UNMERGEABLE);
+        mapping.allow(Access::Write)?;
+        Ok(Self { mapping: Arc::new(mapping), pages, marked: false })
+    }
+
+    /// Gives up zeroed contents, so that the segment keeps its memory. Since Linux 6.12, a
+    /// transparent huge page that is split loses each base page that holds only zeros.
+    /// Populating a marked segment writes a byte to each.
+    #[must_use]
+    pub fn marked(self) -> Self {
+        Self { marked: true, ..self }
     }
 
     /// The bytes mapped.
@@ -87,40 +109,34 @@ impl Segment {
         self.mapping.advise("madvise(MADV_DONTDUMP)", libc::MADV_DONTDUMP)
     }
 
-    /// Binds the segment to `node` and populates it, so that no later touch can fail.
+    /// Binds the segment to `node` and populates it, so that no later touch can fail. That lasts
+    /// for transparent pages only while they are not all zeros: see [`marked`](Self::marked).
     ///
     /// Ordinary and transparent pages must fit in the [`Headroom`](crate::Headroom) of the machine
     /// and the cgroup: past that the kernel kills a process instead of giving an error.
     ///
     /// # Errors
-    /// After [`Error::NodeFull`] the segment is populated and usable, partly on other nodes.
+    /// After [`Error::NodeFull`] the segment is populated and usable, partly on other nodes,
+    /// and can be placed again.
     /// After [`Error::HugePagesShort`], drop it. After [a refusal](Error::is_refusal) it is as it was.
     pub fn place(&self, node: NodeId) -> Result<(), Error> {
-        if let Pages::Explicit(_) = self.pages {
-            self.set_policy(Policy::Bind(node))?;
-            return self.populate();
-        }
-        self.set_policy(Policy::Prefer(node))?;
-        self.populate()?;
-        for _ in 0..MOVE_ATTEMPTS {
-            match Policy::Bind(node).enforce(&self.mapping) {
-                Err(error) if matches!(error.errno(), Some(libc::EIO | libc::ENOMEM)) => {}
-                result => return result,
-            }
-        }
-        // A page that comes back from swap must not insist on the full node.
-        self.set_policy(Policy::Prefer(node))?;
-        Err(Error::NodeFull { node, bytes: self.size() })
+        self.extent(0..self.size()).place(node)
+    }
+
+    /// Interleaves the segment over `nodes` and populates it. Where the policy alone would pass
+    /// over a node that is full of page cache, this keeps to `nodes` as far as they have room.
+    pub fn interleave(&self, nodes: &[NodeId]) -> Result<(), Error> {
+        self.extent(0..self.size()).interleave(nodes)
     }
 
     /// Sets where pages go that are not yet populated.
     pub fn set_policy(&self, policy: Policy<'_>) -> Result<(), Error> {
-        policy.apply(&self.mapping)
+        policy.apply(&self.mapping, &(0..self.size()))
     }
 
     /// Allocates every page now: by the policy, or without one on the calling thread's node.
     pub fn populate(&self) -> Result<(), Error> {
-        self.populate_bytes(0..self.size())
+        self.extent(0..self.size()).populate()
     }
 
     /// Populates part `index` of `parts` nearly equal ones, so that threads can share the work.
@@ -132,18 +148,12 @@ impl Segment {
         let page_size = self.mapping.page_size();
         let pages = (self.size() / page_size) as u128;
         let start = |index: usize| (pages * index as u128 / parts as u128) as usize * page_size;
-        self.populate_bytes(start(index)..start(index + 1))
+        self.extent(start(index)..start(index + 1)).populate()
     }
 
-    fn populate_bytes(&self, range: Range<usize>) -> Result<(), Error> {
-        self.mapping.populate(range, Access::Write).map_err(|error| {
-            match (self.pages, error.errno()) {
-                (Pages::Explicit(size), Some(libc::EFAULT | libc::ENOMEM)) => {
-                    Error::HugePagesShort { size, pages: self.size() / size }
-                }
-                _ => error,
-            }
-        })
+    fn extent(&self, range: Range<usize>) -> Extent<'_> {
+        // SAFETY: `open` made it writable, and its bytes are handed out only by consuming it.
+        unsafe { Extent::new(&self.mapping, range, self.pages, self.marked) }
     }
 
     /// A handle for audits, which outlasts [`into_arena`](Self::into_arena).
@@ -153,7 +163,7 @@ impl Segment {
 
     /// Gives the bytes to an arena. They stay mapped until its last value and [`Region`] are gone.
     pub fn into_arena(self) -> Arena {
-        // SAFETY: fresh pages are zero, and the mapping keeps them valid. The segment, which is
+        // SAFETY: fresh pages are initialised, and the mapping keeps them valid. The segment, which is
         // not `Clone`, is consumed, and a `Region` never touches them.
         unsafe { Arena::over(self.mapping.start(), self.mapping.len(), self.mapping) }
     }

@@ -77,4 +77,22 @@ fn huge_pages_are_limited_by_use_by_reservation_and_where_charged_by_memory() {
 fn a_group_outside_the_mount_has_no_known_limit() {
     let root = root("0::/../proc\n", UNIFIED, &[("my cg/memory.max", "7\n")]);
     assert_eq!(memory(root.path()), None);
+    assert!(!reaches_the_root(root.path()));
+}
+
+#[test]
+fn the_root_of_a_namespace_is_not_the_true_root() {
+    let version_1 = "31 1 0:2 / /v1 ro - cgroup cgroup rw,memory\n";
+    for (membership, mounts, file, is_root) in [
+        ("0::/\n", UNIFIED, "my cg/cgroup.procs", true),
+        ("0::/\n", UNIFIED, "my cg/cgroup.type", false),
+        ("4:memory:/\n", version_1, "v1/release_agent", true),
+        ("4:memory:/\n", version_1, "v1/tasks", false),
+    ] {
+        assert_eq!(
+            reaches_the_root(root(membership, mounts, &[(file, "")]).path()),
+            is_root,
+            "{file}"
+        );
+    }
 }
