@@ -9,11 +9,11 @@ use crate::limits::{MAX_FRAMES, MAX_NODES, MAX_PARTITIONS, MIN_FRAMES};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its variant")]
 pub enum Error {
-    #[error("the page size must be a power of two from 512 bytes to 2 MiB, not {0} bytes")]
+    #[error("the page size must be a power of two from 512 bytes to 2 MiB, not {}", counted(*.0 as u64, "byte"))]
     PageSize(usize),
     #[error(
-        "the pool size gives {frames} frames of {page_size} bytes, and at least {MIN_FRAMES} are \
-         needed: make it {} bytes or more", MIN_FRAMES * *page_size as u64
+        "the pool size gives {} of {page_size} bytes, and at least {MIN_FRAMES} are needed: \
+         make it {} bytes or more", counted(*frames, "frame"), MIN_FRAMES * *page_size as u64
     )]
     #[non_exhaustive]
     TooFewFrames { frames: u64, page_size: usize },
@@ -27,28 +27,34 @@ pub enum Error {
     NodeCount(usize),
     #[error("node {0} is named twice")]
     RepeatedNode(NodeId),
-    #[error("node {node} is given {bytes} bytes, less than one page of {page_size} bytes")]
+    #[error("node {node} is given {}, less than one page of {page_size} bytes", counted(*bytes, "byte"))]
     #[non_exhaustive]
     NodeWithoutFrames { node: NodeId, bytes: u64, page_size: usize },
     #[error(
-        "{frames} frames cannot be spread over {nodes} nodes: use a larger pool or fewer nodes"
+        "{} cannot be spread over {nodes} nodes: use a larger pool or fewer nodes",
+        counted(*frames, "frame")
     )]
     #[non_exhaustive]
     FewerFramesThanNodes { frames: u64, nodes: usize },
     #[error("a pool takes from 1 to {MAX_PARTITIONS} partitions, not {0}")]
     PartitionCount(usize),
     #[error(
-        "each of {nodes} nodes needs a partition, and there are only {partitions}: \
+        "each of {nodes} nodes needs a partition, and the pool has only {partitions}: \
          use more partitions or fewer nodes"
     )]
     #[non_exhaustive]
     FewerPartitionsThanNodes { partitions: usize, nodes: usize },
     #[error(
-        "each of {partitions} partitions needs a frame, and there are only {frames}: \
+        "each of {partitions} partitions needs a frame, and the pool has only {frames}: \
          use a larger pool or fewer partitions"
     )]
     #[non_exhaustive]
     FewerFramesThanPartitions { frames: u64, partitions: usize },
     #[error("the frames and their metadata exceed any address space")]
     TooMuchMetadata,
+}
+
+/// `1 frame`, or `2 frames`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

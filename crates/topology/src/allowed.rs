@@ -5,11 +5,11 @@ use std::io::Read;
 use std::path::{Component, Path};
 
 use libc::c_int;
-use numapool_ids::NodeId;
+use numapool_ids::{CpuId, NodeId};
 
 use crate::ids::{Id, parse_list, parse_mask};
 use crate::text::Text;
-use crate::{Error, Topology, kernel};
+use crate::{Error, Topology, kernel, seccomp_filters};
 
 // From `linux/mempolicy.h`.
 const MPOL_BIND: c_int = 2;
@@ -35,6 +35,11 @@ pub(crate) fn apply_cpuset(mut machine: Topology, root: &Path) -> Result<Topolog
         machine = machine.restrict_nodes(&nodes);
     }
     Ok(machine)
+}
+
+/// The CPUs that the process in `root`'s `proc/self` may use, online or not.
+pub(crate) fn cpus(root: &Path) -> Result<Option<Vec<CpuId>>, Error> {
+    allowed(root, Text::open(root.join("proc/self/status"))?.as_ref(), "Cpus_allowed", "cpus")
 }
 
 fn allowed<T: Id>(
@@ -76,16 +81,19 @@ fn cpuset<T: Id>(root: &Path, name: &str) -> Result<Option<Vec<T>>, Error> {
 
 /// The nodes that the calling thread's memory is bound to, as by `numactl --membind`.
 pub(crate) fn inherited_binding(cpuset: &[NodeId]) -> Option<Vec<NodeId>> {
-    match kernel::memory_policy() {
-        Ok((mode, nodes)) => binding(mode, nodes, cpuset),
-        // Containers refuse the call but leave this file; a kernel without NUMA has neither.
-        Err(_) => {
-            // One short read, since the kernel walks the page tables of each mapping it prints.
-            let mut head = [0; 128];
-            let length = File::open("/proc/thread-self/numa_maps").ok()?.read(&mut head).ok()?;
-            binding_in_numa_maps(&String::from_utf8_lossy(&head[..length]))
-        }
+    if cpuset.len() < 2 {
+        return None;
     }
+    // A filter may refuse the call or kill for it, and leaves the file readable.
+    if seccomp_filters() == 0
+        && let Ok((mode, nodes)) = kernel::memory_policy()
+    {
+        return binding(mode, nodes, cpuset);
+    }
+    // One short read, since the kernel walks the page tables of each mapping it prints.
+    let mut head = [0; 128];
+    let length = File::open("/proc/thread-self/numa_maps").ok()?.read(&mut head).ok()?;
+    binding_in_numa_maps(&String::from_utf8_lossy(&head[..length]))
 }
 
 fn binding(mode: c_int, mut nodes: Vec<NodeId>, cpuset: &[NodeId]) -> Option<Vec<NodeId>> {

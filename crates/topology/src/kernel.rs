@@ -21,15 +21,25 @@ pub(crate) fn current_cpu() -> Option<CpuId> {
     u32::try_from(unsafe { libc::sched_getcpu() }).ok().map(CpuId::new)
 }
 
+pub(crate) fn current_node() -> Option<NodeId> {
+    let (mut node, null) = (0u32, ptr::null_mut::<u32>());
+    // SAFETY: the rule; the call skips null pointers.
+    let result = unsafe { libc::syscall(libc::SYS_getcpu, null, &raw mut node, null) };
+    (result == 0).then(|| NodeId::new(node))
+}
+
 pub(crate) fn base_page_size() -> Option<u64> {
     // SAFETY: it takes no pointer.
     u64::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()
 }
 
-pub(crate) fn affinity() -> io::Result<Vec<CpuId>> {
+/// Thread 0 is the calling one.
+pub(crate) fn affinity(thread: libc::pid_t) -> io::Result<Vec<CpuId>> {
     let mut mask: CpuMask = [0; _];
     // SAFETY: the rule; the length is the mask's own.
-    check(unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) })?;
+    check(unsafe {
+        libc::sched_getaffinity(thread, size_of_val(&mask), mask.as_mut_ptr().cast())
+    })?;
     Ok(members(&mask))
 }
 

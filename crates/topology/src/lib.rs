@@ -4,12 +4,15 @@
 mod allowed;
 mod error;
 mod home;
+mod housekeeping;
 mod ids;
 #[allow(unsafe_code)]
 mod kernel;
 mod machine;
 mod node;
 mod numactl;
+mod online;
+mod seccomp;
 #[cfg(feature = "serde")]
 mod serialize;
 mod synthetic;
@@ -22,5 +25,6 @@ pub use ids::{MAX_CPUS, MAX_NODES};
 pub use machine::{ThpMode, Topology};
 pub use node::{HugePagePool, Node};
 pub use numapool_ids::{CpuId, NodeId};
+pub use seccomp::seccomp_filters;
 pub use synthetic::Synthetic;
 pub use thread::{affinity, current_cpu, pin_to_cpu, pin_to_cpus};

@@ -1,5 +1,6 @@
 //! A whole machine.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use numapool_ids::{CpuId, NodeId};
@@ -15,6 +16,10 @@ pub struct Topology {
     node_of_cpu: Vec<Option<NodeId>>,
     allowed_cpus: Vec<CpuId>,
     allowed_nodes: Vec<NodeId>,
+    pub(crate) isolated_cpus: Vec<CpuId>,
+    /// Both of these are counts by page size.
+    pub(crate) reserved_huge_pages: BTreeMap<u64, u64>,
+    pub(crate) surplus_huge_pages: BTreeMap<u64, u64>,
     pub(crate) base_page_size: Option<u64>,
     pub(crate) thp_mode: Option<ThpMode>,
     pub(crate) thp_size: Option<u64>,
@@ -60,6 +65,9 @@ impl Topology {
             nodes,
             cpus,
             node_of_cpu,
+            isolated_cpus: Vec::new(),
+            reserved_huge_pages: BTreeMap::new(),
+            surplus_huge_pages: BTreeMap::new(),
             base_page_size: None,
             thp_mode: None,
             thp_size: None,
@@ -130,6 +138,17 @@ impl Topology {
         sizes.sort_unstable();
         sizes.dedup();
         sizes
+    }
+
+    /// How many of the nodes' free huge pages of `page_size` bytes are promised to mappings.
+    pub fn reserved_huge_pages(&self, page_size: u64) -> Option<u64> {
+        self.reserved_huge_pages.get(&page_size).copied()
+    }
+
+    /// How many more huge pages of `page_size` bytes the kernel may make on demand, on any node.
+    /// `nr_overcommit_hugepages` allows these surplus pages.
+    pub fn surplus_huge_pages_left(&self, page_size: u64) -> Option<u64> {
+        self.surplus_huge_pages.get(&page_size).copied()
     }
 
     /// The mode for transparent huge pages of [`thp_size`](Self::thp_size).

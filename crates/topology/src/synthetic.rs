@@ -2,6 +2,7 @@
 
 use numapool_ids::{CpuId, NodeId};
 
+use crate::error::counted;
 use crate::ids::{MAX_CPUS, MAX_NODES};
 use crate::{Error, HugePagePool, Node, ThpMode, Topology};
 
@@ -145,9 +146,13 @@ impl Synthetic {
         let problem = if !(1..=MAX_NODES).contains(&nodes) {
             format!("a machine has 1 to {MAX_NODES} nodes, not {nodes}")
         } else if let Some((id, ..)) = self.exceptions.iter().find(|node| node.0.index() >= nodes) {
-            format!("a machine of {nodes} nodes has no node {id}")
+            format!("a machine of {} has no node {id}", counted(nodes, "node"))
         } else if !self.distances.as_ref().is_none_or(square) {
-            format!("the distances of {nodes} nodes need {nodes} rows of {nodes}")
+            format!(
+                "the distances of {} need {} of {nodes}",
+                counted(nodes, "node"),
+                counted(nodes, "row")
+            )
         } else if let Some(size) = sizes.find(|size| !size.is_power_of_two()) {
             format!("a page size must be a power of two, not {size}")
         } else {

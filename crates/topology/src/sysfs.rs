@@ -5,13 +5,14 @@ use std::{fs, io};
 
 use numapool_ids::{CpuId, NodeId};
 
-use crate::error::excerpt;
-use crate::ids::{Id, holds, parse_list, parse_mask};
+use crate::error::{counted, excerpt};
+use crate::ids::{Id, parse_list, parse_mask};
 use crate::text::{self, Text};
-use crate::{Error, HugePagePool, Node, ThpMode, Topology, allowed, kernel, thread};
+use crate::{Error, HugePagePool, Node, ThpMode, Topology, allowed, kernel, online, thread};
 
 const NODES: &str = "sys/devices/system/node";
-const CPUS: &str = "sys/devices/system/cpu";
+pub(crate) const CPUS: &str = "sys/devices/system/cpu";
+const HUGE_PAGES: &str = "sys/kernel/mm/hugepages";
 const THP: &str = "sys/kernel/mm/transparent_hugepage";
 
 impl Topology {
@@ -20,7 +21,8 @@ impl Topology {
     /// A kernel without NUMA, or a sandbox that hides sysfs, appears as one node 0.
     /// The cost is a few small files per node.
     pub fn detect() -> Result<Self, Error> {
-        let mut machine = read_machine(Path::new("/"), thread::affinity)?;
+        let running = thread::affinity().unwrap_or_default();
+        let mut machine = read_machine(Path::new("/"), Some(&running))?;
         if let Some(nodes) = allowed::inherited_binding(machine.allowed_nodes()) {
             machine = machine.restrict_nodes(&nodes);
         }
@@ -32,18 +34,12 @@ impl Topology {
     pub fn from_sysroot(root: impl AsRef<Path>) -> Result<Self, Error> {
         let root = root.as_ref();
         fs::read_dir(root).map_err(|cause| Error::io(root, cause))?;
-        read_machine(root, || {
-            let message =
-                format!("is not a captured machine: no CPU is listed in {NODES} or {CPUS}");
-            Err(Error::invalid(message).in_file(root))
-        })
+        read_machine(root, None)
     }
 }
 
-fn read_machine(
-    root: &Path,
-    unlisted_cpus: impl FnOnce() -> Result<Vec<CpuId>, Error>,
-) -> Result<Topology, Error> {
+/// `running` is the calling thread's affinity, if the machine is this one.
+fn read_machine(root: &Path, running: Option<&[CpuId]>) -> Result<Topology, Error> {
     let ids = numbered::<NodeId>(&root.join(NODES), "node")?;
     let mut nodes = if ids.is_empty() {
         vec![whole_machine(root)?]
@@ -53,14 +49,24 @@ fn read_machine(
     if let [only] = &mut nodes[..]
         && only.cpus.is_empty()
     {
-        only.cpus = all_cpus(root)?;
+        only.cpus = [&all_cpus(root)?, running.unwrap_or_default()].concat();
+        only.cpus.sort_unstable();
+        only.cpus.dedup();
     }
-    drop_offline_cpus(root, &mut nodes)?;
+    online::drop_offline_cpus(root, &mut nodes, running)?;
     if nodes.iter().all(|node| node.cpus.is_empty()) {
-        nodes[0].cpus = unlisted_cpus()?;
+        let message = format!("is not a captured machine: no CPU is listed in {NODES} or {CPUS}");
+        nodes[0].cpus = match running {
+            Some(_) => thread::affinity()?,
+            None => return Err(Error::invalid(message).in_file(root)),
+        };
     }
 
     let mut machine = Topology::new(nodes);
+    // Some kernels write `(null)` for none.
+    let isolated = value(&root.join(CPUS), "isolated", parse_list);
+    machine.isolated_cpus = isolated.ok().flatten().unwrap_or_default();
+    read_huge_page_promises(root, &mut machine)?;
     machine.thp_size = value(&root.join(THP), "hpage_pmd_size", text::number)?;
     machine.thp_mode = thp_mode(&root.join(THP), machine.thp_size)?;
     allowed::apply_cpuset(machine, root)
@@ -70,7 +76,7 @@ fn read_machine(
 fn whole_machine(root: &Path) -> Result<Node, Error> {
     let mut node = Node::new(NodeId::new(0));
     node.distances = vec![(node.id, 10)];
-    node.huge_pages = huge_pages(&root.join("sys/kernel/mm/hugepages"))?;
+    node.huge_pages = huge_pages(&root.join(HUGE_PAGES))?;
     read_memory(&root.join("proc"), &mut node)?;
     Ok(node)
 }
@@ -95,8 +101,8 @@ fn read_node(root: &Path, id: NodeId, all: &[NodeId]) -> Result<Node, Error> {
 fn distances(row: &str, nodes: &[NodeId]) -> Result<Vec<(NodeId, u32)>, Error> {
     let row: Vec<_> = row.split_whitespace().map(text::distance).collect::<Result<_, _>>()?;
     if !row.is_empty() && row.len() != nodes.len() {
-        let (found, nodes) = (row.len(), nodes.len());
-        return Err(Error::invalid(format!("has {found} distances for {nodes} nodes")));
+        let (found, nodes) = (counted(row.len(), "distance"), counted(nodes.len(), "node"));
+        return Err(Error::invalid(format!("has {found} for {nodes}")));
     }
     Ok(nodes.iter().copied().zip(row).collect())
 }
@@ -141,6 +147,20 @@ fn huge_pages(folder: &Path) -> Result<Vec<HugePagePool>, Error> {
     Ok(sizes)
 }
 
+/// The kernel counts these for the whole machine.
+fn read_huge_page_promises(root: &Path, machine: &mut Topology) -> Result<(), Error> {
+    for size in machine.huge_page_sizes() {
+        let folder = root.join(HUGE_PAGES).join(format!("hugepages-{}kB", size >> 10));
+        let count = |name| value(&folder, name, text::number);
+        machine.reserved_huge_pages.extend(count("resv_hugepages")?.map(|pages| (size, pages)));
+        if let Some(allowed) = count("nr_overcommit_hugepages")? {
+            let left = allowed.saturating_sub(count("surplus_hugepages")?.unwrap_or(0));
+            machine.surplus_huge_pages.insert(size, left);
+        }
+    }
+    Ok(())
+}
+
 fn all_cpus(root: &Path) -> Result<Vec<CpuId>, Error> {
     let folder = root.join(CPUS);
     for name in ["online", "present"] {
@@ -149,23 +169,6 @@ fn all_cpus(root: &Path) -> Result<Vec<CpuId>, Error> {
         }
     }
     numbered(&folder, "cpu")
-}
-
-fn drop_offline_cpus(root: &Path, nodes: &mut [Node]) -> Result<(), Error> {
-    let folder = root.join(CPUS);
-    if let Some(online) = value(&folder, "online", parse_list)?.filter(|cpus| !cpus.is_empty()) {
-        nodes.iter_mut().for_each(|node| node.cpus.retain(|&cpu| holds(&online, cpu)));
-        return Ok(());
-    }
-    // Old kernels keep a flag for each CPU, and none for one that cannot go offline.
-    let mut offline = Vec::new();
-    for cpu in numbered::<CpuId>(&folder, "cpu")? {
-        if value(&folder.join(format!("cpu{cpu}")), "online", text::number)? == Some(0) {
-            offline.push(cpu);
-        }
-    }
-    nodes.iter_mut().for_each(|node| node.cpus.retain(|&cpu| !holds(&offline, cpu)));
-    Ok(())
 }
 
 /// Since Linux 6.8 each size has a mode of its own, which inherits the global one by default.
@@ -187,7 +190,7 @@ fn thp_mode(folder: &Path, size: Option<u64>) -> Result<Option<ThpMode>, Error> 
     Ok(value(folder, "enabled", chosen)?.flatten())
 }
 
-fn value<T>(
+pub(crate) fn value<T>(
     folder: &Path,
     name: &str,
     parse: impl FnOnce(&str) -> Result<T, Error>,

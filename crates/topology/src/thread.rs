@@ -2,6 +2,7 @@
 
 use numapool_ids::{CpuId, NodeId};
 
+use crate::error::counted;
 use crate::ids::{MAX_CPUS, holds};
 use crate::{Error, Topology, kernel};
 
@@ -16,7 +17,7 @@ pub fn current_cpu() -> Option<CpuId> {
 
 /// The CPUs that the calling thread may run on, ascending. [`pin_to_cpus`] restores them.
 pub fn affinity() -> Result<Vec<CpuId>, Error> {
-    kernel::affinity()
+    kernel::affinity(0)
         .map_err(|cause| Error::affinity("cannot read the thread's CPU affinity", Some(cause)))
 }
 
@@ -28,14 +29,17 @@ pub fn pin_to_cpu(cpu: CpuId) -> Result<(), Error> {
 /// Keeps the calling thread on those of `cpus` that are online and in its cpuset.
 /// It is an error if none is.
 pub fn pin_to_cpus(cpus: &[CpuId]) -> Result<(), Error> {
-    pin(cpus, || format!("{} CPUs", cpus.len()))
+    pin(cpus, || counted(cpus.len(), "CPU"))
 }
 
 impl Topology {
     /// The node that the calling thread is on. It has meaning only for a detected machine.
+    ///
+    /// On a CPU that came online after that, this makes a system call.
     #[inline]
     pub fn current_node(&self) -> Option<NodeId> {
-        self.node_of(current_cpu()?)
+        let asked = || kernel::current_node().filter(|&node| self.node(node).is_some());
+        self.node_of(current_cpu()?).or_else(asked)
     }
 
     /// Moves the calling thread to the CPUs of `node` and keeps it there.

@@ -55,6 +55,37 @@ fn the_cpuset_comes_from_the_status_file() {
 }
 
 #[test]
+fn a_containers_list_of_online_cpus_gives_way_to_what_contradicts_it() {
+    let node_of_32 = |more: (&str, &str)| {
+        let files = [SPARSE, &[("cpu/online", "0"), more]].concat();
+        capture(&files).unwrap().node_of(CpuId::new(32)).map(NodeId::get)
+    };
+    assert_eq!(node_of_32(("proc/self/status", "Cpus_allowed_list: 32")), Some(10));
+    assert_eq!(node_of_32(("cpu/cpu32/online", "1")), Some(10));
+    // A mask may well name offline CPUs beside online ones.
+    assert_eq!(node_of_32(("proc/self/status", "Cpus_allowed_list: 0-63")), None);
+}
+
+#[test]
+fn surplus_huge_pages_that_exist_count_against_those_allowed() {
+    let files = [
+        ("sys/kernel/mm/hugepages/hugepages-2048kB/nr_overcommit_hugepages", "10"),
+        ("sys/kernel/mm/hugepages/hugepages-2048kB/surplus_hugepages", "4"),
+        ("sys/kernel/mm/hugepages/hugepages-2048kB/resv_hugepages", "2"),
+    ];
+    let machine = capture(&[SPARSE, &files].concat()).unwrap();
+    assert_eq!(machine.surplus_huge_pages_left(2 << 20), Some(6));
+    assert_eq!(machine.reserved_huge_pages(2 << 20), Some(2));
+    assert_eq!(capture(SPARSE).unwrap().surplus_huge_pages_left(2 << 20), None);
+}
+
+#[test]
+fn one_of_a_thing_is_singular() {
+    let error = capture(&[SPARSE, &[("node/node2/distance", "10")]].concat()).unwrap_err();
+    assert!(error.to_string().ends_with("has 1 distance for 2 nodes"), "{error}");
+}
+
+#[test]
 fn a_kernel_without_numa_is_one_node() {
     let files =
         [("cpu/present", "0-1"), ("cpu/cpu1/online", "0"), ("proc/meminfo", "MemTotal: 4 kB")];

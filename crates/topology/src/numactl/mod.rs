@@ -158,7 +158,10 @@ impl Output {
         let incomplete = |message: String, line| Err(Error::invalid(message).on_line(line));
         let (first_line, found) = (self.first_line.unwrap_or(1), self.nodes.len());
         if let Some(count) = self.announced_count.filter(|&count| count != found as u64) {
-            let message = format!("{count} nodes are available, but the text describes {found}");
+            let message = format!(
+                "{count} {} available, but the text describes {found}",
+                if count == 1 { "node is" } else { "nodes are" }
+            );
             return incomplete(message + "; paste the whole output", first_line);
         }
         // Sizes may have been filtered out altogether, but one that is missing was cut off.
