@@ -9,7 +9,7 @@ use numapool_ids::NodeRank;
 use numapool_placement::{Memory, Plan, Request};
 use numapool_topology::Topology;
 
-use crate::background::{Background, Bells, home_going};
+use crate::background::{Background, Bells};
 use crate::events::{self, ErrorCallback, event};
 use crate::shared::Shared;
 use crate::{Builder, Error, ErrorKind, IoEngine, Pool, Result};
@@ -99,7 +99,8 @@ impl Builder {
         // Falling back to fewer nodes can raise that number, to at most 6.
         let request =
             request.metadata(Needs::BYTES_PER_FRAME, Needs::bytes_per_partition(partitions.max(6)));
-        Ok(request.shared_bytes(|layout| Needs::shared_bytes(layout.frames())))
+        // The cache sets every byte before it is read.
+        Ok(request.zeroed(false).shared_bytes(|layout| Needs::shared_bytes(layout.frames())))
     }
 
     fn cache_settings(&self, page_size: usize) -> numapool_cache::Settings {
@@ -114,20 +115,20 @@ impl Builder {
         }
     }
 
-    fn engine(&self, memory: &Memory) -> Result<Option<Arc<numapool_fs::FileEngine>>> {
+    fn engine(&self, memory: &Arc<Memory>) -> Result<Option<Arc<numapool_fs::FileEngine>>> {
         let choice = match self.io_engine {
             IoEngine::Auto if self.background => EngineChoice::Auto,
             IoEngine::Auto | IoEngine::Inline => return Ok(None),
             IoEngine::Uring => EngineChoice::Uring,
             IoEngine::Threads => EngineChoice::Threads,
         };
-        let homes: Vec<_> =
-            memory.layout().nodes().iter().map(|node| home_going(memory, node.rank())).collect();
-        let engine =
-            numapool_fs::FileEngine::new(choice, homes.len(), move |rank| homes[rank.index()]())
-                .map_err(|cause| {
-                    Error::new(ErrorKind::Config, "io_uring is not available").caused_by(cause)
-                })?;
+        let (nodes, memory) = (memory.layout().nodes().len(), memory.clone());
+        let engine = numapool_fs::FileEngine::new(choice, nodes, move |rank| {
+            memory.confine_thread(Some(rank))
+        })
+        .map_err(|cause| {
+            Error::new(ErrorKind::Config, "io_uring is not available").caused_by(cause)
+        })?;
         if let Some(cause) = engine.fallback() {
             event!(warn, "using I/O threads in place of io_uring: {cause}");
         }

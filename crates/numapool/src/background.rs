@@ -51,17 +51,17 @@ impl Background {
     pub(crate) fn start(
         &self,
         cache: &Arc<Cache>,
-        memory: &Memory,
+        memory: &Arc<Memory>,
         with_writers: bool,
         period: Duration,
     ) -> Result<()> {
         for rank in (0..self.writers.len()).filter(|_| with_writers).map(NodeRank::from_index) {
             let (bells, writers, worker) =
                 (self.bells.clone(), self.writers.clone(), cache.worker(rank)?);
-            let go_home = home_going(memory, rank);
-            let first_delay = self.delay;
-            self.spawn(format!("numapool-w{}", memory.ranks().nodes()[rank.index()]), move || {
-                go_home();
+            let name = format!("numapool-w{}", memory.ranks().nodes()[rank.index()]);
+            let (memory, first_delay) = (memory.clone(), self.delay);
+            self.spawn(name, move || {
+                memory.confine_thread(Some(rank));
                 let (mut last_round, mut elapsed) = (Instant::now(), first_delay);
                 loop {
                     let pause = writers[rank.index()].lock().run(&worker, elapsed);
@@ -75,8 +75,9 @@ impl Background {
                 }
             })?;
         }
-        let (bells, cache) = (self.bells.clone(), cache.clone());
+        let (bells, cache, memory) = (self.bells.clone(), cache.clone(), memory.clone());
         self.spawn("numapool-bal".into(), move || {
+            memory.confine_thread(None);
             while bells.balancer.sleep(period) {
                 cache.balance();
             }
@@ -113,18 +114,6 @@ impl Background {
             threads.into_iter().filter(|other| other.thread().id() != thread::current().id())
         {
             let _ = thread.join();
-        }
-    }
-}
-
-/// What moves one of the pool's own threads to a node. Where that is not allowed it stays put,
-/// which is slower and no less correct.
-pub(crate) fn home_going(memory: &Memory, rank: NodeRank) -> impl Fn() + Send + Sync + use<> {
-    let ranks = memory.ranks();
-    let cpus = if ranks.nodes().len() > 1 { ranks.cpus(rank).to_vec() } else { Vec::new() };
-    move || {
-        if !cpus.is_empty() {
-            let _ = numapool_topology::pin_to_cpus(&cpus);
         }
     }
 }

@@ -6,7 +6,6 @@ use numapool_cache::Affinity;
 use numapool_ids::NodeRank;
 use numapool_sync::without_signals;
 
-use crate::background::home_going;
 use crate::{PageFile, Result};
 
 /// Pages that stay together, so that they make one read.
@@ -27,10 +26,9 @@ impl PageFile {
         thread::scope(|scope| {
             let start = |(rank, share): (usize, _)| {
                 let rank = NodeRank::from_index(rank);
-                let go_home = home_going(&self.pool.memory, rank);
                 let load = move || self.load_on(rank, share);
                 let elsewhere = move || {
-                    go_home();
+                    self.pool.memory.confine_thread(Some(rank));
                     load()
                 };
                 use_threads

@@ -69,9 +69,7 @@ impl Shared {
 
     /// The node where the calling thread is at home now.
     pub(crate) fn current_home(&self) -> NodeRank {
-        let has_choice = self.memory.ranks().nodes().len() > 1;
-        let cpu = has_choice.then(numapool_topology::current_cpu).flatten();
-        cpu.map_or(NodeRank::new(0), |cpu| self.memory.home_of(cpu))
+        self.memory.current_home()
     }
 
     pub(crate) fn rank_of(&self, node: NodeId) -> Result<NodeRank> {

@@ -8,10 +8,9 @@ use std::io;
 
 use numapool_ids::NodeId;
 use numapool_segment::{Headroom, Limit, Pages, transparent_page_size};
-use numapool_topology::Topology;
+use numapool_topology::{Topology, seccomp_filters};
 
 use crate::draft::{Draft, suits_huge_pages};
-use crate::explicit::shortage;
 use crate::populate::{Populated, SMALL};
 use crate::{Binding, Error, ErrorKind, HugePages, Memory, Placement, Request, Size, text};
 
@@ -24,12 +23,11 @@ const MIN_TRANSPARENT: u64 = MIB;
 type Shares = [Option<Populated>];
 
 pub(crate) fn acquire(request: &Request, machine: &Topology) -> Result<Memory, Error> {
-    let mut draft = Draft::new(request, machine)?;
+    let mut draft = Draft { filters: seccomp_filters(), ..Draft::new(request, machine)? };
     let mut shares: Vec<_> = draft.layout.nodes().iter().map(|_| None).collect();
     draft.take_explicit(&mut shares)?;
     draft.check_room(&held(&shares))?;
-    let shared = draft.take_ordinary(&mut shares)?;
-    let shares: Vec<_> = shares.into_iter().flatten().collect();
+    let (shares, shared) = draft.take_ordinary(shares)?;
     draft.review(&shares, &shared)?;
     Ok(Memory::new(draft, shares, shared))
 }
@@ -72,13 +70,17 @@ impl Draft<'_> {
             .collect();
         let named = self.request.huge_pages != HugePages::Auto;
         if named && !short.is_empty() && self.placement == Placement::Strict {
-            return Err(shortage(&short));
+            return Err(self.shortage(&short));
         } else if ranks.is_empty() {
             // Most machines reserve no huge pages, and that is no news unless they were asked for.
-            return Ok(named.then(|| shortage(&short)));
+            return Ok(named.then(|| self.shortage(&short)));
         }
         let needs = ranks.iter().map(|&(rank, _)| pages(rank) * size).sum();
-        if let Err(obstacle) = within(Headroom::hugetlb_cgroup(size as usize), needs) {
+        // Surplus pages are made out of ordinary memory.
+        let surplus = demands.iter().map(|demand| demand.surplus * size).sum();
+        if let Err(obstacle) = within(Headroom::hugetlb_cgroup(size as usize), needs)
+            .and_then(|()| within(Headroom::machine(), surplus))
+        {
             return Ok(Some(Error::new(ErrorKind::HugePages, obstacle.to_string())));
         }
         for (&(rank, _), result) in ranks.iter().zip(self.populate_shares(&ranks)) {
@@ -93,7 +95,7 @@ impl Draft<'_> {
         }
         short.sort_by_key(|demand| demand.node);
         short.dedup_by_key(|demand| demand.node);
-        Ok((!short.is_empty()).then(|| shortage(&short)))
+        Ok((!short.is_empty()).then(|| self.shortage(&short)))
     }
 
     fn check_room(&mut self, held: &[bool]) -> Result<(), Error> {
@@ -111,8 +113,11 @@ impl Draft<'_> {
         self.fit(held, |node| Some(Headroom::node(node)?.bytes()))
     }
 
-    /// Gives transparent or ordinary pages to the remaining ranks, and returns the shared segment.
-    fn take_ordinary(&mut self, shares: &mut Shares) -> Result<Populated, Error> {
+    /// Gives transparent or ordinary pages to the remaining ranks, and to the shared segment.
+    fn take_ordinary(
+        &mut self,
+        mut shares: Vec<Option<Populated>>,
+    ) -> Result<(Vec<Populated>, Populated), Error> {
         let asked = self.request.huge_pages;
         let transparent = LazyCell::new(transparent_page_size);
         if asked == HugePages::Transparent && transparent.is_none() {
@@ -137,21 +142,16 @@ impl Draft<'_> {
         for (&(rank, _), result) in ranks.iter().zip(self.populate_shares(&ranks)) {
             shares[rank] = Some(result.map_err(|error| self.explain(error))?);
         }
+        let mut shares: Vec<_> = shares.into_iter().flatten().collect();
+        self.retry_spilled(&mut shares).map_err(|error| self.explain(error))?;
         // Last, because it can go round a node that the shares have filled.
         let shared = self.populate_shared(pages(self.shared_bytes(), &self.nodes, false));
-        shared.map_err(|error| self.explain(error))
+        Ok((shares, shared.map_err(|error| self.explain(error))?))
     }
 
     /// Reports the fallbacks that populating took, each kind once.
     fn review(&mut self, shares: &[Populated], shared: &Populated) -> Result<(), Error> {
-        let spilled = (0..shares.len()).filter(|&rank| shares[rank].binding == Binding::Spilled);
-        let full = text::some_of(spilled.map(|rank| {
-            let (node, segment) = (self.nodes[rank], &shares[rank].segment);
-            let got = segment.region().audit().map(|found| Size(found.bytes_on(node)).to_string());
-            let (got, needs) = (got.unwrap_or_else(|_| "less".into()), Size(segment.size() as u64));
-            format!("node {node} had room for {got} and needs {needs}")
-        }));
-        if !full.is_empty() {
+        if let Some(full) = self.describe_full_nodes(shares) {
             let message = format!("{full}: free memory there, or use a smaller pool");
             self.fall_back(Error::new(ErrorKind::Room, message), "some frames are remote")?;
         }

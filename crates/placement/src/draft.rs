@@ -17,6 +17,8 @@ pub(crate) struct Draft<'a> {
     pub(crate) layout: Layout,
     pub(crate) placement: Placement,
     pub(crate) notices: Vec<Notice>,
+    /// The seccomp filters that the memory is acquired under.
+    pub(crate) filters: u64,
 }
 
 impl<'a> Draft<'a> {
@@ -25,7 +27,8 @@ impl<'a> Draft<'a> {
         if let HugePages::Explicit(bytes) = request.huge_pages
             && !is_huge_page_size(bytes)
         {
-            return Err(invalid(format!("no machine has huge pages of {bytes} bytes")));
+            let bytes = text::counted(bytes, "byte");
+            return Err(invalid(format!("no machine has huge pages of {bytes}")));
         }
         let nodes = nodes(request, machine)?;
         let (spec, placement) = (request.spec(), request.placement);
@@ -39,7 +42,8 @@ impl<'a> Draft<'a> {
             }
             layout => (layout?, None),
         };
-        let mut draft = Self { request, machine, nodes, layout, placement, notices: Vec::new() };
+        let mut draft =
+            Self { request, machine, nodes, layout, placement, notices: Vec::new(), filters: 0 };
         if let Some(cause) = undivided {
             let instead = format!("the pool is interleaved over {}", text::nodes(&draft.nodes));
             draft.fall_back(cause.into(), &instead)?;
@@ -66,10 +70,25 @@ impl<'a> Draft<'a> {
         self.request.shared_bytes_of(&self.layout)
     }
 
+    /// Whether the pool cannot be had as asked without `mbind` or pinned threads.
+    pub(crate) fn needs_placing(&self) -> bool {
+        self.machine.allowed_nodes().len() > 1 && self.placement != Placement::FirstTouch
+    }
+
+    /// A filter may kill for `mbind`, so under one it is called only where it is needed.
+    pub(crate) fn calls_mbind(&self) -> bool {
+        self.needs_placing() || (self.filters == 0 && !has_one_node(self.machine))
+    }
+
     /// The nodes that hold the share of rank `index`.
     pub(crate) fn nodes_of(&self, index: usize) -> &[NodeId] {
         if self.placement.binds() { &self.nodes[index..=index] } else { &self.nodes }
     }
+}
+
+/// Whether all memory is on one node.
+pub(crate) fn has_one_node(machine: &Topology) -> bool {
+    machine.nodes().iter().filter(|node| node.has_memory()).count() == 1
 }
 
 /// Whether `bytes` fill a huge page, and enough of them to interleave evenly over `nodes`.

@@ -46,10 +46,10 @@ impl From<numapool_layout::Error> for Error {
 
 impl From<numapool_segment::Error> for Error {
     fn from(error: numapool_segment::Error) -> Self {
-        use numapool_segment::Error::{HugePageSize, HugePagesShort, NodeFull};
+        use numapool_segment::Error::{HugePageSize, HugePagesShort, LockLimit, NodeFull};
         let kind = match error {
             HugePageSize(_) | HugePagesShort { .. } => ErrorKind::HugePages,
-            NodeFull { .. } => ErrorKind::Room,
+            NodeFull { .. } | LockLimit(_) => ErrorKind::Room,
             _ => ErrorKind::System,
         };
         Self::new(kind, error.to_string())

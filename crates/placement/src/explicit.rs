@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use numapool_ids::NodeId;
 use numapool_layout::NodeShare;
+use numapool_segment::Headroom;
 
 use crate::draft::{Draft, suits_huge_pages};
 use crate::{Error, ErrorKind, HugePages, Placement, Size, text};
@@ -13,6 +14,8 @@ use crate::{Error, ErrorKind, HugePages, Placement, Size, text};
 pub(crate) struct Demand {
     pub(crate) node: NodeId,
     pub(crate) needed: u64,
+    /// Those of them that the kernel is to make on demand.
+    pub(crate) surplus: u64,
     size: u64,
     free: u64,
     total: u64,
@@ -20,7 +23,7 @@ pub(crate) struct Demand {
 
 impl Demand {
     pub(crate) fn is_met(&self) -> bool {
-        self.needed <= self.free
+        self.needed <= self.free + self.surplus
     }
 
     /// The command that adds `missing` pages to those that the node has.
@@ -34,26 +37,46 @@ impl Demand {
         (!self.is_met()).then(|| self.command(self.needed - self.free))
     }
 
-    fn complaint(&self) -> String {
-        let Self { node, needed, free, .. } = self;
-        let size = Size(self.size);
-        let state = format!("node {node} has {free} free huge pages of {size} and needs {needed}");
-        match self.reserve_command() {
-            Some(command) => format!("{state}: run `{command}`"),
-            None => format!(
-                "{state}, but another mapping has reserved or taken them: run `{}`",
-                self.command(*needed)
-            ),
+    /// `hidden_limit` is whether a limit out of sight may be why the node's pages were refused.
+    fn complaint(&self, hidden_limit: bool) -> String {
+        const HIDDEN: &str =
+            "a cgroup limit that this process cannot see, as one above its container";
+        let Self { node, needed, .. } = self;
+        let (free, size) = (text::counted(self.free, "free huge page"), Size(self.size));
+        let state = format!("node {node} has {free} of {size} and needs {needed}");
+        if let Some(command) = self.reserve_command() {
+            format!("{state}: run `{command}`")
+        } else if self.surplus > 0 {
+            let or = if hidden_limit { format!(", or look for {HIDDEN}") } else { String::new() };
+            let command = self.command(self.surplus);
+            format!("{state}, and the kernel did not make the rest on demand: run `{command}`{or}")
+        } else if hidden_limit {
+            format!("{state}, but the kernel refused them: look for {HIDDEN}, and raise it")
+        } else {
+            let command = self.command(*needed);
+            format!("{state}, but another mapping has reserved or taken them: run `{command}`")
         }
     }
 }
 
-/// The error for nodes that did not get their huge pages.
-pub(crate) fn shortage(demands: &[Demand]) -> Error {
-    Error::new(ErrorKind::HugePages, text::some_of(demands.iter().map(Demand::complaint)))
-}
-
 impl Draft<'_> {
+    /// The error for nodes that did not get their huge pages, which are all of one size.
+    pub(crate) fn shortage(&self, short: &[Demand]) -> Error {
+        let hidden_limit = short.first().is_some_and(|first| !self.is_promised_away(first.size))
+            && !Headroom::sees_every_cgroup();
+        let complaints = short.iter().map(|demand| demand.complaint(hidden_limit));
+        Error::new(ErrorKind::HugePages, text::some_of(complaints))
+    }
+
+    /// Whether other mappings may have reserved free pages that the pool counts on.
+    fn is_promised_away(&self, size: u64) -> bool {
+        let pools = self.machine.nodes().iter().filter_map(|node| node.huge_pages_of(size));
+        let free: u64 = pools.filter_map(|pool| pool.free()).sum();
+        let demands = self.demands(size, &vec![false; self.layout.nodes().len()]);
+        let counted_on: u64 = demands.iter().map(|demand| demand.needed.min(demand.free)).sum();
+        self.machine.reserved_huge_pages(size).is_none_or(|reserved| reserved + counted_on > free)
+    }
+
     /// The sizes worth trying, best first.
     pub(crate) fn explicit_sizes(&self) -> Vec<u64> {
         let mut sizes = match self.request.huge_pages {
@@ -93,12 +116,16 @@ impl Draft<'_> {
             false => self.pages(&self.layout.nodes()[index], size),
         };
         let even = (0..held.len()).map(pages).sum::<u64>().div_ceil(self.nodes.len() as u64);
+        let mut surplus_left = self.machine.surplus_huge_pages_left(size).unwrap_or(0);
         let demand = |(index, &node): (usize, &NodeId)| {
             let has = self.machine.node(node).and_then(|node| node.huge_pages_of(size));
             let total = has.map_or(0, |has| has.total());
             let free = has.and_then(|has| has.free()).unwrap_or(total);
             let needed = if self.placement.binds() { pages(index) } else { even };
-            Demand { node, needed, size, free, total }
+            let missing = needed.saturating_sub(free);
+            let surplus = if missing <= surplus_left { missing } else { 0 };
+            surplus_left -= surplus;
+            Demand { node, needed, surplus, size, free, total }
         };
         self.nodes.iter().enumerate().map(demand).collect()
     }

@@ -4,6 +4,7 @@ mod acquire;
 mod audit;
 mod draft;
 mod error;
+mod estimate;
 mod explicit;
 mod local;
 mod memory;
@@ -17,10 +18,12 @@ mod room;
 #[cfg(feature = "serde")]
 mod serialize;
 mod size;
+mod spill;
 mod text;
 
 pub use audit::{Audit, NodeBytes, RegionAudit};
 pub use error::{Error, ErrorKind, ParseError};
+pub use estimate::Estimate;
 pub use memory::Memory;
 pub use numapool_layout::{Layout, NodeShare, Partition};
 pub use options::{HugePages, Placement};

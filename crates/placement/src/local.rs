@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use numapool_arena::{Arena, RawBytes};
 use numapool_ids::NodeId;
 use numapool_segment::{Pages, Policy, Segment};
+use numapool_topology::seccomp_filters;
 
 /// Pieces of different threads share no cache line, nor a pair that is fetched together.
 const ALIGN: usize = 128;
@@ -16,13 +17,15 @@ const MAX_CHUNK: usize = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct LocalMemory {
     node: NodeId,
+    /// The seccomp filters that `mbind` has passed, if it has been called.
+    filters_passed: Option<u64>,
     /// The newest chunk and its size.
     chunk: Mutex<Option<(Arena, usize)>>,
 }
 
 impl LocalMemory {
-    pub(crate) fn new(node: NodeId) -> Self {
-        Self { node, chunk: Mutex::new(None) }
+    pub(crate) fn new(node: NodeId, filters_passed: Option<u64>) -> Self {
+        Self { node, filters_passed, chunk: Mutex::new(None) }
     }
 
     pub(crate) fn arena(&self, bytes: usize) -> Option<Arena> {
@@ -39,9 +42,11 @@ impl LocalMemory {
         }
         let grown = chunk.as_ref().map_or(0, |&(_, size)| (size * 2).min(MAX_CHUNK));
         let segment = Segment::map(grown.max(bytes), Pages::Ordinary).ok()?;
-        // Only preferred: a full node must not cost a late thread its life. If this is refused,
+        // Only preferred: a full node must not cost a late thread its life. Without a policy,
         // the pages land where they are first touched, which is usually by their own thread.
-        let _ = segment.set_policy(Policy::Prefer(self.node));
+        if self.filters_passed.is_some_and(|passed| seccomp_filters() <= passed) {
+            let _ = segment.set_policy(Policy::Prefer(self.node));
+        }
         let size = segment.size();
         chunk.insert((segment.into_arena(), size)).0.bytes(bytes, ALIGN).ok()
     }

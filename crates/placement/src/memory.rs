@@ -1,14 +1,17 @@
 //! A pool's memory, ready for use.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use numapool_arena::Arena;
 use numapool_ids::{CpuId, NodeRank};
 use numapool_layout::Layout;
 use numapool_segment::{Pages, Region};
+use numapool_topology::{Topology, current_cpu, seccomp_filters};
 
 use crate::draft::Draft;
 use crate::local::LocalMemory;
 use crate::populate::Populated;
-use crate::{Audit, Error, HugePages, Ranks, RegionReport, Report};
+use crate::{Audit, Binding, Error, Estimate, HugePages, Placement, Ranks, RegionReport, Report};
 
 /// A pool's memory; see [`Request::acquire`](crate::Request::acquire).
 ///
@@ -23,6 +26,10 @@ pub struct Memory {
     arenas: Vec<Arena>,
     shared: Arena,
     local: Vec<LocalMemory>,
+    machine: Topology,
+    /// The seccomp filters under which threads are still pinned.
+    filters_for_pinning: u64,
+    last_audit: Mutex<Option<Arc<Audit>>>,
 }
 
 impl Memory {
@@ -43,6 +50,8 @@ impl Memory {
                 binding: *binding,
             }
         };
+        // A filter may kill for pinning, which is worth that risk only between several nodes.
+        let is_spread = draft.needs_placing() && draft.layout.nodes().len() > 1;
         let report = Report {
             asked_placement: draft.request.placement,
             asked_huge_pages: draft.request.huge_pages,
@@ -55,15 +64,30 @@ impl Memory {
         };
         // The baselines pay no heed to a thread's node.
         let bound = if draft.placement.binds() { &draft.nodes[..] } else { &[] };
-        Self {
+        let local = bound.iter().zip(&shares).map(|(&node, share)| {
+            let has_policy = matches!(share.binding, Binding::Bound | Binding::Spilled);
+            LocalMemory::new(node, has_policy.then_some(draft.filters))
+        });
+        let memory = Self {
+            local: local.collect(),
             regions: all().map(|populated| populated.segment.region()).collect(),
             arenas: shares.into_iter().map(|share| share.segment.into_arena()).collect(),
             shared: shared.segment.into_arena(),
-            local: bound.iter().copied().map(LocalMemory::new).collect(),
             ranks: Ranks::new(&draft.layout, draft.machine),
             layout: draft.layout,
             report,
+            machine: draft.machine.clone(),
+            filters_for_pinning: if is_spread { draft.filters } else { 0 },
+            last_audit: Mutex::default(),
+        };
+        // An audit now stands in for what later estimates cannot ask.
+        let mut estimates = memory.layout.nodes().iter().map(|share| memory.estimate(share.rank()));
+        if draft.placement != Placement::FirstTouch
+            && estimates.any(|found| found.placed_bytes.and(found.huge_bytes).is_none())
+        {
+            let _ = memory.audit();
         }
+        memory
     }
 
     /// The frames, partitions and logical nodes, after any fallback.
@@ -82,13 +106,34 @@ impl Memory {
         self.ranks.home_of(cpu)
     }
 
-    /// The zeroed segment of one rank. It has room for the frames of the rank's partitions, aligned
-    /// to at most 4 KiB and taken first, and then for the metadata that was asked for.
+    /// The rank where the calling thread is at home now, even on a CPU that came online later.
+    pub fn current_home(&self) -> NodeRank {
+        let nodes = self.ranks.nodes();
+        let cpu = (nodes.len() > 1).then(current_cpu).flatten();
+        let home = cpu.and_then(|cpu| match self.machine.node_of(cpu) {
+            Some(_) => Some(self.home_of(cpu)),
+            None => self.ranks.rank_of(self.machine.nearest(self.machine.current_node()?, nodes)?),
+        });
+        home.unwrap_or(NodeRank::new(0))
+    }
+
+    /// Keeps the calling thread, one of the pool's own, on the CPUs that its host can spare, and
+    /// near `rank` if it can: see [`Topology::confine_thread`]. Where that is not allowed the
+    /// thread stays put, which is slower and no less correct.
+    pub fn confine_thread(&self, rank: Option<NodeRank>) {
+        if seccomp_filters() <= self.filters_for_pinning {
+            let _ = self.machine.confine_thread(rank.map_or(&[], |rank| self.ranks.cpus(rank)));
+        }
+    }
+
+    /// The segment of one rank, [zeroed](crate::Request::zeroed) by default. It has room for the
+    /// frames of the rank's partitions, aligned to at most 4 KiB and taken first, and then for the
+    /// metadata that was asked for.
     pub fn arena(&self, rank: NodeRank) -> &Arena {
         &self.arenas[rank.index()]
     }
 
-    /// The zeroed segment that is interleaved over the pool's nodes.
+    /// The segment that is interleaved over the pool's nodes, zeroed likewise.
     pub fn shared_arena(&self) -> &Arena {
         &self.shared
     }
@@ -107,6 +152,20 @@ impl Memory {
 
     /// Asks the kernel where each segment is now. That walks the whole process's page tables.
     pub fn audit(&self) -> Result<Audit, Error> {
-        Audit::take(&self.regions, &self.report.regions)
+        let audit = Audit::take(&self.regions, &self.report.regions)?;
+        let kept = Arc::new(audit.clone());
+        *self.last_audit.lock().unwrap_or_else(PoisonError::into_inner) = Some(kept);
+        Ok(audit)
+    }
+
+    /// Asks the kernel about one rank's segment alone, and samples the nodes of a large one.
+    ///
+    /// What only an audit can tell is as of the last one, or of the start: transparent huge pages
+    /// before Linux 6.7, nodes under a seccomp filter, and everything after a change of user.
+    pub fn estimate(&self, rank: NodeRank) -> Estimate {
+        let last = self.last_audit.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let (index, report) = (rank.index(), &self.report.regions[rank.index()]);
+        let last = last.as_ref().map(|audit| &audit.regions[index]);
+        Estimate::take(&self.regions[index], report, &self.machine, last)
     }
 }

@@ -36,7 +36,8 @@ pub struct NodePlan {
     pub bytes: u64,
     /// The free pages of [`Plan::huge_page_size`] that hold them.
     pub huge_pages: u64,
-    /// The shell command that makes that many free, unless they already are or the kernel lacks the size.
+    /// The shell command that makes that many free, unless they already are, the kernel may make
+    /// them on demand, or it lacks the size.
     pub reserve_command: Option<String>,
 }
 

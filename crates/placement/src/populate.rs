@@ -5,7 +5,7 @@ use std::{panic, thread};
 use numapool_ids::NodeId;
 use numapool_segment::{Error, Pages, Policy, Segment};
 use numapool_sync::without_signals;
-use numapool_topology::Topology;
+use numapool_topology::{Node, Topology};
 
 use crate::draft::Draft;
 use crate::{Binding, Placement};
@@ -32,14 +32,12 @@ impl Draft<'_> {
             let (rank, pages) = ranks[index];
             self.populate(bytes(rank), pages, self.nodes_of(rank), self.placement)
         };
-        if ranks.len() == 1 || ranks.iter().map(|&(rank, _)| bytes(rank)).sum::<u64>() < SMALL {
+        let total: u64 = ranks.iter().map(|&(rank, _)| bytes(rank)).sum();
+        if ranks.len() == 1 || total < SMALL || self.placement == Placement::FirstTouch {
             return (0..ranks.len()).map(populate).collect();
         }
-        // Zeroing is fastest from the node itself, but that is no reason to leave the affinity.
-        let allowed = |node: NodeId| {
-            self.machine.allowed_cpus().iter().any(|&cpu| self.machine.node_of(cpu) == Some(node))
-        };
-        let nodes = ranks.iter().map(|&(rank, _)| Some(self.nodes[rank]).filter(|&n| allowed(n)));
+        // Zeroing is fastest from the node itself.
+        let nodes = ranks.iter().map(|&(rank, _)| Some(self.nodes[rank]));
         on_nodes(self.machine, nodes, |index, _| populate(index))
     }
 
@@ -54,28 +52,43 @@ impl Draft<'_> {
         nodes: &[NodeId],
         placement: Placement,
     ) -> Result<Populated, Error> {
-        let segment = Segment::map(bytes.try_into().unwrap_or(usize::MAX), pages)?;
-        if !self.request.core_dump {
-            segment.omit_from_core_dumps()?;
-        }
+        let segment = self.map(bytes.try_into().unwrap_or(usize::MAX), pages, placement)?;
+        let has_choice = self.machine.allowed_nodes().len() > 1;
+        let without_policy = || {
+            segment.populate()?;
+            Ok(if has_choice { Binding::Unbound } else { Binding::OnlyNode })
+        };
         let placed = match placement {
+            Placement::FirstTouch => Ok(Binding::Unbound),
+            _ if !self.calls_mbind() => without_policy(),
             Placement::Auto | Placement::Strict => segment.place(nodes[0]).map(|()| Binding::Bound),
             Placement::Interleave => self.interleave(&segment, nodes),
-            Placement::FirstTouch => Ok(Binding::Unbound),
         };
         let (binding, refusal) = match placed {
             Ok(binding) => (binding, None),
             Err(Error::NodeFull { .. }) => (Binding::Spilled, None),
-            Err(Error::Forbidden { .. }) if self.machine.allowed_nodes().len() == 1 => {
-                segment.populate()?;
-                (Binding::OnlyNode, None)
-            }
+            Err(Error::Forbidden { .. }) if !has_choice => (without_policy()?, None),
             Err(error) if error.is_refusal() && self.placement != Placement::Strict => {
                 (self.touch_from(nodes, &segment)?, Some(error))
             }
             Err(error) => return Err(error),
         };
         Ok(Populated { segment, binding, refusal })
+    }
+
+    fn map(&self, len: usize, pages: Pages, placement: Placement) -> Result<Segment, Error> {
+        let has_surplus = |size| self.machine.surplus_huge_pages_left(size as u64) > Some(0);
+        let segment = match pages {
+            // Frames that wait for their first touch need the reservation.
+            Pages::Explicit(size) if has_surplus(size) && placement != Placement::FirstTouch => {
+                Segment::map_unreserved(len, size)?
+            }
+            _ => Segment::map(len, pages)?,
+        };
+        if !self.request.core_dump {
+            segment.omit_from_core_dumps()?;
+        }
+        Ok(if self.request.zeroed { segment } else { segment.marked() })
     }
 
     fn interleave(&self, segment: &Segment, nodes: &[NodeId]) -> Result<Binding, Error> {
@@ -87,6 +100,10 @@ impl Draft<'_> {
             parts.into_iter().collect::<Result<(), _>>()?;
         } else {
             segment.populate()?;
+        }
+        // Pages may have gone round a node that is full of page cache, to one outside the pool.
+        if nodes.len() < self.machine.allowed_nodes().len() {
+            segment.interleave(nodes)?;
         }
         Ok(Binding::Interleaved)
     }
@@ -100,8 +117,8 @@ impl Draft<'_> {
     }
 }
 
-/// Runs `work` for each item of `nodes` in a thread of its own, pinned to the node if there is one.
-/// `work` is told the item's index, and whether it is pinned.
+/// Runs `work` for each item of `nodes` in a thread of its own, pinned to the node if the host can
+/// spare a CPU there. `work` is told the item's index, and whether it is pinned.
 fn on_nodes<T: Send>(
     machine: &Topology,
     nodes: impl Iterator<Item = Option<NodeId>>,
@@ -110,7 +127,8 @@ fn on_nodes<T: Send>(
     let work = &work;
     thread::scope(|scope| {
         let start = |(index, node): (usize, Option<NodeId>)| {
-            let run = move || work(index, node.is_some_and(|n| machine.pin_to_node(n).is_ok()));
+            let cpus = node.and_then(|node| machine.node(node)).map_or(&[][..], Node::cpus);
+            let run = move || work(index, machine.confine_thread(cpus).unwrap_or(false));
             let builder = thread::Builder::new().name("numapool-place".to_owned());
             without_signals(|| builder.spawn_scoped(scope, run))
         };

@@ -59,7 +59,7 @@ pub enum Binding {
     Bound,
     /// The kernel spreads it over its nodes, page by page.
     Interleaved,
-    /// Binding is forbidden, but the process can use no other node anyway.
+    /// The process can use no other node, so it needs no binding.
     OnlyNode,
     /// Its node filled up, and the rest is on others.
     Spilled,
@@ -91,7 +91,7 @@ impl fmt::Display for Binding {
         f.pad(match self {
             Self::Bound => "bound",
             Self::Interleaved => "interleaved",
-            Self::OnlyNode => "on the only node (binding is not available)",
+            Self::OnlyNode => "on the only node",
             Self::Spilled => "partly on other nodes",
             Self::Touched => "placed by pinned threads",
             Self::Unbound => "unbound",
@@ -120,9 +120,9 @@ impl fmt::Display for RegionReport {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { frames, partitions, asked_placement, asked_huge_pages, .. } = self;
-        let plural = if *partitions == 1 { "" } else { "s" };
+        let partitions = text::counted(*partitions as u64, "partition");
         let page_size = Size(self.page_size as u64);
-        write!(f, "{frames} frames of {page_size} in {partitions} partition{plural} ")?;
+        write!(f, "{frames} frames of {page_size} in {partitions} ")?;
         write!(f, "(placement {asked_placement}, huge pages {asked_huge_pages})")?;
         self.regions.iter().try_for_each(|region| write!(f, "\n  {region}"))?;
         self.notices.iter().try_for_each(|notice| write!(f, "\n  notice: {notice}"))

@@ -21,6 +21,7 @@ pub struct Request {
     pub(crate) huge_pages: HugePages,
     pub(crate) placement: Placement,
     pub(crate) core_dump: bool,
+    pub(crate) zeroed: bool,
     pub(crate) per_frame: usize,
     pub(crate) per_partition: usize,
     pub(crate) partitions: Option<usize>,
@@ -53,6 +54,7 @@ impl Request {
             huge_pages: HugePages::Auto,
             placement: Placement::Auto,
             core_dump: false,
+            zeroed: true,
             per_frame: 0,
             per_partition: 0,
             partitions: None,
@@ -104,6 +106,12 @@ impl Request {
     /// Sets whether a core dump holds the memory. By default it does not.
     pub fn core_dump(self, core_dump: bool) -> Self {
         Self { core_dump, ..self }
+    }
+
+    /// Sets whether the arenas must start as zeros, as they do by default. Since Linux 6.12, the
+    /// kernel can take pages of zeros out of a transparent huge page, so say no if you can.
+    pub fn zeroed(self, zeroed: bool) -> Self {
+        Self { zeroed, ..self }
     }
 
     /// Sets the bytes that follow a node's frames, for each of its frames and partitions.

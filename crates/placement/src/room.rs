@@ -54,7 +54,8 @@ impl Draft<'_> {
         let moved: usize = (self.layout.nodes().iter().zip(layout.nodes()))
             .map(|(before, after)| before.frames().saturating_sub(after.frames()))
             .sum();
-        self.fall_back(obstacle, &format!("{moved} frames are on other nodes instead"))?;
+        let moved = if moved == 1 { "1 frame is".into() } else { format!("{moved} frames are") };
+        self.fall_back(obstacle, &format!("{moved} on other nodes instead"))?;
         self.layout = layout;
         Ok(())
     }

@@ -16,6 +16,11 @@ pub(crate) fn nodes(nodes: &[NodeId]) -> String {
     }
 }
 
+/// `1 frame`, or `2 frames`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The first few of what could be a thousand clauses.
 pub(crate) fn some_of(clauses: impl Iterator<Item = String>) -> String {
     const SHOWN: usize = 8;

@@ -3,7 +3,6 @@
 use numapool_allocator::Weights;
 use numapool_cache::{Cache, Counter, Counts, WorkerGroup};
 use numapool_ids::PartitionId;
-use numapool_placement::RegionAudit;
 
 use super::{Counters, FileStats, NodeStats, PartitionStats, Stats};
 use crate::Pool;
@@ -55,15 +54,16 @@ impl Pool {
         baseline.totals(&self.shared.cache, &baseline.groups(&self.shared.cache))
     }
 
-    /// A whole snapshot. It reads every descriptor and asks the kernel where the memory is, so it
-    /// takes milliseconds, but it holds nobody up.
+    /// A whole snapshot. It reads every descriptor and asks the kernel about the pool's own memory,
+    /// so its cost follows the pool's size and not the program's. It holds nobody up.
     pub fn stats(&self) -> Stats {
         let (cache, memory) = (&self.shared.cache, &self.shared.memory);
-        let audit = self.audit().ok();
+        let shares = memory.layout().nodes().iter();
+        let estimates: Vec<_> = shares.map(|share| memory.estimate(share.rank())).collect();
         let baseline = self.shared.baseline.lock();
         let groups = baseline.groups(cache);
         let node = |group: &WorkerGroup| {
-            let audited = audit.as_ref().map(|audit| &audit.regions[group.node.index()]);
+            let estimate = estimates[group.node.index()];
             NodeStats {
                 id: self.shared.node_at(group.node).get(),
                 hits: group.counts[Counter::Hits],
@@ -73,8 +73,8 @@ impl Pool {
                 workers: group.active,
                 worker_records: group.records,
                 bytes: memory.report().regions[group.node.index()].bytes,
-                placed_bytes: audited.map(RegionAudit::placed_bytes),
-                huge_bytes: audited.map(|region| region.huge_bytes),
+                placed_bytes: estimate.placed_bytes,
+                huge_bytes: estimate.huge_bytes,
             }
         };
         Stats {

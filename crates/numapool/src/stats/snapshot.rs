@@ -123,9 +123,12 @@ pub struct NodeStats {
     pub worker_records: usize,
     /// The bytes mapped for its frames and descriptors.
     pub bytes: u64,
-    /// How many of them the kernel says are where they should be, if it tells.
+    /// How many of them the kernel says are where they should be, if it tells. The nodes of a
+    /// large share are sampled. Under a seccomp filter they are as of the last
+    /// [audit](crate::Pool::audit), or of the start.
     pub placed_bytes: Option<u64>,
-    /// How many of them the kernel says are in huge pages, if it tells.
+    /// How many of them the kernel says are in huge pages, if it tells. Before Linux 6.7,
+    /// transparent ones are as of the last audit, or of the start.
     pub huge_bytes: Option<u64>,
 }
 

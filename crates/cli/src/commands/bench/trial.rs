@@ -157,6 +157,8 @@ impl Run<'_> {
             operations: self.operations(&first, &last),
             seconds,
             stats: {
+                // It brings up to date what the kernel tells in no cheaper way.
+                let _ = self.pool.audit();
                 let mut stats = self.pool.stats();
                 stats.counters = last.counters;
                 stats
