@@ -119,7 +119,12 @@ fn advice(plan: &Plan, machine: &Topology) -> String {
     let commands = plan.nodes().iter().filter_map(|node| node.reserve_command.as_ref());
     let commands: String = commands.map(|command| format!("  {command}\n")).collect();
     if commands.is_empty() {
-        return format!("Every node has enough free huge pages of {size}.");
+        let free = |node: &NodePlan| machine.node(node.id)?.huge_pages_of(size.0)?.free();
+        let lacks = |node: &NodePlan| free(node).is_some_and(|free| free < node.huge_pages);
+        return match plan.nodes().iter().any(lacks) {
+            true => format!("The kernel may make the missing huge pages of {size} on demand."),
+            false => format!("Every node has enough free huge pages of {size}."),
+        };
     }
     let counts = plan.nodes().iter().map(|node| format!("{}:{}", node.id, node.huge_pages));
     let counts = counts.collect::<Vec<_>>().join(",");

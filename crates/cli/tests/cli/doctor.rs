@@ -13,7 +13,7 @@ fn check<'a>(report: &'a Value, name: &str) -> &'a Value {
 fn it_builds_audits_and_measures() {
     let report = numapool("doctor --json --pool-size 8MiB").exits(0).json();
     let names = "pool placement nodes huge-pages transparent-huge-pages cgroup system-calls \
-                 io_uring numa-balancing sched_getcpu latency";
+                 io_uring numa-balancing demotion sched_getcpu latency";
     for check in names.split(' ').map(|name| check(&report, name)) {
         assert!(check["status"] == "ok" || check["status"] == "warn", "{check}");
         assert_ne!(check["detail"].as_str().unwrap(), "");

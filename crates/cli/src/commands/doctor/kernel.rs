@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use numapool::topology::{self, Topology};
-use numapool::{ErrorKind, IoEngine, Pool};
+use numapool::{ErrorKind, IoEngine, Placement, Pool};
 use numapool_segment::{Pages, Policy, Segment};
 
 use super::check::{Check, Status};
@@ -13,8 +13,16 @@ use super::check::{Check, Status};
 /// Well above a call that stays in user space, and below one that enters the kernel.
 const SLOW_GETCPU_NS: f64 = 100.0;
 
-pub(super) fn system_calls(machine: &Topology) -> Check {
+pub(super) fn system_calls(machine: &Topology, fatal: &[&str], is_killed: bool) -> Check {
     let check = |status, detail: String| Check::new("system-calls", status, detail);
+    if !fatal.is_empty() {
+        let kills = format!("a seccomp filter kills for {}", fatal.join(", "));
+        let mend = "allow that, or have it fail instead (in systemd, SystemCallErrorNumber=EPERM)";
+        return match is_killed {
+            true => check(Status::Fail, format!("{kills}: {mend}")),
+            false => check(Status::Ok, format!("{kills}; this pool does without")),
+        };
+    }
     let segment = match Segment::map(1, Pages::Ordinary) {
         Ok(segment) => segment,
         Err(error) => return check(Status::Warn, error.to_string()),
@@ -42,9 +50,15 @@ pub(super) fn system_calls(machine: &Topology) -> Check {
     }
 }
 
-pub(super) fn io_uring(machine: &Topology) -> Check {
+pub(super) fn io_uring(machine: &Topology, fatal: &[&str]) -> Check {
+    if fatal.contains(&"io_uring_setup") {
+        let detail = "a seccomp filter kills for it: allow it, or set io-engine to threads";
+        return Check::new("io_uring", Status::Warn, detail);
+    }
     let one_node = machine.allowed_nodes().first().copied();
     let tiny = Pool::builder().size(128 << 10).nodes(one_node).background(false);
+    // This placement needs no call that a filter may kill for.
+    let tiny = tiny.placement(Placement::FirstTouch);
     let (status, detail) = match tiny.io_engine(IoEngine::Uring).build() {
         Ok(_) => (Status::Ok, "the kernel allows it".to_owned()),
         Err(error) if error.kind() == ErrorKind::Config => {

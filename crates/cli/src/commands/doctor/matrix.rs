@@ -46,7 +46,9 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
-    pub(super) fn measure(machine: &Topology) -> Result<Self> {
+    pub(super) fn measure(machine: &Topology, fatal: &[&str]) -> Result<Self> {
+        let is_fatal = fatal.contains(&"mbind") || fatal.contains(&"sched_setaffinity");
+        ensure!(!is_fatal || machine.nodes().len() == 1, "a seccomp filter would kill for it");
         ensure!(flush::WORKS, "caches can be flushed only on x86-64 and AArch64");
         // A thread of its own, as it leaves its affinity changed.
         thread::scope(|scope| {
@@ -58,7 +60,8 @@ impl Matrix {
 
     fn visit_nodes(machine: &Topology) -> Result<Self> {
         let columns = machine.allowed_nodes();
-        let can_run_on = |id: &NodeId| machine.pin_to_node(*id).is_ok();
+        let go_to = |id| if machine.nodes().len() > 1 { machine.pin_to_node(id) } else { Ok(()) };
+        let can_run_on = |id: &NodeId| go_to(*id).is_ok();
         let rows: Vec<_> = machine.nodes().iter().map(|n| n.id()).filter(can_run_on).collect();
         ensure!(!rows.is_empty() && !columns.is_empty(), "a thread cannot be pinned to any node");
         let step = (rows.len() * columns.len()).div_ceil(MAX_CELLS);
@@ -75,7 +78,7 @@ impl Matrix {
 
         let (mut from, mut latency_ns, mut bandwidth) = (Vec::new(), Vec::new(), Vec::new());
         for node in rows.into_iter().step_by(step) {
-            machine.pin_to_node(node)?;
+            go_to(node)?;
             let (ns, rates) = buffers.iter().map(|to| to.measure(BUDGET / cells as u32)).unzip();
             from.push(node.get());
             latency_ns.push(ns);
@@ -139,7 +142,7 @@ impl Buffer {
     fn on(node: NodeId, bytes: usize, machine: &Topology) -> Option<Self> {
         // Huge pages keep misses of the TLB out of the latency.
         let segment = Segment::map(bytes, Pages::Transparent).ok()?;
-        match segment.place(node) {
+        match if machine.nodes().len() > 1 { segment.place(node) } else { segment.populate() } {
             Err(error) if error.is_refusal() => {
                 let _ = machine.pin_to_node(node);
                 segment.populate().ok()?;

@@ -1,5 +1,7 @@
 //! Checks on the memory that the pool got: its nodes, its pages and its cgroup.
 
+use std::fs;
+
 use numapool::HugePages;
 use numapool::placement::{NodePlan, Plan, RegionReport, Size};
 use numapool::topology::{ThpMode, Topology};
@@ -11,6 +13,8 @@ use crate::commands::ranges::{cpu_list, node_list};
 
 /// A detail names so many nodes, and counts the rest.
 const NODES_NAMED: usize = 8;
+
+const THP: &str = "/sys/kernel/mm/transparent_hugepage";
 
 pub(super) fn nodes(trial: &Trial, machine: &Topology) -> Check {
     let planned = |plan: &Plan| plan.nodes().iter().map(|node| node.id).collect();
@@ -34,7 +38,9 @@ pub(super) fn nodes(trial: &Trial, machine: &Topology) -> Check {
         return Check::new("nodes", Status::Ok, detail);
     }
     let (cpus, mend) = (cpu_list(&remote), "use their nodes too, or keep threads off them");
-    Check::new("nodes", Status::Warn, format!("{detail}; CPUs {cpus} have no local frames: {mend}"))
+    let cpus =
+        if remote.len() == 1 { format!("CPU {cpus} has") } else { format!("CPUs {cpus} have") };
+    Check::new("nodes", Status::Warn, format!("{detail}; {cpus} no local frames: {mend}"))
 }
 
 pub(super) fn huge_pages(trial: &Trial, machine: &Topology) -> Option<Check> {
@@ -80,6 +86,8 @@ fn stock(nodes: &[&NodePlan], size: u64, machine: &Topology) -> String {
     if nodes.len() > NODES_NAMED {
         clauses.push(format!("{} more likewise", nodes.len() - NODES_NAMED));
     }
+    let surplus = machine.surplus_huge_pages_left(size).filter(|&left| left > 0);
+    clauses.extend(surplus.map(|left| format!("the kernel may make {left} more on demand")));
     format!("pages of {}: {}", Size(size), clauses.join("; "))
 }
 
@@ -111,6 +119,15 @@ fn is_covered(trial: &Trial) -> bool {
     transparent_coverage(trial).is_some_and(|percent| percent >= 90)
 }
 
+/// The shrinker spares a huge page unless more of its base pages are zeros than `max_ptes_none`.
+fn shrinks_underused_huge_pages() -> bool {
+    let number =
+        |name| fs::read_to_string(format!("{THP}/{name}")).ok()?.trim().parse::<usize>().ok();
+    let base_pages = number("hpage_pmd_size").unwrap_or(0) / numapool_segment::base_page_size();
+    number("shrink_underused") == Some(1)
+        && number("khugepaged/max_ptes_none").is_some_and(|most| most + 1 < base_pages)
+}
+
 pub(super) fn transparent_huge_pages(trial: &Trial, machine: &Topology) -> Check {
     let check = |status, detail: String| Check::new("transparent-huge-pages", status, detail);
     let mode = machine.thp_mode();
@@ -118,6 +135,12 @@ pub(super) fn transparent_huge_pages(trial: &Trial, machine: &Topology) -> Check
     if numapool_segment::transparent_page_size().is_some() {
         return match transparent_coverage(trial) {
             None => check(Status::Ok, state),
+            Some(_) if shrinks_underused_huge_pages() => {
+                let risk =
+                    "when memory is short it splits those with pages of zeros, and takes these";
+                check(Status::Warn, format!("{state}, and the kernel's shrinker is on: {risk}"))
+                    .mended_by([format!("echo 0 | sudo tee {THP}/shrink_underused")])
+            }
             Some(got) if is_covered(trial) => {
                 check(Status::Ok, format!("{state}; they hold {got}% of the frames that ask"))
             }
@@ -140,7 +163,7 @@ pub(super) fn transparent_huge_pages(trial: &Trial, machine: &Topology) -> Check
     match mode {
         _ if status == Status::Ok => check(status, format!("{state}; this pool needs none")),
         Some(ThpMode::Never) => check(status, format!("{state}, so frames are in ordinary pages"))
-            .mended_by(["echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled"]),
+            .mended_by([format!("echo madvise | sudo tee {THP}/enabled")]),
         Some(_) => check(status, format!("{state}, but a parent set PR_SET_THP_DISABLE")),
         None => check(status, state),
     }
@@ -182,7 +205,30 @@ pub(super) fn cgroup(trial: &Trial) -> Check {
         }
     });
     let both = |a: (Status, String), b: (Status, String)| (a.0.max(b.0), a.1 + "; " + &b.1);
-    let unlimited = || (Status::Ok, "no limit on memory or huge pages".into());
-    let (status, detail) = memory.into_iter().chain(hugetlb).reduce(both).unwrap_or_else(unlimited);
+    let unlimited = || (Status::Ok, "no limit on memory or huge pages is visible".into());
+    let (status, mut detail) =
+        memory.into_iter().chain(hugetlb).reduce(both).unwrap_or_else(unlimited);
+    if !Headroom::sees_every_cgroup() {
+        detail += "; the groups above this container's are hidden, and their limits apply too";
+    }
     Check::new("cgroup", status, detail)
+}
+
+pub(super) fn demotion(trial: &Trial, machine: &Topology) -> Check {
+    const FILE: &str = "/sys/kernel/mm/numa/demotion_enabled";
+    let check = |status, detail| Check::new("demotion", status, detail);
+    let nodes = machine.nodes().iter().filter(|node| node.has_memory()).count();
+    match fs::read_to_string(FILE).ok().as_deref().map(str::trim) {
+        None => check(Status::Ok, "the kernel has none"),
+        Some("false" | "0") => check(Status::Ok, "it is off"),
+        Some(_) if nodes == 1 => check(Status::Ok, "it is idle on one node"),
+        Some(_) if trial.built.is_ok() && shares(trial).all(is_explicit) => {
+            check(Status::Ok, "it is on, but leaves explicit huge pages alone")
+        }
+        Some(_) => {
+            let detail = "it is on: when a node is short, the kernel may demote even bound frames \
+                          to a slower node, and nothing brings them back";
+            check(Status::Warn, detail).mended_by([format!("echo false | sudo tee {FILE}")])
+        }
+    }
 }

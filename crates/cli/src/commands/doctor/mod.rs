@@ -6,6 +6,8 @@ mod flush;
 mod kernel;
 mod matrix;
 mod memory;
+#[allow(unsafe_code)]
+mod seccomp;
 mod trial;
 
 use anyhow::{Context, Result, ensure};
@@ -42,11 +44,14 @@ struct Report<'a> {
 pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     let builder = args.pool.builder()?;
     let machine = Topology::detect().context("cannot read this machine's topology")?;
+    // These fork, so they come before the spinner's thread.
+    let fatal = seccomp::fatal_calls();
+    let is_killed = !fatal.is_empty() && seccomp::kills(|| drop(builder.build()));
     let busy = spinner("building the pool");
-    let trial = Trial::run(&builder, &machine)?;
+    let trial = Trial::run(&builder, &machine, is_killed)?;
     busy.set_message("measuring");
     let sched_getcpu_ns = kernel::time_sched_getcpu();
-    let matrix = (!args.no_matrix).then(|| Matrix::measure(&machine));
+    let matrix = (!args.no_matrix).then(|| Matrix::measure(&machine, &fatal));
     drop(busy);
 
     let checks = [
@@ -56,9 +61,10 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         memory::huge_pages(&trial, &machine),
         Some(memory::transparent_huge_pages(&trial, &machine)),
         Some(memory::cgroup(&trial)),
-        Some(kernel::system_calls(&machine)),
-        Some(kernel::io_uring(&machine)),
+        Some(kernel::system_calls(&machine, &fatal, is_killed)),
+        Some(kernel::io_uring(&machine, &fatal)),
         Some(kernel::numa_balancing(&machine)),
+        Some(memory::demotion(&trial, &machine)),
         Some(kernel::sched_getcpu(sched_getcpu_ns)),
         matrix.as_ref().map(matrix::check),
     ];

@@ -31,7 +31,8 @@ pub(super) struct Built {
 
 impl Trial {
     /// It is an error only if the settings are wrong on any machine. The pool is gone afterwards.
-    pub(super) fn run(builder: &Builder, machine: &Topology) -> Result<Self> {
+    /// It is not built at all if a seccomp filter would kill for that.
+    pub(super) fn run(builder: &Builder, machine: &Topology, is_killed: bool) -> Result<Self> {
         let plan = match builder.plan(machine) {
             Err(error) if is_wrong_anywhere(&error) => return Err(error.into()),
             plan => plan.ok(),
@@ -39,7 +40,12 @@ impl Trial {
         let huge_page_size = plan.as_ref().and_then(Plan::huge_page_size);
         let hugetlb_room = huge_page_size.and_then(|size| Headroom::hugetlb_cgroup(size as usize));
         let memory_room = Headroom::cgroup();
-        Ok(Self { plan, built: build(builder), memory_room, hugetlb_room })
+        let killed = "a seccomp filter kills the process that builds it: see system-calls";
+        let built = match is_killed {
+            true => Err(numapool::Error::new(ErrorKind::Config, killed)),
+            false => build(builder),
+        };
+        Ok(Self { plan, built, memory_room, hugetlb_room })
     }
 
     pub(super) fn report(&self) -> Option<&Report> {
