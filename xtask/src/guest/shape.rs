@@ -8,11 +8,12 @@ pub(super) struct Shape {
 
 #[derive(Clone, Copy)]
 struct Node {
-    has_cpu: bool,
+    cpus: usize,
     mebibytes: u32,
 }
 
-const FULL: Node = Node { has_cpu: true, mebibytes: 512 };
+const FULL: Node = Node { cpus: 1, mebibytes: 512 };
+const DUAL: Node = Node { cpus: 2, ..FULL };
 
 /// Dozens of emulated CPUs take too long to start, so a wide machine runs so many and its last.
 const WIDE_FIRST_CPUS: usize = 3;
@@ -22,14 +23,17 @@ impl Shape {
         let sized = |mebibytes| Node { mebibytes, ..FULL };
         let wide = |nodes: usize| [vec![FULL], vec![sized(32); nodes - 1]].concat();
         let shapes = [
+            // A smaller machine starts with transparent huge pages off.
+            ("one_node", vec![Node { mebibytes: 768, ..DUAL }]),
             ("two_nodes", vec![FULL; 2]),
             ("three_nodes", vec![FULL; 3]),
             ("four_nodes", vec![FULL; 4]),
             ("forty_nodes", wide(40)),
             ("seventy_two_nodes", wide(72)),
-            ("cpuless", vec![FULL, FULL, Node { has_cpu: false, ..FULL }]),
+            ("cpuless", vec![FULL, FULL, Node { cpus: 0, ..FULL }]),
             ("memoryless", vec![FULL, sized(0), FULL]),
             ("uneven", vec![FULL, FULL, sized(128)]),
+            ("isolated", vec![DUAL; 2]),
         ];
         shapes.into_iter().map(|(name, nodes)| Self { name, nodes }).collect()
     }
@@ -51,7 +55,11 @@ impl Shape {
     }
 
     pub(super) fn kernel_args(&self) -> &'static str {
-        if self.late_cpus().is_empty() { "" } else { "maxcpus=1" }
+        match self.name {
+            "isolated" => "isolcpus=3",
+            _ if self.late_cpus().is_empty() => "",
+            _ => "maxcpus=1",
+        }
     }
 
     pub(super) fn qemu_args(&self) -> Vec<String> {
@@ -60,9 +68,9 @@ impl Shape {
         let mut next_cpu = 0;
         for (id, node) in self.nodes.iter().enumerate() {
             args += &format!(" -numa node,nodeid={id}");
-            if node.has_cpu {
-                args += &format!(",cpus={next_cpu}");
-                next_cpu += 1;
+            if node.cpus > 0 {
+                args += &format!(",cpus={next_cpu}-{}", next_cpu + node.cpus - 1);
+                next_cpu += node.cpus;
             }
             if let size @ 1.. = node.mebibytes {
                 args +=
@@ -78,7 +86,7 @@ impl Shape {
     }
 
     fn cpus(&self) -> usize {
-        self.nodes.iter().filter(|node| node.has_cpu).count()
+        self.nodes.iter().map(|node| node.cpus).sum()
     }
 
     /// Beyond two nodes, each pair shares a socket.

@@ -2,7 +2,7 @@
 
 use numapool::{Affinity, NodeId};
 
-use crate::support::{MIB, Machine, Survey, workload};
+use crate::support::{MIB, Machine, Survey, program, settings, workload};
 
 placement_tests!(Machine::usual([0, 1]));
 
@@ -18,4 +18,16 @@ fn it_is_used_when_named() {
     // Node 1 is not in the pool, and shares a socket with node 0.
     let near = workload::file(&pool, 20, Affinity::Local);
     assert_eq!(workload::on_node(1, || workload::nodes_read(&near, 0..20)), [0]);
+}
+
+#[test]
+#[ignore = "needs a guest"]
+fn doctor_warns_where_frames_may_be_demoted_to_it() {
+    let _on = settings::set("/sys/kernel/mm/numa/demotion_enabled", true);
+    let doctor = || program::json("doctor --json --no-matrix --pool-size 4MiB");
+    let report = doctor();
+    assert_eq!(program::check(&report, "demotion").0, "warn");
+    let check = report["checks"].as_array().unwrap().iter().find(|c| c["name"] == "demotion");
+    program::shell(check.unwrap()["commands"][0].as_str().unwrap());
+    assert_eq!(program::check(&doctor(), "demotion").0, "ok");
 }

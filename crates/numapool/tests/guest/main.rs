@@ -7,7 +7,9 @@ mod support;
 
 mod cpuless;
 mod four_nodes;
+mod isolated;
 mod memoryless;
+mod one_node;
 mod two_nodes;
 mod uneven;
 

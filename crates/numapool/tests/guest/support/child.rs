@@ -5,6 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, ExitStatus};
 use std::{env, io, thread};
 
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
+
 use super::require_guest;
 
 /// Runs `work` in a forked child, which must neither panic nor be killed.
@@ -36,30 +38,33 @@ pub(crate) fn wait_for(pid: libc::pid_t) {
     assert!(status.success(), "the child ended with {status}");
 }
 
+const NUMA_CALLS: [libc::c_long; 4] =
+    [libc::SYS_mbind, libc::SYS_move_pages, libc::SYS_get_mempolicy, libc::SYS_set_mempolicy];
+
 /// Runs `work` in a child where the NUMA calls and io_uring fail with `errno`, as in a container.
 #[track_caller]
 pub(crate) fn without_numa_calls(errno: i32, work: impl FnOnce()) {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
-    let step = |code: u32, k: u32, jf: u8| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut steps = vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
-    for call in [
-        libc::SYS_mbind,
-        libc::SYS_move_pages,
-        libc::SYS_get_mempolicy,
-        libc::SYS_set_mempolicy,
-        libc::SYS_io_uring_setup,
-    ] {
-        steps.push(step(BPF_JMP | BPF_JEQ, call as u32, 1));
-        steps.push(step(BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0));
-    }
-    steps.push(step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
-    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     run(|| {
-        let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-        // SAFETY: the filter points at `steps`, which outlive the call.
-        assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &filter) }, 0);
+        filter(&[libc::SYS_io_uring_setup], SeccompAction::Errno(errno as u32));
         work();
     });
+}
+
+/// From now on, the NUMA calls and pinning kill the process, as under systemd's `~@resources`.
+pub(crate) fn kill_on_numa_calls() {
+    filter(&[libc::SYS_sched_setaffinity, libc::SYS_migrate_pages], SeccompAction::KillProcess);
+}
+
+fn filter(more_calls: &[libc::c_long], action: SeccompAction) {
+    let rules = NUMA_CALLS.iter().chain(more_calls).map(|&call| (call, Vec::new())).collect();
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, TargetArch::x86_64);
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+}
+
+/// Makes what this child mounts its own.
+pub(crate) fn unshare_mounts() {
+    // SAFETY: it takes no pointer.
+    assert_eq!(unsafe { libc::unshare(libc::CLONE_NEWNS) }, 0);
 }
 
 /// Runs the calling test again under `numactl OPTIONS`, and `work` only there.

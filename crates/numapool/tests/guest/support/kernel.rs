@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::{io, ptr};
+use std::{io, ptr, thread};
 
 pub(crate) const BASE_PAGE: usize = 4096;
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
@@ -18,6 +18,8 @@ pub(crate) struct Mapping {
     pub(crate) page_size: usize,
     pub(crate) bytes_on: BTreeMap<u32, usize>,
     pub(crate) transparent_bytes: usize,
+    /// As in ` rd wr lo`.
+    pub(crate) flags: String,
 }
 
 impl Mapping {
@@ -35,6 +37,8 @@ pub(crate) fn mappings() -> Vec<Mapping> {
             let last: &mut Mapping = found.last_entry().unwrap().into_mut();
             last.transparent_bytes =
                 kib.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10;
+        } else if let Some(flags) = line.strip_prefix("VmFlags:") {
+            found.last_entry().unwrap().get_mut().flags = flags.to_owned();
         } else if !line.as_bytes()[0].is_ascii_uppercase() {
             let (start, end) = line.split(' ').next().unwrap().split_once('-').unwrap();
             let addresses = address(start)..address(end);
@@ -103,13 +107,60 @@ pub(crate) fn current_node() -> u32 {
 
 /// Moves this thread to the one CPU of `node`, behind the pool's back.
 pub(crate) fn move_thread_to(node: u32) {
-    let cpu: usize = node_file(node, "cpulist").trim().parse().unwrap();
-    let mut mask = [0u64; 16];
-    mask[cpu / 64] = 1 << (cpu % 64);
-    // SAFETY: the size is that of the mask.
-    let result = unsafe { libc::sched_setaffinity(0, size_of_val(&mask), mask.as_ptr().cast()) };
-    assert_eq!(result, 0, "sched_setaffinity: {}", io::Error::last_os_error());
+    set_affinity(0, &[node_file(node, "cpulist").trim().parse().unwrap()]);
     assert_eq!(current_node(), node);
+}
+
+/// Thread 0 is the calling one.
+pub(crate) fn set_affinity(thread: libc::pid_t, cpus: &[usize]) {
+    let mut mask = [0u64; 16];
+    cpus.iter().for_each(|cpu| mask[cpu / 64] |= 1 << (cpu % 64));
+    // SAFETY: the size is that of the mask.
+    let result =
+        unsafe { libc::sched_setaffinity(thread, size_of_val(&mask), mask.as_ptr().cast()) };
+    assert_eq!(result, 0, "sched_setaffinity: {}", io::Error::last_os_error());
+}
+
+/// The id, the name and the `status` file of each thread.
+pub(crate) fn threads() -> Vec<(libc::pid_t, String, String)> {
+    let read = |task: fs::DirEntry| {
+        let status = fs::read_to_string(task.path().join("status")).ok()?;
+        Some((task.file_name().to_str()?.parse().ok()?, field(&status, "Name:"), status))
+    };
+    fs::read_dir("/proc/self/task").unwrap().flatten().filter_map(read).collect()
+}
+
+/// The name and the CPUs of each of the pools' threads, once all other threads are asleep.
+pub(crate) fn settled_pool_threads() -> Vec<(String, String)> {
+    loop {
+        let all = threads();
+        if all.iter().filter(|(.., status)| !field(status, "State:").starts_with('S')).count() == 1
+        {
+            let own = all.into_iter().filter(|(_, name, _)| name.starts_with("numapool-"));
+            return own
+                .map(|(_, name, status)| (name, field(&status, "Cpus_allowed_list:")))
+                .collect();
+        }
+        thread::yield_now();
+    }
+}
+
+/// The CPUs that this thread may run on, as in `0-1`.
+pub(crate) fn own_cpus() -> String {
+    field(&fs::read_to_string("/proc/thread-self/status").unwrap(), "Cpus_allowed_list:")
+}
+
+fn field(status: &str, key: &str) -> String {
+    status.lines().find_map(|line| line.strip_prefix(key)).unwrap().trim().to_owned()
+}
+
+/// A new anonymous mapping, which is never unmapped.
+pub(crate) fn map(len: usize, flags: libc::c_int) -> *mut libc::c_void {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel picks unused addresses.
+    let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
+    assert_ne!(start, libc::MAP_FAILED);
+    start
 }
 
 pub(crate) fn free_bytes(node: u32) -> u64 {

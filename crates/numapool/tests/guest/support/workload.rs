@@ -1,7 +1,8 @@
 //! Pools, files and threads for the tests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 use std::{io, panic, thread};
 
 use numapool::{Affinity, Builder, FileOptions, NodeId, PageFile, Pool, Store};
@@ -41,7 +42,8 @@ impl<W: Fn(Transfer) + Send + Sync + 'static> Store for Numbered<W> {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let (page, buffer) = (offset / self.page_size, &mut buffer[..self.page_size as usize]);
+        let len = buffer.len().min(self.page_size as usize);
+        let (page, buffer) = (offset / self.page_size, &mut buffer[..len]);
         // Touches every page of the frame, so that one without memory behind it is a signal.
         (0..buffer.len()).step_by(kernel::BASE_PAGE).for_each(|at| buffer[at] = 1);
         buffer[..8].copy_from_slice(&page.to_le_bytes());
@@ -119,4 +121,39 @@ pub(crate) fn assert_even(counts: &BTreeMap<u32, usize>, nodes: &[u32], slack: u
     assert!(counts.keys().eq(nodes), "{counts:?} is not over {nodes:?}");
     let spread = counts.values().max().unwrap() - counts.values().min().unwrap();
     assert!(spread <= slack, "{counts:?} differ by more than {slack}");
+}
+
+/// Runs `work` in a new thread on `cpus`.
+pub(crate) fn on_cpus<T: Send>(cpus: &[usize], work: impl FnOnce() -> T + Send) -> T {
+    let moved = || {
+        kernel::set_affinity(0, cpus);
+        work()
+    };
+    thread::scope(|scope| scope.spawn(moved).join()).unwrap_or_else(|p| panic::resume_unwind(p))
+}
+
+/// Has the pool start each kind of thread on each node, and gives their names and CPUs.
+/// Those that prewarm have none, and are called `prewarm0` and so on.
+pub(crate) fn start_every_thread(pool: &Pool) -> BTreeSet<(String, String)> {
+    const PAGES: u64 = 32;
+    let (loads, caller) = (Arc::new(Mutex::new(Vec::new())), thread::current().id());
+    let log = loads.clone();
+    let file = watched_file(pool, 10 * PAGES, Affinity::Auto, move |transfer| {
+        if thread::current().id() != caller {
+            let name = thread::current().name().map(str::to_owned);
+            log.lock().unwrap().push((name, transfer.page, kernel::own_cpus()));
+        }
+    });
+    file.prewarm(0..PAGES).unwrap();
+    for (node, first) in pool.nodes().into_iter().zip((PAGES..).step_by(PAGES as usize)) {
+        let mut scan = file.scan(first..first + PAGES).affinity(Affinity::Node(node)).unwrap();
+        while scan.next_page().unwrap().is_some() {}
+    }
+    let named = |(name, page, cpus): (Option<String>, u64, String)| {
+        (name.unwrap_or_else(|| format!("prewarm{}", file.node_of(page).unwrap())), cpus)
+    };
+    let loads = std::mem::take(&mut *loads.lock().unwrap());
+    let mut seen: BTreeSet<_> = loads.into_iter().map(named).collect();
+    seen.extend(kernel::settled_pool_threads());
+    seen
 }

@@ -1,6 +1,8 @@
 //! Kinds of pages, shortages and sandboxes.
 
 mod full_disk;
+mod locked;
+mod residence;
 mod sandbox;
 mod shortage;
 
