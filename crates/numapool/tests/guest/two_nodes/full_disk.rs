@@ -199,14 +199,8 @@ fn a_buffered_file_loses_nothing() {
 #[test]
 #[ignore = "needs a guest"]
 fn writes_through_threads_lose_nothing() {
-    let whole = survives_unbuffered(IoEngine::Threads);
-    assert!(whole.contains(&true) && whole.contains(&false), "the engine was not used: {whole:?}");
-}
-
-#[test]
-#[ignore = "needs a guest"]
-fn writes_through_io_uring_lose_nothing() {
-    // The ring leaves the threads only what it could not do, and so nothing before the disk is full.
-    let whole = survives_unbuffered(IoEngine::Uring);
-    assert_eq!(whole.first(), Some(&false), "{whole:?}");
+    for engine in [IoEngine::Uring, IoEngine::Threads] {
+        let whole = survives_unbuffered(engine);
+        assert!(whole.contains(&true) && whole.contains(&false), "{engine} was idle: {whole:?}");
+    }
 }

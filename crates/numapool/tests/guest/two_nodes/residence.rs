@@ -66,11 +66,12 @@ fn fragment_node_1() -> Vec<(io::PipeReader, io::PipeWriter)> {
 fn fill_with_cache(node: u32) -> File {
     let disk = File::open("/dev/nvme0n1").unwrap();
     let mut buffer = vec![0; MIB as usize];
-    let mebibytes = kernel::free_bytes(node) / MIB;
     workload::on_node(node, || {
-        (0..mebibytes).for_each(|_| (&disk).read_exact(&mut buffer).unwrap())
+        // Some of the cache spills to the other node, so the amount is not known beforehand.
+        while kernel::free_bytes(node) >= 32 * MIB {
+            (&disk).read_exact(&mut buffer).expect("the disk is larger than the node");
+        }
     });
-    assert!(kernel::free_bytes(node) < 48 * MIB);
     disk
 }
 
