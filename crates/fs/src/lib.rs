@@ -10,3 +10,4 @@ pub use engine::{EngineChoice, EngineKind, FileEngine};
 pub use file::{
     Alignment, FileIdentity, FileStore, OpenError, OpenOptions, first_data, read_label, write_label,
 };
+pub use numapool_store::{Engine, NodeRank, Operation, Store, Transfer, read_fully, write_fully};

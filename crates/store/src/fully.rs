@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSliceMut};
 
-use crate::Store;
+use crate::store::{Store, plausible};
 
 /// Fills `buffers` from `offset` on and returns how many bytes that took: fewer than they hold only at the end of the store.
 ///
@@ -71,12 +71,4 @@ pub(crate) fn end_of(offset: u64, length: usize) -> io::Result<u64> {
         let message = format!("{length} bytes at offset {offset} end past the largest offset");
         io::Error::new(ErrorKind::InvalidInput, message)
     })
-}
-
-pub(crate) fn plausible(count: usize, room: usize) -> io::Result<usize> {
-    if count > room {
-        let message = format!("the store claims to have transferred {count} bytes of {room}");
-        return Err(io::Error::new(ErrorKind::InvalidData, message));
-    }
-    Ok(count)
 }

@@ -20,6 +20,7 @@ pub use codec::{BoxError, Codec, is_zeros};
 pub use fault::{Call, Fault, FaultDisk, FaultStore};
 pub use fully::{read_fully, write_fully};
 pub use memory::MemoryStore;
+pub use numapool_ids::NodeRank;
 pub use panic::{call_store, catch_panic};
 pub use probe::ChecksummedPage;
 pub use slow::SlowStore;

@@ -5,8 +5,6 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::fully::plausible;
-
 /// A resizable array of bytes that can be made durable: a file, or something that acts like one.
 ///
 /// Many threads call it at once. A read sees every write that returned before it began.
@@ -170,3 +168,11 @@ macro_rules! forward {
 
 forward!(Arc);
 forward!(Box);
+
+pub(crate) fn plausible(count: usize, room: usize) -> io::Result<usize> {
+    if count > room {
+        let message = format!("the store claims to have transferred {count} bytes of {room}");
+        return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+    }
+    Ok(count)
+}

@@ -5,27 +5,10 @@ use std::fs::File;
 use rustix::fs::{AtFlags, OFlags, StatxFlags, fcntl_getfl, fcntl_setfl, statx};
 use rustix::io::Errno;
 
-use super::OpenError;
+use super::{Alignment, OpenError};
 
 /// For file systems that report nothing, as all do before Linux 6.1. It suits disks with sectors of up to 4 KiB.
 const ASSUMED: Alignment = Alignment { memory: 4096, offset: 4096 };
-
-/// What direct I/O on a file requires of each transfer, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Alignment {
-    /// A buffer's address is a multiple of this.
-    pub memory: usize,
-    /// Offsets and lengths are multiples of this.
-    pub offset: usize,
-}
-
-impl Alignment {
-    /// Pages lie end to end both in memory and in the file, so their size must suit both.
-    pub(super) fn smallest_page(self) -> usize {
-        self.memory.max(self.offset)
-    }
-}
 
 pub(super) fn enable(file: &File, page_size: usize) -> Result<Alignment, OpenError> {
     let alignment = reported(file).unwrap_or(ASSUMED);

@@ -1,5 +1,6 @@
 //! Files as stores.
 
+mod alignment;
 mod descriptor;
 mod direct;
 mod error;
@@ -10,9 +11,9 @@ mod name;
 mod options;
 mod store;
 
+pub use alignment::Alignment;
 #[cfg(all(feature = "io-uring", not(loom)))]
 pub(crate) use descriptor::occupy_stdio;
-pub use direct::Alignment;
 pub use error::OpenError;
 pub use identity::FileIdentity;
 pub use label::{first_data, read_label, write_label};

@@ -6,8 +6,8 @@ use std::{fmt, io};
 
 use fastrand::Rng;
 
-use super::file::SimulatedFile;
-use super::{Call, Fault, FaultStore, SECTOR};
+use super::file::{SECTOR, SimulatedFile};
+use super::plan::{Call, Fault};
 
 /// A simulated disk whose named stores fail together. Clones are the same disk.
 ///
@@ -65,11 +65,6 @@ impl FaultDisk {
             failures: 0,
             power_cuts: 0,
         })))
-    }
-
-    /// A handle, good until the next power cut, to the store of this name. A new name gives an empty store.
-    pub fn open(&self, name: &str) -> FaultStore {
-        FaultStore { disk: self.clone(), name: name.into(), power_cuts: self.power_cuts() }
     }
 
     /// Adds a fault. It outlasts power cuts.
@@ -131,9 +126,17 @@ impl fmt::Debug for FaultDisk {
     }
 }
 
+/// One opening of a store.
+#[derive(Clone, Debug)]
+pub(super) struct Descriptor {
+    pub(super) name: Arc<str>,
+    /// The disk's count when this was opened. The descriptor is dead once they differ.
+    pub(super) power_cuts: u64,
+}
+
 impl Disk {
     /// Counts an operation, and fails it if its time has come.
-    pub(super) fn admit(&mut self, store: &FaultStore, call: Call) -> io::Result<()> {
+    pub(super) fn admit(&mut self, store: &Descriptor, call: Call) -> io::Result<()> {
         let number = self.operations;
         if store.power_cuts == self.power_cuts {
             self.operations += 1;
@@ -162,7 +165,7 @@ impl Disk {
     /// Admits a read or a write, and says how many of its `length` bytes it may move.
     pub(super) fn admit_transfer(
         &mut self,
-        store: &FaultStore,
+        store: &Descriptor,
         call: Call,
         offset: u64,
         length: usize,
@@ -183,7 +186,7 @@ impl Disk {
         Ok(length.min((before + part).next_multiple_of(SECTOR) - before))
     }
 
-    pub(super) fn file(&mut self, store: &FaultStore) -> (&mut SimulatedFile, &mut Rng) {
+    pub(super) fn file(&mut self, store: &Descriptor) -> (&mut SimulatedFile, &mut Rng) {
         (self.files.entry(store.name.to_string()).or_default(), &mut self.rng)
     }
 

@@ -2,8 +2,10 @@
 
 use fastrand::Rng;
 
-use super::SECTOR;
 use crate::sparse::SparseBytes;
+
+/// What the disk writes whole or not at all.
+pub(super) const SECTOR: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct SimulatedFile {

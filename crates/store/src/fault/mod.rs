@@ -8,6 +8,3 @@ mod store;
 pub use disk::FaultDisk;
 pub use plan::{Call, Fault};
 pub use store::FaultStore;
-
-/// What the disk writes whole or not at all.
-const SECTOR: usize = 512;

@@ -8,17 +8,15 @@ use std::{io, ptr, thread};
 use io_uring::{opcode, squeue, types};
 use rustix::io::Errno;
 
-use super::Ring;
 use super::kernel::{self, Queues};
-use super::request::Request;
+use super::request::{BELL, Request};
+use super::ring::Ring;
 use crate::engine::crew::contain;
 
 /// The most requests in flight. A model must be able to fill the ring.
 const DEPTH: usize = if cfg!(loom) { 2 } else { 256 };
 /// Room for them and for the bell's read, so that neither queue can overflow.
 pub(super) const ENTRIES: u32 = DEPTH as u32 + 1;
-/// The user data of the bell's read. Any other is a request's address.
-pub(super) const BELL: u64 = 0;
 /// Entries per system call. The device sees nothing of a larger batch until all of it is prepared, and idles meanwhile.
 const SUBMIT_BATCH: usize = 2;
 const RETRY_PAUSE: Duration = Duration::from_millis(1);

@@ -18,21 +18,21 @@ mod driver;
 #[cfg_attr(loom, path = "modelled_kernel.rs")]
 mod kernel;
 mod request;
+mod ring;
 
-use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
-use std::{io, mem};
+use std::io;
+use std::sync::Arc;
 
 use numapool_store::Transfer;
 use numapool_sync::without_signals;
 
-use super::sync::{Mutex, lock, thread};
+use super::sync::thread;
 use super::workers::Workers;
 use driver::Driver;
-use kernel::Bell;
 #[cfg(loom)]
 pub use kernel::refuse_rings_after;
 use request::Request;
+use ring::{Ring, unavailable};
 
 pub(super) struct Rings(Box<[Arc<Ring>]>);
 
@@ -53,7 +53,8 @@ impl Rings {
 
     pub(super) fn submit(&self, node: usize, transfer: Box<dyn Transfer>) {
         let ring = &self.0[node];
-        if let Err(transfer) = Request::new(transfer).and_then(|request| ring.queue(request)) {
+        if let Err(transfer) = Request::new(transfer).and_then(|request| ring.queue(request, serve))
+        {
             ring.workers.submit(transfer);
         }
     }
@@ -68,91 +69,9 @@ impl Rings {
     }
 }
 
-/// What submitters and a ring's thread share.
-struct Ring {
-    workers: Arc<Workers>,
-    inbox: Mutex<Inbox>,
-    /// The ring is always reading it. It is set before its thread first listens.
-    bell: OnceLock<Bell>,
-    failure: OnceLock<io::Error>,
-}
-
-#[derive(Default)]
-struct Inbox {
-    requests: VecDeque<Box<Request>>,
-    started: bool,
-    /// The thread may sleep without another look here, so whoever clears this rings the bell.
-    listening: bool,
-    closed: bool,
-}
-
-impl Ring {
-    fn new(workers: Arc<Workers>) -> Self {
-        Self { workers, inbox: Mutex::default(), bell: OnceLock::new(), failure: OnceLock::new() }
+fn serve(ring: &Ring) {
+    match Driver::new(ring) {
+        Ok(driver) => driver.run(),
+        Err(error) => ring.fail(error),
     }
-
-    fn queue(self: &Arc<Self>, request: Box<Request>) -> Result<(), Box<dyn Transfer>> {
-        let mut inbox = lock(&self.inbox);
-        if !inbox.started && !inbox.closed {
-            let ring = Arc::clone(self);
-            inbox.started = self.workers.spawn("ring", move || ring.serve()).is_ok();
-        }
-        if inbox.closed || !inbox.started {
-            return Err(request.into_transfer());
-        }
-        inbox.requests.push_back(request);
-        if mem::take(&mut inbox.listening) {
-            drop(inbox);
-            self.wake();
-        }
-        Ok(())
-    }
-
-    fn close(&self) {
-        let mut inbox = lock(&self.inbox);
-        inbox.closed = true;
-        if mem::take(&mut inbox.listening) {
-            self.wake();
-        }
-    }
-
-    fn wake(&self) {
-        if let Some(bell) = self.bell.get() {
-            bell.ring();
-        }
-    }
-
-    /// Moves up to `room` requests to `batch`, and says whether more may come.
-    fn take(&self, room: usize, batch: &mut VecDeque<Box<Request>>) -> bool {
-        let mut inbox = lock(&self.inbox);
-        let count = room.min(inbox.requests.len());
-        batch.extend(inbox.requests.drain(..count));
-        // A full ring waits for a completion, not for requests.
-        inbox.listening = count < room;
-        !inbox.closed || !inbox.requests.is_empty()
-    }
-
-    /// Spares submitters a system call until the next `take`.
-    fn stop_listening(&self) {
-        lock(&self.inbox).listening = false;
-    }
-
-    fn serve(&self) {
-        match Driver::new(self) {
-            Ok(driver) => driver.run(),
-            Err(error) => self.fail(error),
-        }
-    }
-
-    /// Leaves the requests that wait, and all later ones, to the workers.
-    fn fail(&self, cause: io::Error) {
-        let _ = self.failure.set(unavailable(cause));
-        self.close();
-        let stranded = mem::take(&mut lock(&self.inbox).requests);
-        stranded.into_iter().for_each(|request| self.workers.submit(request.into_transfer()));
-    }
-}
-
-fn unavailable(cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("io_uring is unavailable: {cause}"))
 }

@@ -9,7 +9,7 @@ use std::{io, mem};
 
 use io_uring::{squeue, types};
 
-use super::driver::BELL;
+use super::request::BELL;
 use crate::engine::sync::{Condvar, Mutex, lock};
 
 thread_local! {

@@ -7,6 +7,9 @@ use numapool_store::{Buffers, Operation, Transfer};
 
 use crate::engine::crew::contain;
 
+/// The user data of the bell's read. Any other is a request's address.
+pub(super) const BELL: u64 = 0;
+
 /// The most buffers that one vectored read takes.
 const IOV_MAX: usize = 1024;
 
