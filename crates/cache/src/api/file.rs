@@ -15,7 +15,7 @@ use super::pin::PagePin;
 use super::scan::{self, Scan};
 use crate::error::Result;
 use crate::maintenance::{Checkpoint, Maintainer};
-use crate::miss::{AccessStrategy, Exclusive, Loader, Overwrite, Pinned, Shared};
+use crate::miss::{Exclusive, Loader, Overwrite, Pinned, Shared};
 use crate::worker::{Counter, Worker, WorkerRef};
 
 /// A file that is open in a cache. Clones are the same file.
@@ -57,9 +57,11 @@ impl File {
         number: u64,
     ) -> Option<WriteGuard<'_>> {
         let WorkerRef(reader) = worker.into();
-        let allowed = !self.0.state.read_only && reader.is_of(&self.0.buffers.frames);
-        let page = PageId::new(self.0.id, number).filter(|_| allowed)?;
-        let latch = self.0.buffers.find(page)?.write_at_once(reader, page)?;
+        let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
+        if self.0.state.read_only || !reader.is_of(&buffers.frames) {
+            return None;
+        }
+        let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;
         reader.count_hits(1);
         Some(WriteGuard::new(&self.0, latch))
     }
@@ -69,47 +71,54 @@ impl File {
 impl File {
     /// Shared access to a page, which is loaded if need be.
     pub fn read(&self, worker: &Worker, number: u64) -> Result<ReadGuard<'_>> {
-        let latch =
-            self.0.fix(worker, number, Shared, AccessStrategy::normal(), Deadline::NEVER)?;
+        let latch = self.0.loader().fix(self.0.request(worker), number, Shared, Deadline::NEVER)?;
         Ok(ReadGuard::new(&self.0, latch))
     }
 
     /// Exclusive access to a page, which is loaded if need be.
     pub fn write(&self, worker: &Worker, number: u64) -> Result<WriteGuard<'_>> {
         let mode = Exclusive(PinPolicy::Any);
-        let latch = self.0.fix(worker, number, mode, AccessStrategy::normal(), Deadline::NEVER)?;
+        let latch = self.0.loader().fix(self.0.request(worker), number, mode, Deadline::NEVER)?;
         Ok(WriteGuard::new(&self.0, latch))
     }
 
     /// Exclusive access to a page of zeros in this page's place. Nothing is read.
     pub fn overwrite(&self, worker: &Worker, number: u64) -> Result<WriteGuard<'_>> {
         let latch =
-            self.0.fix(worker, number, Overwrite, AccessStrategy::normal(), Deadline::NEVER)?;
+            self.0.loader().fix(self.0.request(worker), number, Overwrite, Deadline::NEVER)?;
         Ok(WriteGuard::zeroed(&self.0, latch))
     }
 
     /// As [`write`](Self::write), at a moment when nobody has the page pinned.
     pub fn write_alone(&self, worker: &Worker, number: u64) -> Result<WriteGuard<'_>> {
         let mode = Exclusive(PinPolicy::NoPins);
-        let latch =
-            self.0.fix(worker, number, mode, AccessStrategy::normal(), self.0.deadline())?;
+        let latch = self.0.loader().fix(self.0.request(worker), number, mode, self.0.deadline())?;
         Ok(WriteGuard::new(&self.0, latch))
     }
 
     /// As [`read`](Self::read), but `None` in place of waiting for a latch.
     pub fn try_read(&self, worker: &Worker, number: u64) -> Result<Option<ReadGuard<'_>>> {
-        Ok(self.0.try_fix(worker, number, Shared)?.map(|latch| ReadGuard::new(&self.0, latch)))
+        Ok(self
+            .0
+            .loader()
+            .try_fix(self.0.request(worker), number, Shared)?
+            .map(|latch| ReadGuard::new(&self.0, latch)))
     }
 
     /// As [`write`](Self::write), but `None` in place of waiting for a latch.
     pub fn try_write(&self, worker: &Worker, number: u64) -> Result<Option<WriteGuard<'_>>> {
-        let latch = self.0.try_fix(worker, number, Exclusive(PinPolicy::Any))?;
+        let latch =
+            self.0.loader().try_fix(self.0.request(worker), number, Exclusive(PinPolicy::Any))?;
         Ok(latch.map(|latch| WriteGuard::new(&self.0, latch)))
     }
 
     /// As [`write_alone`](Self::write_alone), but `None` in place of waiting.
     pub fn try_write_alone(&self, worker: &Worker, number: u64) -> Result<Option<WriteGuard<'_>>> {
-        let latch = self.0.try_fix(worker, number, Exclusive(PinPolicy::NoPins))?;
+        let latch = self.0.loader().try_fix(
+            self.0.request(worker),
+            number,
+            Exclusive(PinPolicy::NoPins),
+        )?;
         Ok(latch.map(|latch| WriteGuard::new(&self.0, latch)))
     }
 
@@ -126,7 +135,7 @@ impl File {
 
     /// Pins a page, which is loaded if need be. It does not wait for a latch.
     pub fn pin(&self, worker: &Worker, number: u64) -> Result<PagePin<'_>> {
-        let pin = self.0.fix(worker, number, Pinned, AccessStrategy::normal(), Deadline::NEVER)?;
+        let pin = self.0.loader().fix(self.0.request(worker), number, Pinned, Deadline::NEVER)?;
         Ok(PagePin::new(&self.0, number, pin))
     }
 
@@ -219,7 +228,7 @@ impl File {
     pub fn set_size(&self, worker: &Worker, bytes: u64) -> Result<()> {
         self.maintainer().set_size(worker, &self.0.state, bytes, |last| {
             let mode = Exclusive(PinPolicy::NoWrite);
-            self.0.fix(worker, last, mode, AccessStrategy::normal(), self.0.deadline())
+            self.0.loader().fix(self.0.request(worker), last, mode, self.0.deadline())
         })
     }
 

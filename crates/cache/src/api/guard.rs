@@ -102,12 +102,18 @@ pub struct WriteGuard<'a> {
     /// `None` only while it is downgraded.
     latch: Option<WriteLatch<'a>>,
     file: &'a FileInCache,
-    changed: bool,
-    /// Whether the whole page was replaced.
-    overwritten: bool,
+    change: Change,
     logging: Logging,
     /// The file's epoch when the guard was taken.
     epoch: Epoch,
+}
+
+/// How much of the page may have changed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    None,
+    Partial,
+    Whole,
 }
 
 /// What the engine has said about a change's log record.
@@ -127,7 +133,7 @@ impl<'a> WriteGuard<'a> {
             file.buffers.mark_dirty(latch.frame());
         }
         let (epoch, logging) = (file.state.wal.epoch(), Logging::Unsaid);
-        Self { latch: Some(latch), file, changed: false, overwritten: false, logging, epoch }
+        Self { latch: Some(latch), file, change: Change::None, logging, epoch }
     }
 
     /// The page's number.
@@ -144,7 +150,7 @@ impl<'a> WriteGuard<'a> {
     /// Records the log position of this change. The page will not reach its store before the log
     /// is durable up to there.
     pub fn set_log_position(&mut self, position: u64) {
-        (self.changed, self.logging) = (true, Logging::Logged);
+        (self.change, self.logging) = (self.change.max(Change::Partial), Logging::Logged);
         let (lsn, node) = (Lsn::new(position), self.file.buffers.node_of(self.latch().frame()));
         self.file.state.wal.record(lsn, self.epoch, node);
         self.meta().lsn.record(lsn, self.epoch);
@@ -178,26 +184,38 @@ impl<'a> WriteGuard<'a> {
         latch.bytes_mut().fill(0);
         latch.cure();
         let mut guard = Self::new(file, latch);
-        (guard.changed, guard.overwritten) = (true, true);
+        guard.change = Change::Whole;
         guard
     }
 
-    /// Tells the latch what became of the page.
+    /// Tells the latch what became of the page, unless that is an ordinary change.
     #[inline]
     fn settle(&mut self) {
+        let is_ordinary = self.change == Change::Partial && !std::thread::panicking();
+        if !is_ordinary || self.lacks_lsn() {
+            self.settle_otherwise();
+        }
+    }
+
+    #[inline(never)]
+    fn settle_otherwise(&mut self) {
         let file = &*self.file.state;
-        let is_unlogged = self.changed && self.logging == Logging::Unsaid;
-        if self.latch().will_poison() || (is_unlogged && file.wal.has_lsns()) {
+        if self.latch().will_poison() || (self.change != Change::None && self.lacks_lsn()) {
             self.poison();
-        } else if self.overwritten {
+        } else if self.change == Change::Whole {
             let number = self.page();
             file.recovery.restore(|lost| lost == number, || file.wal.epoch());
-        } else if !self.changed {
+        } else if self.change == Change::None {
             if self.latch().found_clean() {
                 self.file.buffers.unmark_dirty(self.latch().frame());
             }
             self.latch_mut().leave_unchanged();
         }
+    }
+
+    #[inline]
+    fn lacks_lsn(&self) -> bool {
+        self.logging == Logging::Unsaid && self.file.state.wal.has_lsns()
     }
 
     #[cold]
@@ -234,7 +252,7 @@ impl Deref for WriteGuard<'_> {
 impl DerefMut for WriteGuard<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        self.changed = true;
+        self.change = self.change.max(Change::Partial);
         let len = self.file.page_len;
         &mut self.latch_mut().bytes_mut()[..len]
     }

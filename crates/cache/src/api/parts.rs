@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use numapool_descriptor::LatchError;
 use numapool_ids::FileId;
 use numapool_sync::Deadline;
 
 use crate::buffers::Buffers;
-use crate::error::Result;
 use crate::file::FileState;
 use crate::maintenance::Maintainer;
-use crate::miss::{AccessStrategy, Loader, Mode, Request};
+use crate::miss::{AccessStrategy, Loader, Request};
 use crate::worker::Worker;
 
 /// What every file of a cache works with.
@@ -39,34 +37,14 @@ impl FileInCache {
         Self { layers: layers.clone(), buffers, id: state.id, page_len, state }
     }
 
-    /// Holds a page, and fails if others hold it until `deadline`.
     #[inline]
-    pub(super) fn fix<'b, M: Mode<'b>>(
-        &'b self,
-        worker: &Worker,
-        number: u64,
-        mode: M,
-        strategy: AccessStrategy<'_>,
-        deadline: Deadline,
-    ) -> Result<M::Hold> {
-        let request = Request { worker, file: &self.state, strategy };
-        let hold = self.layers.loader.fix(request, number, mode, deadline)?;
-        hold.map_err(|error| self.state.latch_error(error, number))
+    pub(super) fn loader(&self) -> &Loader {
+        &self.layers.loader
     }
 
-    /// Holds a page, unless that would mean waiting for its latch.
-    pub(super) fn try_fix<'b, M: Mode<'b>>(
-        &'b self,
-        worker: &Worker,
-        number: u64,
-        mode: M,
-    ) -> Result<Option<M::Hold>> {
-        let request = Request { worker, file: &self.state, strategy: AccessStrategy::normal() };
-        match self.layers.loader.fix(request, number, mode, Deadline::NOW)? {
-            Ok(hold) => Ok(Some(hold)),
-            Err(LatchError::Busy | LatchError::HeldByCaller) => Ok(None),
-            Err(error) => Err(self.state.latch_error(error, number)),
-        }
+    #[inline]
+    pub(super) fn request<'a>(&'a self, worker: &'a Worker) -> Request<'a, 'static> {
+        Request { worker, file: &self.state, strategy: AccessStrategy::normal() }
     }
 
     /// When a wait for others' guards and pins that begins now gives up.

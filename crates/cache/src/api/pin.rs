@@ -9,7 +9,7 @@ use numapool_descriptor::{Frame, Pin, PinPolicy};
 use super::guard::{FrameHint, WriteGuard};
 use super::parts::FileInCache;
 use crate::error::Result;
-use crate::miss::{AccessStrategy, Exclusive};
+use crate::miss::Exclusive;
 use crate::worker::Worker;
 
 /// Keeps a page from being evicted. Unlike a guard it may go to another thread.
@@ -50,8 +50,8 @@ impl<'a> PagePin<'a> {
 
     /// Exclusive access, at a moment when this is the page's only pin.
     pub fn write_alone(&self, worker: &Worker) -> Result<WriteGuard<'_>> {
-        let (mode, strategy) = (Exclusive(PinPolicy::OwnPin), AccessStrategy::normal());
-        let latch = self.file.fix(worker, self.number, mode, strategy, self.file.deadline())?;
+        let (file, mode) = (&*self.file, Exclusive(PinPolicy::OwnPin));
+        let latch = file.loader().fix(file.request(worker), self.number, mode, file.deadline())?;
         Ok(WriteGuard::new(&self.file, latch))
     }
 

@@ -6,7 +6,7 @@ use numapool_sync::Deadline;
 use super::file::File;
 use super::guard::{ReadGuard, WriteGuard};
 use crate::error::Result;
-use crate::miss::{AccessStrategy, Exclusive, Mode, Overwrite, RingFrames, Shared};
+use crate::miss::{AccessStrategy, Exclusive, Mode, Overwrite, Request, RingFrames, Shared};
 use crate::worker::Worker;
 
 /// A few frames that one piece of bulk work uses over and over, so that it does not flush the pool.
@@ -51,6 +51,8 @@ impl Ring {
         number: u64,
         mode: M,
     ) -> Result<M::Hold> {
-        file.0.fix(worker, number, mode, AccessStrategy::through(&mut self.0), Deadline::NEVER)
+        let request =
+            Request { worker, file: &file.0.state, strategy: AccessStrategy::through(&mut self.0) };
+        file.0.loader().fix(request, number, mode, Deadline::NEVER)
     }
 }

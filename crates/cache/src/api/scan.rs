@@ -57,8 +57,7 @@ pub(super) fn prefetch(file: &FileInCache, worker: &Worker, pages: Range<u64>) {
     let most = (file.buffers.frame_count() / POOL_PART) as u64;
     let end = pages.end.min(file.state.extent.pages()).min(pages.start.saturating_add(most));
     for start in (pages.start..end).step_by(RUN_PAGES as usize) {
-        let request = Request { worker, file: &file.state, strategy: AccessStrategy::normal() };
-        file.layers.loader.read_ahead(request, start..end.min(start + RUN_PAGES));
+        file.loader().read_ahead(file.request(worker), start..end.min(start + RUN_PAGES));
     }
 }
 
@@ -139,7 +138,8 @@ impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
             (false, None) => Touch::Use,
         };
         let strategy = AccessStrategy { touch, ring: self.ring.as_mut(), affinity: self.affinity };
-        let latch = self.file.fix(worker, number, Shared, strategy, Deadline::NEVER);
+        let request = Request { worker, file: &self.file.state, strategy };
+        let latch = self.file.loader().fix(request, number, Shared, Deadline::NEVER);
         latch.map(|latch| ReadGuard::new(self.file, latch)).inspect_err(|error| {
             use ErrorKind::{Deadlock, Limit, PoolFull, Timeout};
             let is_named =
@@ -193,7 +193,7 @@ impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
             affinity: self.affinity,
         };
         let request = Request { worker, file: &self.file.state, strategy };
-        let started = self.file.layers.loader.read_ahead(request, pages);
+        let started = self.file.loader().read_ahead(request, pages);
         for (bit, page) in self.queue.range_mut(first..).enumerate() {
             page.ours = started.ours >> bit & 1 == 1;
         }

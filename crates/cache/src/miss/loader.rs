@@ -34,10 +34,38 @@ pub(crate) struct Request<'a, 'r> {
 }
 
 impl Loader {
-    /// Holds page `number` in `mode`, and loads it if need be. The inner error is from its latch,
-    /// which is not waited for past `deadline`.
+    /// Holds page `number` in `mode`, and loads it if need be. It fails if others hold the page
+    /// until `deadline`.
     #[inline]
     pub(crate) fn fix<'b, M: Mode<'b>>(
+        &'b self,
+        request: Request<'_, '_>,
+        number: u64,
+        mode: M,
+        deadline: Deadline,
+    ) -> Result<M::Hold> {
+        let file = request.file;
+        self.find_or_load(request, number, mode, deadline)?
+            .map_err(|error| file.latch_error(error, number))
+    }
+
+    /// As [`fix`](Self::fix), but `None` in place of waiting for the latch.
+    pub(crate) fn try_fix<'b, M: Mode<'b>>(
+        &'b self,
+        request: Request<'_, '_>,
+        number: u64,
+        mode: M,
+    ) -> Result<Option<M::Hold>> {
+        let file = request.file;
+        match self.find_or_load(request, number, mode, Deadline::NOW)? {
+            Ok(hold) => Ok(Some(hold)),
+            Err(LatchError::Busy | LatchError::HeldByCaller) => Ok(None),
+            Err(error) => Err(file.latch_error(error, number)),
+        }
+    }
+
+    #[inline]
+    fn find_or_load<'b, M: Mode<'b>>(
         &'b self,
         mut request: Request<'_, '_>,
         number: u64,
