@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use numapool_pacer::checkpoint_pause;
 
 use crate::events::event;
-use crate::shared::Shared;
-use crate::{Progress, Result, local};
+use crate::inner::PoolInner;
+use crate::{Progress, Result, thread};
 
 /// A spread checkpoint takes steps about this far apart, of at most so many pages.
 const STEP_TIME: Duration = Duration::from_millis(50);
@@ -19,12 +19,12 @@ const STEP_PAGES: f64 = 4096.0;
 /// It promises nothing until it has finished. It holds no page between steps, and may be dropped.
 #[must_use = "nothing is durable until it has finished"]
 pub struct Checkpoint {
-    pool: Arc<Shared>,
+    pool: Arc<PoolInner>,
     inner: numapool_cache::Checkpoint,
 }
 
 impl Checkpoint {
-    pub(crate) fn new(pool: &Arc<Shared>, inner: numapool_cache::Checkpoint) -> Self {
+    pub(crate) fn new(pool: &Arc<PoolInner>, inner: numapool_cache::Checkpoint) -> Self {
         event!(debug, "checkpoint of {} pages begins", inner.progress().total);
         Self { pool: pool.clone(), inner }
     }
@@ -37,13 +37,13 @@ impl Checkpoint {
     /// Writes up to `pages` more. A page that fails does not stop it, so that as much as possible
     /// is saved; [`finish`](Self::finish) reports the first.
     pub fn step(&mut self, pages: usize) -> Result<Progress> {
-        Ok(self.inner.step(&*local::worker(&self.pool)?, pages))
+        Ok(self.inner.step(&*thread::worker(&self.pool)?, pages))
     }
 
     /// Writes the rest at once, and syncs.
     pub fn finish(self) -> Result<()> {
         let pages = self.progress().total;
-        let outcome = self.inner.finish(&*local::worker(&self.pool)?);
+        let outcome = self.inner.finish(&*thread::worker(&self.pool)?);
         match &outcome {
             Ok(()) => event!(info, "checkpoint of {pages} pages is durable"),
             Err(error) => event!(error, "checkpoint failed: {error}"),

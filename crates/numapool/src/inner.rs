@@ -10,22 +10,20 @@ use parking_lot::Mutex;
 
 use crate::background::Background;
 use crate::events::{self, ErrorCallback};
-use crate::open_files::OpenFiles;
 use crate::stats::Baseline;
 use crate::{Error, ErrorKind, IoEngine, NodeId, Result};
 
-pub(crate) struct Shared {
+pub(crate) struct PoolInner {
     pub(crate) cache: Arc<Cache>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) background: Background,
-    pub(crate) files: OpenFiles,
     pub(crate) baseline: Mutex<Baseline>,
     process: u32,
     engine: Option<Arc<numapool_fs::FileEngine>>,
     on_error: Option<ErrorCallback>,
 }
 
-impl Shared {
+impl PoolInner {
     pub(crate) fn new(
         cache: Arc<Cache>,
         memory: Arc<Memory>,
@@ -37,7 +35,6 @@ impl Shared {
             cache,
             memory,
             background,
-            files: OpenFiles::default(),
             process: std::process::id(),
             baseline: Mutex::default(),
             engine,
@@ -103,12 +100,11 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for PoolInner {
     fn drop(&mut self) {
         if self.is_inherited() {
             self.background.disown();
-            let files = std::mem::take(&mut self.files);
-            return std::mem::forget((self.cache.clone(), self.engine.clone(), files));
+            return std::mem::forget((self.cache.clone(), self.engine.clone()));
         }
         self.background.stop();
         // Only files that could not be saved are left, and that has been reported.
@@ -116,6 +112,5 @@ impl Drop for Shared {
             self.cache.files().iter().for_each(|file| _ = file.close_unused(&worker));
         }
         self.stop();
-        self.files.release_all();
     }
 }

@@ -1,29 +1,29 @@
 #![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
-mod assemble;
-mod background;
-mod bell;
-mod checkpoint;
-mod config;
+// Each module uses only those that come before it here.
 mod events;
-mod file;
-mod format;
-#[allow(unsafe_code)]
-mod local;
-mod open_files;
-mod options;
-mod pin;
-mod pool;
-mod prewarm;
-mod scan;
-mod shared;
+
+mod config;
+
+mod background;
+
 mod stats;
-mod steering;
+
+mod inner;
+
+#[allow(unsafe_code)]
+mod thread;
+
+mod checkpoint;
+
+mod file;
+
+mod pool;
 
 pub use checkpoint::Checkpoint;
 pub use config::{Builder, IoEngine, Setting};
-pub use file::PageFile;
+pub use file::{Affinity, FileOptions, FormatCheck, PageFile, PagePin, Ring, Scan};
 pub use numapool_allocator::{Policy, Replacement, UnknownPolicy, UnknownReplacement};
 pub use numapool_cache::{
     Error, ErrorKind, FrameHint, FrameShortage, Progress, ReadGuard, Result, RingKind, WriteGuard,
@@ -31,10 +31,7 @@ pub use numapool_cache::{
 pub use numapool_ids::{CpuId, NodeId};
 pub use numapool_placement::{HugePages, Placement};
 pub use numapool_store::{BoxError, Codec, Store};
-pub use options::{Affinity, FileOptions, FormatCheck};
-pub use pin::PagePin;
 pub use pool::Pool;
-pub use scan::{Ring, Scan};
 pub use stats::{Counters, FileStats, NodeStats, PartitionStats, Stats};
 
 /// Nodes, CPUs and distances.

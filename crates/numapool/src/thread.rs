@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use numapool_cache::{File, FrameHint, ReadGuard, Worker, WorkerRef, WriteGuard};
 use numapool_ids::NodeRank;
 
-use crate::shared::Shared;
+use crate::inner::PoolInner;
 use crate::{Error, ErrorKind, Result};
 
 /// A thread's node is looked up again after so many allocations. One call on a scan can make
@@ -17,7 +17,7 @@ const ALLOCATIONS_PER_LOOKUP: u64 = 64;
 
 struct Entry {
     /// Also keeps the pool's address from being given to another.
-    pool: Weak<Shared>,
+    pool: Weak<PoolInner>,
     worker: Rc<Worker>,
     /// Where the worker's record lives.
     record_on: NodeRank,
@@ -59,7 +59,7 @@ hit!(read_hinted_at_once(page: u64, hint: FrameHint) -> ReadGuard);
 hit!(write_at_once(page: u64) -> WriteGuard);
 
 /// The calling thread's worker in `pool`.
-pub(crate) fn worker(pool: &Arc<Shared>) -> Result<Rc<Worker>> {
+pub(crate) fn worker(pool: &Arc<PoolInner>) -> Result<Rc<Worker>> {
     let listed = ENTRIES.try_with(|entries| find_or_add(&mut entries.0.borrow_mut(), pool));
     // A thread that is ending borrows a record for each call.
     listed.unwrap_or_else(|_| Ok(Rc::new(pool.cache.worker(pool.current_home())?)))
@@ -73,7 +73,7 @@ pub(crate) fn forget_home() {
     });
 }
 
-fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker>> {
+fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<PoolInner>) -> Result<Rc<Worker>> {
     LAST.set(None);
     forget_inherited(entries);
     let index = match entries.iter().position(|entry| entry.pool.as_ptr() == Arc::as_ptr(pool)) {
@@ -99,7 +99,7 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<Shared>) -> Result<Rc<Worker
 }
 
 impl Entry {
-    fn new(pool: &Arc<Shared>, home: NodeRank) -> Result<Self> {
+    fn new(pool: &Arc<PoolInner>, home: NodeRank) -> Result<Self> {
         pool.check_process()?;
         watch_forks()?;
         let worker = Rc::new(pool.cache.worker(home)?);

@@ -1,4 +1,4 @@
-//! The pool's own threads: a writer on each node, and the balancer.
+//! A writer on each node, and the balancer.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -10,27 +10,30 @@ use numapool_placement::Memory;
 use numapool_sync::without_signals;
 use parking_lot::Mutex;
 
-use crate::bell::{Bell, Call};
+use super::wakeup::{Call, Wakeup};
 use crate::{Error, ErrorKind, Result};
 
 /// How the threads are woken and stopped.
-pub(crate) struct Bells {
-    writers: Box<[Bell]>,
-    balancer: Bell,
+pub(crate) struct Wakeups {
+    writers: Box<[Wakeup]>,
+    balancer: Wakeup,
 }
 
-impl Bells {
+impl Wakeups {
     pub(crate) fn new(nodes: usize) -> Self {
-        Self { writers: (0..nodes).map(|_| Bell::default()).collect(), balancer: Bell::default() }
+        Self {
+            writers: (0..nodes).map(|_| Wakeup::default()).collect(),
+            balancer: Wakeup::default(),
+        }
     }
 
-    pub(crate) fn ring(&self, node: NodeRank) {
-        self.writers[node.index()].ring(Call::Wake);
+    pub(crate) fn wake_writer(&self, node: NodeRank) {
+        self.writers[node.index()].send(Call::Wake);
     }
 }
 
 pub(crate) struct Background {
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
     /// By rank. The threads and single steps take turns on them.
     pub(crate) writers: Arc<[Mutex<BackgroundWriter>]>,
     delay: Duration,
@@ -40,12 +43,12 @@ pub(crate) struct Background {
 impl Background {
     pub(crate) fn new(
         cache: &Arc<Cache>,
-        bells: Arc<Bells>,
+        wakeups: Arc<Wakeups>,
         pacing: numapool_pacer::Settings,
     ) -> Self {
         let writer = |rank| Mutex::new(cache.background_writer(NodeRank::from_index(rank), pacing));
-        let writers = (0..bells.writers.len()).map(writer).collect();
-        Self { bells, writers, delay: pacing.delay(), threads: Mutex::default() }
+        let writers = (0..wakeups.writers.len()).map(writer).collect();
+        Self { wakeups, writers, delay: pacing.delay(), threads: Mutex::default() }
     }
 
     pub(crate) fn start(
@@ -56,8 +59,8 @@ impl Background {
         period: Duration,
     ) -> Result<()> {
         for rank in (0..self.writers.len()).filter(|_| with_writers).map(NodeRank::from_index) {
-            let (bells, writers, worker) =
-                (self.bells.clone(), self.writers.clone(), cache.worker(rank)?);
+            let (wakeups, writers, worker) =
+                (self.wakeups.clone(), self.writers.clone(), cache.worker(rank)?);
             let name = format!("numapool-w{}", memory.ranks().nodes()[rank.index()]);
             let (memory, first_delay) = (memory.clone(), self.delay);
             self.spawn(name, move || {
@@ -65,7 +68,7 @@ impl Background {
                 let (mut last_round, mut elapsed) = (Instant::now(), first_delay);
                 loop {
                     let pause = writers[rank.index()].lock().run(&worker, elapsed);
-                    if !bells.writers[rank.index()]
+                    if !wakeups.writers[rank.index()]
                         .sleep(pause.saturating_sub(last_round.elapsed()))
                     {
                         return;
@@ -75,10 +78,10 @@ impl Background {
                 }
             })?;
         }
-        let (bells, cache, memory) = (self.bells.clone(), cache.clone(), memory.clone());
+        let (wakeups, cache, memory) = (self.wakeups.clone(), cache.clone(), memory.clone());
         self.spawn("numapool-bal".into(), move || {
             memory.confine_thread(None);
-            while bells.balancer.sleep(period) {
+            while wakeups.balancer.sleep(period) {
                 cache.balance();
             }
         })
@@ -103,11 +106,11 @@ impl Background {
     }
 
     pub(crate) fn stop(&self) {
-        self.bells
+        self.wakeups
             .writers
             .iter()
-            .chain([&self.bells.balancer])
-            .for_each(|bell| bell.ring(Call::Stop));
+            .chain([&self.wakeups.balancer])
+            .for_each(|wakeup| wakeup.send(Call::Stop));
         let threads = std::mem::take(&mut *self.threads.lock());
         // A user's callback may close or drop the pool on one of them.
         for thread in

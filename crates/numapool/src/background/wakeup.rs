@@ -15,24 +15,24 @@ pub(crate) enum Call {
 }
 
 #[derive(Default)]
-pub(crate) struct Bell {
+pub(crate) struct Wakeup {
     call: Mutex<Call>,
-    rung: Condvar,
+    called: Condvar,
 }
 
-impl Bell {
-    pub(crate) fn ring(&self, call: Call) {
+impl Wakeup {
+    pub(crate) fn send(&self, call: Call) {
         let mut current = self.call.lock().unwrap_or_else(PoisonError::into_inner);
         if *current != Call::Stop {
             *current = call;
         }
-        self.rung.notify_one();
+        self.called.notify_one();
     }
 
-    /// Sleeps for `time` or until it is rung. False if it is time to stop.
+    /// Sleeps for `time` or until it is called. False if it is time to stop.
     pub(crate) fn sleep(&self, time: Duration) -> bool {
         let call = self.call.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.rung.wait_timeout_while(call, time, |call| *call == Call::None);
+        let waited = self.called.wait_timeout_while(call, time, |call| *call == Call::None);
         let (mut call, _) = waited.unwrap_or_else(PoisonError::into_inner);
         if *call == Call::Wake {
             *call = Call::None;

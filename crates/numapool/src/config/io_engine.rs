@@ -6,10 +6,10 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IoEngine {
-    /// io_uring where the kernel allows it, and otherwise threads.
+    /// io_uring for reads where the kernel allows it, and otherwise threads.
     #[default]
     Auto,
-    /// io_uring, or an error from `build`.
+    /// io_uring for reads and threads for writes, or an error from `build`.
     Uring,
     /// Threads on each node, started as they are needed.
     Threads,

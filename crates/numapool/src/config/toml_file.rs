@@ -43,7 +43,8 @@ impl Setting {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(refuse(ErrorKind::Limit, "a file of settings has at most 1 MiB"));
         }
-        values(&decode(&bytes)).map_err(|error| error.in_file(path))
+        // Settings are ASCII, so bytes that are not text spoil only a comment or are refused by name.
+        values(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.in_file(path))
     }
 }
 
@@ -78,19 +79,6 @@ fn values(text: &str) -> Result<Vec<(&'static Setting, String)>> {
         values.push((setting, value.trim().to_owned()));
     }
     Ok(values)
-}
-
-/// No key or value has anything but ASCII, so bytes that are not text can spoil only a comment or
-/// be refused by name.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
 }
 
 /// A value as a flag would give it.

@@ -12,14 +12,19 @@ const LONGEST_NAME: usize = 200;
 
 /// What decides how a file's bytes are read.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Format {
-    pub(crate) page_size: usize,
-    pub(crate) checksums: bool,
+struct Format {
+    page_size: usize,
+    checksums: bool,
     /// The codec's name, which is empty if it declares none.
-    pub(crate) codec: Option<String>,
+    codec: Option<String>,
 }
 
 impl Format {
+    fn of(options: &FileOptions, page_size: usize) -> Self {
+        let codec = options.codecs.first().map(|codec| codec.name().unwrap_or_default().to_owned());
+        Self { page_size, checksums: options.checksums, codec }
+    }
+
     fn record(&self) -> String {
         let checksums = if self.checksums { "NPC1" } else { "none" };
         let codec = self.codec.as_ref().map(|name| format!(" codec={name}")).unwrap_or_default();
@@ -70,8 +75,8 @@ impl fmt::Display for Format {
 }
 
 /// Compares the options with what `store` tells of its format, and records them if it is new.
-pub(crate) fn check(store: &dyn Store, options: &FileOptions, page_size: usize) -> Result<()> {
-    let given = options.format(page_size);
+pub(super) fn check(store: &dyn Store, options: &FileOptions, page_size: usize) -> Result<()> {
+    let given = Format::of(options, page_size);
     if given.codec.as_ref().is_some_and(|name| name.len() > LONGEST_NAME) {
         let message = format!("a codec's name has at most {LONGEST_NAME} bytes");
         return Err(Error::new(ErrorKind::Limit, message));

@@ -10,8 +10,9 @@ use numapool_cache::{File, Worker};
 use numapool_fs::{FileIdentity, FileStore, OpenError};
 use parking_lot::Mutex;
 
-use crate::shared::Shared;
-use crate::{Error, ErrorKind, FileOptions, PageFile, Result, Store, format, local};
+use super::{FileOptions, format};
+use crate::inner::PoolInner;
+use crate::{Error, ErrorKind, Result, Store, thread};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -19,10 +20,10 @@ pub(crate) enum Mode {
     Open,
 }
 
-/// What all clones of a [`PageFile`] share. Dropping it closes the file, so that the pool has no
+/// What all clones of a [`PageFile`](crate::PageFile) share. Dropping it closes the file, so that the pool has no
 /// pages of a file that its user may now restore or attach again.
 pub(crate) struct Handle {
-    pool: Arc<Shared>,
+    files: Arc<OpenFiles>,
     open: Arc<OpenFile>,
 }
 
@@ -40,20 +41,24 @@ struct DiskFile {
     has_other_name: AtomicBool,
 }
 
-#[derive(Default)]
 pub(crate) struct OpenFiles {
     on_disk: Mutex<HashMap<FileIdentity, Arc<OpenFile>>>,
     /// Files that could not be saved when they lost their last handle, by their address.
     orphans: Mutex<HashMap<usize, Arc<OpenFile>>>,
+    pool: Arc<PoolInner>,
 }
 
-impl Shared {
+impl OpenFiles {
+    pub(crate) fn new(pool: &Arc<PoolInner>) -> Arc<Self> {
+        Arc::new(Self { on_disk: Mutex::default(), orphans: Mutex::default(), pool: pool.clone() })
+    }
+
     pub(crate) fn open_on_disk(
         self: &Arc<Self>,
         path: &Path,
         mode: Mode,
         options: &FileOptions,
-    ) -> Result<PageFile> {
+    ) -> Result<Arc<Handle>> {
         loop {
             if let Some(file) = self.try_open(path, mode, options).map_err(|e| e.in_file(path))? {
                 return Ok(file);
@@ -66,11 +71,12 @@ impl Shared {
         name: PathBuf,
         store: impl Store,
         options: &FileOptions,
-    ) -> Result<PageFile> {
+    ) -> Result<Arc<Handle>> {
         // An orphan of this name may be the same store, which must not get its pages later.
         let message = "the last store of this name has changes that cannot be saved yet; \
             `Pool::abandon_unsaved` drops them";
         let file = self
+            .pool
             .check_open()
             .and_then(|()| {
                 let closed = self.close_orphans(|orphan| orphan.name() == name);
@@ -83,7 +89,7 @@ impl Shared {
 
     /// Tries again to close the orphans that `wanted` accepts. It fails if one stays open.
     pub(crate) fn close_orphans(self: &Arc<Self>, wanted: impl Fn(&File) -> bool) -> Result<()> {
-        let orphans = Vec::from_iter(self.files.orphans.lock().values().cloned());
+        let orphans = Vec::from_iter(self.orphans.lock().values().cloned());
         let close = |orphan: &Arc<OpenFile>| {
             let outcome = self.close_if_unused(orphan, &orphan.handle.lock());
             if orphan.file.is_closed() { Ok(()) } else { outcome }
@@ -92,12 +98,12 @@ impl Shared {
     }
 
     pub(crate) fn abandon_orphans(self: &Arc<Self>) -> Result<()> {
-        let orphans = Vec::from_iter(self.files.orphans.lock().values().cloned());
+        let orphans = Vec::from_iter(self.orphans.lock().values().cloned());
         orphans.iter().try_for_each(|orphan| {
             let handle = orphan.handle.lock();
             if handle.strong_count() == 0 {
-                orphan.file.abandon(&*local::worker(self)?)?;
-                self.files.release_if_closed(orphan);
+                orphan.file.abandon(&*thread::worker(&self.pool)?)?;
+                self.release_if_closed(orphan);
             }
             Ok(())
         })
@@ -109,10 +115,10 @@ impl Shared {
         path: &Path,
         mode: Mode,
         options: &FileOptions,
-    ) -> Result<Option<PageFile>> {
-        self.check_open()?;
-        options.settings(self)?;
-        let mut on_disk = self.files.on_disk.lock();
+    ) -> Result<Option<Arc<Handle>>> {
+        self.pool.check_open()?;
+        options.settings(&self.pool)?;
+        let mut on_disk = self.on_disk.lock();
         let named = FileIdentity::of(path).ok().filter(|_| mode == Mode::Open);
         let listed = match named.and_then(|identity| on_disk.get(&identity)) {
             Some(listed) => listed.clone(),
@@ -146,7 +152,7 @@ impl Shared {
 
     fn open_file_store(&self, path: &Path, mode: Mode, options: &FileOptions) -> Result<FileStore> {
         let how = numapool_fs::OpenOptions::new().read_only(options.read_only);
-        let how = if options.direct { how.direct(self.cache.page_size()) } else { how };
+        let how = if options.direct { how.direct(self.pool.cache.page_size()) } else { how };
         match mode {
             Mode::Open => how.open(path).map_err(|cause| refused("cannot open the file", cause)),
             Mode::Create => {
@@ -156,9 +162,9 @@ impl Shared {
     }
 
     fn open_store(&self, name: &Path, store: impl Store, options: &FileOptions) -> Result<File> {
-        let settings = options.settings(self)?;
-        format::check(&store, options, self.cache.page_size())?;
-        self.cache.open(name, store, settings)
+        let settings = options.settings(&self.pool)?;
+        format::check(&store, options, self.pool.cache.page_size())?;
+        self.pool.cache.open(name, store, settings)
     }
 
     /// Another handle on a listed file, unless that is closed.
@@ -167,12 +173,12 @@ impl Shared {
         open: &Arc<OpenFile>,
         path: &Path,
         options: &FileOptions,
-    ) -> Result<Option<PageFile>> {
+    ) -> Result<Option<Arc<Handle>>> {
         let (disk, mut current) = (open.disk.as_ref().expect("it is on disk"), open.handle.lock());
         // An orphan that still cannot be saved is handed out again, with its changes.
         let _ = self.close_if_unused(open, &current);
         if open.file.is_closed() {
-            self.files.release_if_closed(open);
+            self.release_if_closed(open);
             return Ok(None);
         }
         if !disk.options.agrees_with(options) {
@@ -180,21 +186,22 @@ impl Shared {
             return Err(Error::new(ErrorKind::Config, message));
         }
         if disk.options.format_check != options.format_check {
-            format::check(&disk.store, options, self.cache.page_size())?;
+            format::check(&disk.store, options, self.pool.cache.page_size())?;
         }
         if std::fs::canonicalize(path).is_ok_and(|path| path != disk.store.current_path()) {
             disk.has_other_name.store(true, Ordering::Relaxed);
         }
-        Ok(Some(match current.upgrade() {
-            Some(handle) => PageFile { file: open.file.clone(), pool: self.clone(), handle },
-            None => self.new_handle(open, &mut current),
-        }))
+        Ok(Some(current.upgrade().unwrap_or_else(|| self.new_handle(open, &mut current))))
     }
 
-    fn new_handle(self: &Arc<Self>, open: &Arc<OpenFile>, current: &mut Weak<Handle>) -> PageFile {
-        let handle = Arc::new(Handle { pool: self.clone(), open: open.clone() });
+    fn new_handle(
+        self: &Arc<Self>,
+        open: &Arc<OpenFile>,
+        current: &mut Weak<Handle>,
+    ) -> Arc<Handle> {
+        let handle = Arc::new(Handle { files: self.clone(), open: open.clone() });
         *current = Arc::downgrade(&handle);
-        PageFile { file: open.file.clone(), pool: self.clone(), handle }
+        handle
     }
 
     /// The caller has locked the file's `handle`.
@@ -206,11 +213,11 @@ impl Shared {
         if handle.strong_count() > 0 || open.file.is_closed() {
             return Ok(());
         }
-        let outcome = local::worker(self).and_then(|worker| open.file.close_unused(&worker));
+        let outcome = thread::worker(&self.pool).and_then(|worker| open.file.close_unused(&worker));
         if !open.file.is_closed() {
-            self.files.orphans.lock().insert(Arc::as_ptr(open).addr(), open.clone());
+            self.orphans.lock().insert(Arc::as_ptr(open).addr(), open.clone());
         }
-        self.files.release_if_closed(open);
+        self.release_if_closed(open);
         outcome
     }
 }
@@ -251,17 +258,31 @@ impl OpenFiles {
         let on_disk = Vec::from_iter(self.on_disk.lock().values().cloned());
         on_disk.iter().for_each(|open| self.release_if_closed(open));
     }
+}
 
-    pub(crate) fn release_all(&self) {
-        let mut on_disk = self.on_disk.lock();
-        on_disk.values().flat_map(|open| &open.disk).for_each(|disk| disk.store.unlock());
-        on_disk.clear();
+impl Drop for OpenFiles {
+    fn drop(&mut self) {
+        // The fork may have come in the middle of a change to these.
+        if self.pool.is_inherited() {
+            std::mem::forget((
+                std::mem::take(&mut self.on_disk),
+                std::mem::take(&mut self.orphans),
+            ));
+        }
     }
 }
 
 impl Handle {
+    pub(super) fn file(&self) -> &File {
+        &self.open.file
+    }
+
+    pub(super) fn pool(&self) -> &Arc<PoolInner> {
+        &self.files.pool
+    }
+
     pub(crate) fn release_if_closed(&self) {
-        self.pool.files.release_if_closed(&self.open);
+        self.files.release_if_closed(&self.open);
     }
 
     /// Deletes and closes the file, or does neither.
@@ -298,12 +319,12 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.pool.is_inherited() {
-            return std::mem::forget((self.pool.clone(), self.open.clone()));
+        if self.pool().is_inherited() {
+            return std::mem::forget((self.files.clone(), self.open.clone()));
         }
-        let outcome = self.pool.close_if_unused(&self.open, &self.open.handle.lock());
+        let outcome = self.files.close_if_unused(&self.open, &self.open.handle.lock());
         if let Err(error) = outcome {
-            self.pool.report_unsaved(&error);
+            self.pool().report_unsaved(&error);
         }
     }
 }

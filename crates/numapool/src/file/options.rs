@@ -7,8 +7,7 @@ use std::sync::Arc;
 use numapool_cache::FileSettings;
 use numapool_store::Crc32c;
 
-use crate::format::Format;
-use crate::shared::Shared;
+use crate::inner::PoolInner;
 use crate::{Codec, Error, ErrorKind, NodeId, Result};
 
 /// Where pages should go when they are loaded. A page that is in the pool does not move.
@@ -29,7 +28,7 @@ pub enum Affinity {
 }
 
 impl Affinity {
-    pub(crate) fn in_pool(self, pool: &Shared) -> Result<numapool_cache::Affinity> {
+    pub(crate) fn in_pool(self, pool: &PoolInner) -> Result<numapool_cache::Affinity> {
         use numapool_cache::Affinity as Ranked;
         Ok(match self {
             Self::Auto => Ranked::Auto,
@@ -58,9 +57,9 @@ pub enum FormatCheck {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct FileOptions {
-    checksums: bool,
+    pub(super) checksums: bool,
     /// More than one is an error.
-    codecs: Vec<Arc<dyn Codec>>,
+    pub(super) codecs: Vec<Arc<dyn Codec>>,
     pub(crate) format_check: FormatCheck,
     affinity: Affinity,
     pub(crate) direct: bool,
@@ -111,7 +110,7 @@ impl FileOptions {
         Self { read_only, ..self }
     }
 
-    pub(crate) fn settings(&self, pool: &Shared) -> Result<FileSettings> {
+    pub(crate) fn settings(&self, pool: &PoolInner) -> Result<FileSettings> {
         if self.codecs.len() > 1 {
             let message = "a file has one codec beside its checksums, and two were given";
             return Err(Error::new(ErrorKind::Config, message));
@@ -129,11 +128,6 @@ impl FileOptions {
             (None, true) => Some(Arc::new(Crc32c)),
             (codec, false) => codec,
         }
-    }
-
-    pub(crate) fn format(&self, page_size: usize) -> Format {
-        let codec = self.codecs.first().map(|codec| codec.name().unwrap_or_default().to_owned());
-        Format { page_size, checksums: self.checksums, codec }
     }
 
     /// Whether a file that is open with these options may be handed out for `other`.

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use numapool_cache::Worker;
 
-use crate::open_files::Handle;
-use crate::shared::Shared;
-use crate::{Checkpoint, FrameHint, NodeId, PagePin, ReadGuard, Result, Scan, WriteGuard, local};
+use super::open_files::Handle;
+use crate::inner::PoolInner;
+use crate::{Checkpoint, FrameHint, NodeId, ReadGuard, Result, WriteGuard, thread};
 
 /// Long lists go to the cache in parts, between which a thread that has moved is found.
 const PAGES_PER_CALL: usize = 64;
@@ -27,18 +27,22 @@ const PAGES_PER_CALL: usize = 64;
 /// thread has at once; beyond them, and between threads, the order of latching is yours to keep.
 #[derive(Clone)]
 pub struct PageFile {
-    pub(crate) file: numapool_cache::File,
-    pub(crate) pool: Arc<Shared>,
-    pub(crate) handle: Arc<Handle>,
+    pub(super) file: numapool_cache::File,
+    pub(super) pool: Arc<PoolInner>,
+    handle: Arc<Handle>,
 }
 
 // A slow path's result is unpacked and packed again, so that a hit's need not pass through memory.
 #[allow(clippy::needless_question_mark)]
 impl PageFile {
+    pub(crate) fn new(handle: Arc<Handle>) -> Self {
+        Self { file: handle.file().clone(), pool: handle.pool().clone(), handle }
+    }
+
     /// Shared access to a page, which is loaded if need be.
     #[inline(always)]
     pub fn read(&self, page: u64) -> Result<ReadGuard<'_>> {
-        match local::read_at_once(&self.file, page) {
+        match thread::read_at_once(&self.file, page) {
             Some(guard) => Ok(guard),
             None => Ok(self.read_slowly(page)?),
         }
@@ -48,7 +52,7 @@ impl PageFile {
     /// guard's own [`hint`](ReadGuard::hint) for the next time.
     #[inline(always)]
     pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
-        match local::read_hinted_at_once(&self.file, page, hint) {
+        match thread::read_hinted_at_once(&self.file, page, hint) {
             Some(guard) => Ok(guard),
             None => Ok(self.read_slowly(page)?),
         }
@@ -63,7 +67,7 @@ impl PageFile {
     /// Exclusive access to a page, which is loaded if need be.
     #[inline]
     pub fn write(&self, page: u64) -> Result<WriteGuard<'_>> {
-        match local::write_at_once(&self.file, page) {
+        match thread::write_at_once(&self.file, page) {
             Some(guard) => Ok(guard),
             None => Ok(self.write_slowly(page)?),
         }
@@ -107,11 +111,6 @@ impl PageFile {
         self.file.overwrite(&*self.worker()?, page)
     }
 
-    /// Keeps a page in the pool without latching it.
-    pub fn pin(&self, page: u64) -> Result<PagePin<'_>> {
-        Ok(PagePin::new(self, self.file.pin(&*self.worker()?, page)?))
-    }
-
     /// Shows `visit` each of `pages` in order, with its index in the list. Their memory accesses
     /// overlap, which is faster than reading them one by one. It stops at the first error.
     ///
@@ -122,22 +121,6 @@ impl PageFile {
             self.file.read_batch(&*self.worker()?, part, |at, page| visit(first + at, page))?;
         }
         Ok(())
-    }
-
-    /// Reads a range or any other sequence of pages, loading them ahead of their use.
-    ///
-    /// ```
-    /// # let pool = numapool::Pool::builder().size(1 << 20).build()?;
-    /// # let file = pool.attach("example", numapool::store::MemoryStore::with_size(1 << 22))?;
-    /// let (mut scan, mut sum) = (file.scan(0..file.pages()), 0);
-    /// while let Some(page) = scan.next_page()? {
-    ///     sum += u64::from(page[0]);
-    /// }
-    /// # assert_eq!(sum, 0);
-    /// # Ok::<(), numapool::Error>(())
-    /// ```
-    pub fn scan<I: IntoIterator<Item = u64>>(&self, pages: I) -> Scan<'_, I::IntoIter> {
-        Scan::new(self, pages.into_iter())
     }
 
     /// A hint that these pages are wanted soon. It starts to load up to an eighth of the pool,
@@ -270,7 +253,7 @@ impl PageFile {
 
     #[inline]
     pub(crate) fn worker(&self) -> Result<Rc<Worker>> {
-        local::worker(&self.pool)
+        thread::worker(&self.pool)
     }
 }
 

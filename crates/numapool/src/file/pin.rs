@@ -13,11 +13,14 @@ pub struct PagePin<'a> {
     file: Cow<'a, PageFile>,
 }
 
-impl<'a> PagePin<'a> {
-    pub(crate) fn new(file: &'a PageFile, pin: numapool_cache::PagePin<'a>) -> Self {
-        Self { pin, file: Cow::Borrowed(file) }
+impl PageFile {
+    /// Keeps a page in the pool without latching it.
+    pub fn pin(&self, page: u64) -> Result<PagePin<'_>> {
+        Ok(PagePin { pin: self.file.pin(&*self.worker()?, page)?, file: Cow::Borrowed(self) })
     }
+}
 
+impl PagePin<'_> {
     /// The page's number.
     pub fn page(&self) -> u64 {
         self.pin.page()

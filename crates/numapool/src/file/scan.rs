@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::shared::Shared;
+use crate::inner::PoolInner;
 use crate::{Affinity, ErrorKind, PageFile, ReadGuard, Result, RingKind, WriteGuard};
 
 /// Hands out a sequence of pages, which it reads ahead, adjacent ones together.
@@ -15,11 +15,25 @@ pub struct Scan<'f, I> {
     scan: numapool_cache::Scan<'f, I>,
 }
 
-impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
-    pub(crate) fn new(file: &'f PageFile, pages: I) -> Self {
-        Self { file, scan: file.file.scan(pages) }
+impl PageFile {
+    /// Reads a range or any other sequence of pages, loading them ahead of their use.
+    ///
+    /// ```
+    /// # let pool = numapool::Pool::builder().size(1 << 20).build()?;
+    /// # let file = pool.attach("example", numapool::store::MemoryStore::with_size(1 << 22))?;
+    /// let (mut scan, mut sum) = (file.scan(0..file.pages()), 0);
+    /// while let Some(page) = scan.next_page()? {
+    ///     sum += u64::from(page[0]);
+    /// }
+    /// # assert_eq!(sum, 0);
+    /// # Ok::<(), numapool::Error>(())
+    /// ```
+    pub fn scan<I: IntoIterator<Item = u64>>(&self, pages: I) -> Scan<'_, I::IntoIter> {
+        Scan { file: self, scan: self.file.scan(pages.into_iter()) }
     }
+}
 
+impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
     /// Whether to load into a small ring on the thread's node, and so leave the rest of the pool
     /// alone. Default: if the sequence is known to be longer than a quarter of the pool.
     pub fn ring(self, on: bool) -> Self {
@@ -55,12 +69,12 @@ impl<I> fmt::Debug for Scan<'_, I> {
 /// A few frames that bulk work uses over and over, so that it does not flush the pool. They come
 /// from the calling thread's node, and are never more than an eighth of the pool.
 pub struct Ring {
-    pool: Arc<Shared>,
+    pool: Arc<PoolInner>,
     ring: numapool_cache::Ring,
 }
 
 impl Ring {
-    pub(crate) fn new(pool: &Arc<Shared>, kind: RingKind) -> Self {
+    pub(crate) fn new(pool: &Arc<PoolInner>, kind: RingKind) -> Self {
         Self { pool: pool.clone(), ring: pool.cache.ring(kind) }
     }
 

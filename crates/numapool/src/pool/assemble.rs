@@ -9,9 +9,10 @@ use numapool_ids::NodeRank;
 use numapool_placement::{Memory, Plan, Request};
 use numapool_topology::Topology;
 
-use crate::background::{Background, Bells};
+use crate::background::{Background, Wakeups};
 use crate::events::{self, ErrorCallback, event};
-use crate::shared::Shared;
+use crate::file::OpenFiles;
+use crate::inner::PoolInner;
 use crate::{Builder, Error, ErrorKind, IoEngine, Pool, Result};
 
 const DEFAULT_SIZE: u64 = 128 << 20;
@@ -19,7 +20,7 @@ const DEFAULT_SIZE: u64 = 128 << 20;
 /// What the cache needs from above.
 struct Surroundings {
     memory: Arc<Memory>,
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
     on_error: Option<ErrorCallback>,
 }
 
@@ -29,7 +30,7 @@ impl Host for Surroundings {
     }
 
     fn wake_writer(&self, node: NodeRank) {
-        self.bells.ring(node);
+        self.wakeups.wake_writer(node);
     }
 
     fn report(&self, error: &Error) {
@@ -56,10 +57,10 @@ impl Builder {
             event!(warn, "{notice}");
         }
         let engine = self.engine(&memory)?;
-        let bells = Arc::new(Bells::new(memory.ranks().nodes().len()));
+        let wakeups = Arc::new(Wakeups::new(memory.ranks().nodes().len()));
         let host = Surroundings {
             memory: memory.clone(),
-            bells: bells.clone(),
+            wakeups: wakeups.clone(),
             on_error: self.on_error.clone(),
         };
 
@@ -68,17 +69,18 @@ impl Builder {
             settings = settings.engine(engine);
         }
         let cache = Cache::new(settings, cache_memory(&memory))?;
-        let background = Background::new(&cache, bells, pacing);
-        let shared = Shared::new(cache, memory, engine, background, self.on_error.clone());
+        let background = Background::new(&cache, wakeups, pacing);
+        let inner = PoolInner::new(cache, memory, engine, background, self.on_error.clone());
         if self.background {
-            shared.background.start(
-                &shared.cache,
-                &shared.memory,
+            inner.background.start(
+                &inner.cache,
+                &inner.memory,
                 self.writer,
                 self.balance_period,
             )?;
         }
-        Ok(Pool { shared: Arc::new(shared) })
+        let inner = Arc::new(inner);
+        Ok(Pool { files: OpenFiles::new(&inner), inner })
     }
 
     fn pacing(&self) -> Result<numapool_pacer::Settings> {

@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use numapool_placement::{Audit, Report};
-
-use crate::open_files::Mode;
-use crate::shared::Shared;
+use crate::file::{Mode, OpenFiles};
+use crate::inner::PoolInner;
 use crate::{
     Builder, Checkpoint, CpuId, Error, ErrorKind, FileOptions, IoEngine, NodeId, PageFile, Result,
-    Ring, RingKind, Store, local,
+    Ring, RingKind, Store, thread,
 };
 
 /// A buffer pool. Clones are the same pool, and its memory lives until the last handle on it or
@@ -19,7 +17,8 @@ use crate::{
 /// [`close`](Self::close) it to learn whether everything reached the disk.
 #[derive(Clone)]
 pub struct Pool {
-    pub(crate) shared: Arc<Shared>,
+    pub(super) inner: Arc<PoolInner>,
+    pub(super) files: Arc<OpenFiles>,
 }
 
 impl Pool {
@@ -35,7 +34,7 @@ impl Pool {
 
     /// As [`create`](Self::create), with options.
     pub fn create_with(&self, path: impl AsRef<Path>, options: &FileOptions) -> Result<PageFile> {
-        self.shared.open_on_disk(path.as_ref(), Mode::Create, options)
+        self.files.open_on_disk(path.as_ref(), Mode::Create, options).map(PageFile::new)
     }
 
     /// Opens a file that exists, and locks it against other pools and processes.
@@ -77,7 +76,7 @@ impl Pool {
     /// they must agree on direct I/O, being read-only and the codec. A custom codec agrees only
     /// with itself, so keep the options or a clone of them.
     pub fn open_with(&self, path: impl AsRef<Path>, options: &FileOptions) -> Result<PageFile> {
-        self.shared.open_on_disk(path.as_ref(), Mode::Open, options)
+        self.files.open_on_disk(path.as_ref(), Mode::Open, options).map(PageFile::new)
     }
 
     /// Puts the pool in front of your own store, until the file is closed or its last handle dropped.
@@ -95,19 +94,19 @@ impl Pool {
         store: impl Store,
         options: &FileOptions,
     ) -> Result<PageFile> {
-        self.shared.attach(name.into(), store, options)
+        self.files.attach(name.into(), store, options).map(PageFile::new)
     }
 
     /// Makes everything that was changed before this call durable. Readers and writers go on.
     pub fn checkpoint(&self) -> Result<()> {
         self.begin_checkpoint()?.finish()?;
-        self.shared.close_orphans(|_| true)
+        self.files.close_orphans(|_| true)
     }
 
     /// Begins a checkpoint that is to be spread over time, watched, or driven by single steps.
     pub fn begin_checkpoint(&self) -> Result<Checkpoint> {
-        self.shared.check_process()?;
-        Ok(Checkpoint::new(&self.shared, self.shared.cache.begin_checkpoint()?))
+        self.inner.check_process()?;
+        Ok(Checkpoint::new(&self.inner, self.inner.cache.begin_checkpoint()?))
     }
 
     /// The least log position that any file still needs: that of its first change since its last
@@ -115,8 +114,8 @@ impl Pool {
     ///
     /// Recovery can start at the lesser of this and where the log ended before the call.
     pub fn oldest_dirty_position(&self) -> Result<Option<u64>> {
-        self.shared.cache.check_open()?;
-        self.shared.cache.oldest_dirty_position(&*local::worker(&self.shared)?)
+        self.inner.cache.check_open()?;
+        self.inner.cache.oldest_dirty_position(&*thread::worker(&self.inner)?)
     }
 
     /// Makes every file durable, closes them all and ends the pool's threads. From then on every
@@ -126,10 +125,10 @@ impl Pool {
     /// exceptions are [`ErrorKind::SyncFailed`] and [`ErrorKind::Unsaved`]: changes are lost
     /// already, and the pool is closed.
     pub fn close(&self) -> Result<()> {
-        let outcome = self.shared.cache.close(&*local::worker(&self.shared)?);
-        self.shared.files.release_closed();
-        if self.shared.cache.check_open().is_err() {
-            self.shared.stop();
+        let outcome = self.inner.cache.close(&*thread::worker(&self.inner)?);
+        self.files.release_closed();
+        if self.inner.cache.check_open().is_err() {
+            self.inner.stop();
         }
         outcome
     }
@@ -137,49 +136,37 @@ impl Pool {
     /// [Abandons](PageFile::abandon) the files that could not be saved when their last handle was
     /// dropped. Otherwise they keep their changes, and fail checkpoints until their stores work.
     pub fn abandon_unsaved(&self) -> Result<()> {
-        self.shared.abandon_orphans()
+        self.files.abandon_orphans()
     }
 
     /// A ring of frames on the calling thread's node, for bulk work that should not flush the pool.
     pub fn ring(&self, kind: RingKind) -> Ring {
-        Ring::new(&self.shared, kind)
+        Ring::new(&self.inner, kind)
     }
 
     /// The size of a page in bytes.
     pub fn page_size(&self) -> usize {
-        self.shared.cache.page_size()
+        self.inner.cache.page_size()
     }
 
     /// The number of frames.
     pub fn frames(&self) -> usize {
-        self.shared.cache.frames()
+        self.inner.cache.frames()
     }
 
     /// The nodes that the pool has partitions for.
     pub fn nodes(&self) -> Vec<NodeId> {
-        self.shared.memory.ranks().nodes().to_vec()
-    }
-
-    /// The placement that was asked for, the one that was got when the pool was built, and a notice
-    /// for each fallback.
-    pub fn placement(&self) -> &Report {
-        self.shared.memory.report()
-    }
-
-    /// Asks the kernel where the pool's memory is now, and how much of it is in huge pages.
-    pub fn audit(&self) -> Result<Audit> {
-        let failed = |cause| Error::new(ErrorKind::Io, "cannot audit the pool").caused_by(cause);
-        self.shared.memory.audit().map_err(failed)
+        self.inner.memory.ranks().nodes().to_vec()
     }
 
     /// What carries out reads and writes in flight. Never [`IoEngine::Auto`].
     pub fn io_engine(&self) -> IoEngine {
-        self.shared.io_engine()
+        self.inner.io_engine()
     }
 
     /// Keeps the calling thread on the CPUs that are at home on `node`.
     pub fn pin_thread_to_node(&self, node: NodeId) -> Result<()> {
-        let cpus = self.shared.memory.ranks().cpus(self.shared.rank_of(node)?);
+        let cpus = self.inner.memory.ranks().cpus(self.inner.rank_of(node)?);
         pinned(numapool_topology::pin_to_cpus(cpus), format!("node {node}"))
     }
 
@@ -190,12 +177,12 @@ impl Pool {
 
     /// The node from which the calling thread now allocates.
     pub fn home_node(&self) -> Result<NodeId> {
-        Ok(self.shared.node_at(local::worker(&self.shared)?.node()))
+        Ok(self.inner.node_at(thread::worker(&self.inner)?.node()))
     }
 }
 
 fn pinned(outcome: Result<(), numapool_topology::Error>, place: String) -> Result<()> {
-    local::forget_home();
+    thread::forget_home();
     outcome.map_err(|cause| {
         Error::new(ErrorKind::Config, format!("cannot pin the thread to {place}")).caused_by(cause)
     })

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use numapool_ids::PartitionId;
 
-use crate::{Error, ErrorKind, NodeId, Policy, Pool, Result, local};
+use crate::{Error, ErrorKind, NodeId, Policy, Pool, Result, thread};
 
 impl Pool {
     /// Changes the rule by which nodes use each other's memory.
     pub fn set_balance(&self, policy: Policy) {
-        self.shared.cache.allocator().set_policy(policy);
+        self.inner.cache.allocator().set_policy(policy);
     }
 
     /// Makes the threads at home in `partition` take frames from each partition in the ratio of
     /// `weights`. The next balancing round replaces them, unless recalculation is off.
     pub fn set_weights(&self, partition: usize, weights: &[u32]) -> Result<()> {
-        let allocator = self.shared.cache.allocator();
+        let allocator = self.inner.cache.allocator();
         let refused = Error::new(
             ErrorKind::Config,
             format!("cannot set the weights of partition {partition}"),
@@ -30,25 +30,25 @@ impl Pool {
 
     /// Lets balancing rounds change the weights, or freezes them.
     pub fn set_recalculation(&self, on: bool) {
-        self.shared.cache.allocator().set_recalculation(on);
+        self.inner.cache.allocator().set_recalculation(on);
     }
 
     /// Lets a miss look beyond the partition that the weights chose, or confines it there.
     pub fn set_search(&self, on: bool) {
-        self.shared.cache.allocator().set_search(on);
+        self.inner.cache.allocator().set_search(on);
     }
 
     /// Runs one balancing round on the calling thread.
     pub fn step_balancer(&self) {
-        self.shared.cache.balance();
+        self.inner.cache.balance();
     }
 
     /// Runs one round of `node`'s writer on the calling thread, `elapsed` after the start of its
     /// last. Gives the time until the next is due. A failed write reaches the next checkpoint.
     pub fn step_writer(&self, node: NodeId, elapsed: Duration) -> Result<Duration> {
-        self.shared.cache.check_open()?;
-        let writer = &self.shared.background.writers[self.shared.rank_of(node)?.index()];
-        let worker = local::worker(&self.shared)?;
+        self.inner.cache.check_open()?;
+        let writer = &self.inner.background.writers[self.inner.rank_of(node)?.index()];
+        let worker = thread::worker(&self.inner)?;
         Ok(writer.lock().run(&worker, elapsed))
     }
 }

@@ -3,13 +3,14 @@
 use numapool_allocator::Weights;
 use numapool_cache::{Cache, Counter, Counts, WorkerGroup};
 use numapool_ids::PartitionId;
+use numapool_placement::Memory;
 
-use super::{Counters, FileStats, NodeStats, PartitionStats, Stats};
-use crate::Pool;
+use super::snapshot::{Counters, FileStats, NodeStats, PartitionStats, Stats};
+use crate::config::IoEngine;
 
 /// The counters at the last reset. A reset only moves this, so the balancer and the writer, which
 /// read the same counters, never see one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Baseline {
     nodes: Vec<Counts>,
     partitions: Vec<numapool_allocator::Counters>,
@@ -17,6 +18,56 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
+    pub(crate) fn now(cache: &Cache) -> Self {
+        let partitions = (0..cache.allocator().partition_count()).map(PartitionId::from_index);
+        Self {
+            nodes: cache.worker_groups().iter().map(|group| group.counts).collect(),
+            partitions: partitions.map(|id| cache.allocator().partition(id)).collect(),
+            errors: cache.errors(),
+        }
+    }
+
+    pub(crate) fn counters(&self, cache: &Cache) -> Counters {
+        self.totals(cache, &self.groups(cache))
+    }
+
+    pub(crate) fn stats(&self, cache: &Cache, memory: &Memory, io_engine: IoEngine) -> Stats {
+        let shares = memory.layout().nodes().iter();
+        let estimates: Vec<_> = shares.map(|share| memory.estimate(share.rank())).collect();
+        let groups = self.groups(cache);
+        let node = |group: &WorkerGroup| {
+            let estimate = estimates[group.node.index()];
+            NodeStats {
+                id: memory.ranks().nodes()[group.node.index()].get(),
+                hits: group.counts[Counter::Hits],
+                misses: group.counts[Counter::Misses],
+                local_allocations: group.counts[Counter::LocalAllocations],
+                remote_allocations: group.counts[Counter::RemoteAllocations],
+                workers: group.active,
+                worker_records: group.records,
+                bytes: memory.report().regions[group.node.index()].bytes,
+                placed_bytes: estimate.placed_bytes,
+                huge_bytes: estimate.huge_bytes,
+            }
+        };
+        Stats {
+            frames: cache.frames() as u64,
+            page_size: cache.page_size() as u64,
+            balance: cache.allocator().policy().to_string(),
+            replacement: cache.allocator().replacement().to_string(),
+            io_engine: io_engine.to_string(),
+            counters: self.totals(cache, &groups),
+            partitions: memory
+                .layout()
+                .partitions()
+                .iter()
+                .map(|part| partition(cache, self, part))
+                .collect(),
+            nodes: groups.iter().map(node).collect(),
+            files: cache.files().iter().map(file).collect(),
+        }
+    }
+
     fn groups(&self, cache: &Cache) -> Vec<WorkerGroup> {
         let mut groups = cache.worker_groups();
         groups
@@ -44,66 +95,6 @@ impl Baseline {
             log_waits: sum[Counter::LogWaits],
             errors: cache.errors() - self.errors,
         }
-    }
-}
-
-impl Pool {
-    /// The totals alone, which are cheap to read.
-    pub fn counters(&self) -> Counters {
-        let baseline = self.shared.baseline.lock();
-        baseline.totals(&self.shared.cache, &baseline.groups(&self.shared.cache))
-    }
-
-    /// A whole snapshot. It reads every descriptor and asks the kernel about the pool's own memory,
-    /// so its cost follows the pool's size and not the program's. It holds nobody up.
-    pub fn stats(&self) -> Stats {
-        let (cache, memory) = (&self.shared.cache, &self.shared.memory);
-        let shares = memory.layout().nodes().iter();
-        let estimates: Vec<_> = shares.map(|share| memory.estimate(share.rank())).collect();
-        let baseline = self.shared.baseline.lock();
-        let groups = baseline.groups(cache);
-        let node = |group: &WorkerGroup| {
-            let estimate = estimates[group.node.index()];
-            NodeStats {
-                id: self.shared.node_at(group.node).get(),
-                hits: group.counts[Counter::Hits],
-                misses: group.counts[Counter::Misses],
-                local_allocations: group.counts[Counter::LocalAllocations],
-                remote_allocations: group.counts[Counter::RemoteAllocations],
-                workers: group.active,
-                worker_records: group.records,
-                bytes: memory.report().regions[group.node.index()].bytes,
-                placed_bytes: estimate.placed_bytes,
-                huge_bytes: estimate.huge_bytes,
-            }
-        };
-        Stats {
-            frames: cache.frames() as u64,
-            page_size: cache.page_size() as u64,
-            balance: cache.allocator().policy().to_string(),
-            replacement: cache.allocator().replacement().to_string(),
-            io_engine: self.io_engine().to_string(),
-            counters: baseline.totals(cache, &groups),
-            partitions: memory
-                .layout()
-                .partitions()
-                .iter()
-                .map(|part| partition(cache, &baseline, part))
-                .collect(),
-            nodes: groups.iter().map(node).collect(),
-            files: cache.files().iter().map(file).collect(),
-        }
-    }
-
-    /// Counts from zero again. The balancer and the writer are not disturbed.
-    pub fn reset_counters(&self) {
-        let (cache, mut baseline) = (&self.shared.cache, self.shared.baseline.lock());
-        let partitions = (0..cache.allocator().partition_count()).map(PartitionId::from_index);
-        *baseline = Baseline {
-            nodes: cache.worker_groups().iter().map(|group| group.counts).collect(),
-            partitions: partitions.map(|id| cache.allocator().partition(id)).collect(),
-            errors: cache.errors(),
-        };
     }
 }
 

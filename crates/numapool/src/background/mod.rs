@@ -1,0 +1,6 @@
+//! The pool's own threads.
+
+mod threads;
+mod wakeup;
+
+pub(crate) use threads::{Background, Wakeups};

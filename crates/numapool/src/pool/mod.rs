@@ -1,0 +1,8 @@
+//! The pool: building it, and the calls that span its files.
+
+mod assemble;
+mod handle;
+mod observe;
+mod steering;
+
+pub use handle::Pool;

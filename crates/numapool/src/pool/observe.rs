@@ -1,0 +1,39 @@
+//! Asking a pool where its memory is, and what it has done.
+
+use numapool_placement::{Audit, Report};
+
+use super::handle::Pool;
+use crate::stats::{Baseline, Counters, Stats};
+use crate::{Error, ErrorKind, Result};
+
+impl Pool {
+    /// The placement that was asked for, the one that was got when the pool was built, and a notice
+    /// for each fallback.
+    pub fn placement(&self) -> &Report {
+        self.inner.memory.report()
+    }
+
+    /// Asks the kernel where the pool's memory is now, and how much of it is in huge pages.
+    pub fn audit(&self) -> Result<Audit> {
+        let failed = |cause| Error::new(ErrorKind::Io, "cannot audit the pool").caused_by(cause);
+        self.inner.memory.audit().map_err(failed)
+    }
+
+    /// The totals alone, which are cheap to read.
+    pub fn counters(&self) -> Counters {
+        self.inner.baseline.lock().counters(&self.inner.cache)
+    }
+
+    /// A whole snapshot. It reads every descriptor and asks the kernel about the pool's own memory,
+    /// so its cost follows the pool's size and not the program's. It holds nobody up.
+    pub fn stats(&self) -> Stats {
+        let baseline = self.inner.baseline.lock().clone();
+        baseline.stats(&self.inner.cache, &self.inner.memory, self.io_engine())
+    }
+
+    /// Counts from zero again. The balancer and the writer are not disturbed.
+    pub fn reset_counters(&self) {
+        let mut baseline = self.inner.baseline.lock();
+        *baseline = Baseline::now(&self.inner.cache);
+    }
+}
