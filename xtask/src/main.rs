@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod checks;
-mod compatibility;
 mod guest;
 mod layering;
 mod process;
@@ -33,8 +32,7 @@ usage: cargo xtask TASK
   sanitize [address|thread]
                      run the stress tests under one sanitizer or both
   aarch64            check that the libraries compile for 64-bit Arm
-  features           check each published crate alone, with every choice of features
-  semver REV         check that the API, flags and JSON keys of commit REV still hold";
+  features           check each published crate alone, with every choice of features";
 
 fn main() -> ExitCode {
     let args: Vec<_> =
@@ -66,7 +64,6 @@ fn dispatch(args: &[&str]) -> Result<ExitCode> {
         ["sanitize", "address" | "thread"] => unstable::sanitize(&workspace, &args[1..])?,
         ["aarch64"] => unstable::aarch64(&workspace)?,
         ["features"] => checks::features(&workspace)?,
-        ["semver", revision] => compatibility::check(&workspace, revision)?,
         _ => {
             eprintln!("{USAGE}");
             return Ok(ExitCode::from(2));

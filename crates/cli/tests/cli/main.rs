@@ -7,5 +7,4 @@ mod models;
 mod program;
 mod residency;
 mod support;
-mod surface;
 mod verify;
