@@ -25,6 +25,7 @@ pages! {
     balancing = "docs/balancing.md",
     formats = "docs/formats.md",
     commands = "docs/commands.md",
+    concepts = "docs/concepts.md",
     configuration = "docs/configuration.md",
     durability = "docs/durability.md",
     embedding = "docs/embedding.md",
