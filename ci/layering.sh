@@ -1,5 +1,5 @@
 #!/bin/sh
-# Each crate depends only on the layers beneath it.
+# Each crate depends only on the layers beneath it, and its modules form no import circle.
 set -eu
 cd "$(dirname "$0")/.."
 cargo xtask layering

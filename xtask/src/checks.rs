@@ -10,7 +10,7 @@ use crate::workspace::Workspace;
 /// Runs the scripts in `ci/`, all of them even if one fails.
 pub(crate) fn scripts() -> Result<()> {
     let mut failed = Vec::new();
-    for name in ["rustfmt", "layering", "check", "clippy", "rustdoc"] {
+    for name in ["rustfmt", "layering", "check", "clippy", "rustdoc", "readmes"] {
         let mut script = Command::new("sh");
         forget_own_package(&mut script);
         if let Err(error) = script.arg(format!("ci/{name}.sh")).run() {

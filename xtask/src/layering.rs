@@ -1,7 +1,8 @@
-//! Dependencies point down the layers.
+//! Dependencies point down the layers, between crates and within each.
 
 use anyhow::{Result, ensure};
 
+use crate::circles;
 use crate::workspace::Package;
 
 /// Lowest first. A crate may depend only on those before it.
@@ -13,9 +14,15 @@ const LAYERS: &[&str] = &[
 ];
 
 pub(crate) fn check(packages: &[Package]) -> Result<()> {
-    let faults: Vec<_> = packages.iter().flat_map(faults).collect();
+    let mut faults: Vec<_> = packages.iter().flat_map(faults).collect();
+    for Package { name, targets, .. } in packages {
+        for target in targets.iter().filter(|target| target.is("lib") || target.is("bin")) {
+            let found = circles::find(&target.src_path)?;
+            faults.extend(found.iter().map(|circle| format!("{name} has a circle: {circle}")));
+        }
+    }
     ensure!(faults.is_empty(), "the layering is broken:\n  {}", faults.join("\n  "));
-    println!("layering: {} crates depend only on lower layers", packages.len());
+    println!("layering: {} crates depend only on lower layers, with no circles", packages.len());
     Ok(())
 }
 
@@ -44,7 +51,8 @@ mod tests {
 
     fn passes(name: &str, used: &str, kind: Option<&str>) -> bool {
         let path = used.starts_with("numapool").then(|| "..".into());
-        let dependencies = vec![Dependency { name: used.into(), kind: kind.map(Into::into), path }];
+        let (kind, req) = (kind.map(Into::into), String::new());
+        let dependencies = vec![Dependency { name: used.into(), req, kind, path }];
         check(&[Package { name: name.into(), dependencies, ..Package::default() }]).is_ok()
     }
 

@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod checks;
+mod circles;
 mod guest;
 mod layering;
 mod process;
+mod readmes;
 mod suites;
 mod unstable;
 mod workspace;
@@ -23,8 +25,9 @@ usage: cargo xtask TASK
   build              build every crate, example and test
   test               run the tests, doc tests and loom models
   loom [FILTER]      run the loom models
-  ci [--no-tests]    run rustfmt, check, clippy, rustdoc and layering, then `test`
-  layering           check that dependencies point down the layers
+  ci [--no-tests]    run rustfmt, layering, check, clippy, rustdoc and readmes, then `test`
+  layering           check that dependencies point down, and that no modules import in a circle
+  readmes            check that each README's examples compile with that crate alone
   corpus             check the outside data in ../shared/data or $NUMAPOOL_CORPUS
   guest [FILTER]     run the guest tests on emulated multi-node machines
   kernel             fetch the guests' kernels and print their paths
@@ -54,6 +57,7 @@ fn dispatch(args: &[&str]) -> Result<ExitCode> {
         ["ci"] => checks::scripts().and_then(|()| suites::test(&workspace))?,
         ["ci", "--no-tests"] => checks::scripts()?,
         ["layering"] => layering::check(&workspace.packages)?,
+        ["readmes"] => readmes::check(&workspace)?,
         ["corpus"] => suites::corpus(&workspace)?,
         ["guest"] | ["guest", _] => guest::run(&workspace, args.get(1).unwrap_or(&""))?,
         ["kernel"] => guest::kernels()?.iter().for_each(|one| println!("{}", one.image.display())),

@@ -18,6 +18,7 @@ pub(crate) struct Workspace {
 #[derive(Default, Deserialize)]
 pub(crate) struct Package {
     pub(crate) name: String,
+    pub(crate) manifest_path: PathBuf,
     pub(crate) dependencies: Vec<Dependency>,
     pub(crate) features: BTreeMap<String, Vec<String>>,
     pub(crate) targets: Vec<Target>,
@@ -28,6 +29,7 @@ pub(crate) struct Package {
 #[derive(Deserialize)]
 pub(crate) struct Dependency {
     pub(crate) name: String,
+    pub(crate) req: String,
     /// `dev`, `build`, or `None` for a normal dependency.
     pub(crate) kind: Option<String>,
     pub(crate) path: Option<PathBuf>,
@@ -36,6 +38,7 @@ pub(crate) struct Dependency {
 #[derive(Deserialize)]
 pub(crate) struct Target {
     pub(crate) name: String,
+    pub(crate) src_path: PathBuf,
     kind: Vec<String>,
     #[serde(default, rename = "required-features")]
     required_features: Vec<String>,
