@@ -1,47 +1,27 @@
 //! redb's `StorageBackend`.
 
 use std::ops::Bound;
-use std::path::Path;
 use std::{fmt, io};
 
-use numapool::{Error, ErrorKind, Pool, Store};
+use numapool::{Error, ErrorKind, PageFile};
 use parking_lot::Mutex;
-use redb::{BackendError, DatabaseError, StorageBackend};
+use redb::{BackendError, StorageBackend};
 
-use crate::Options;
 use crate::bytes::ByteFile;
 use crate::lock::Lock;
 
-/// One database's storage in a pool. Give it to [`redb::Builder::create_with_backend`].
+/// The storage of one redb database, cached in a pool. Pass it to
+/// [`redb::Builder::create_with_backend`].
 pub struct Backend {
-    pub(crate) bytes: ByteFile,
+    bytes: ByteFile,
     /// `None` for an attached store, and once it is closed.
-    pub(crate) lock: Mutex<Option<Lock>>,
-    pub(crate) read_only: bool,
+    lock: Mutex<Option<Lock>>,
+    read_only: bool,
 }
 
 impl Backend {
-    /// Opens a file, which is created if there is none, as by [`redb::Database::create`].
-    ///
-    /// A file that is in use gives [`DatabaseError::DatabaseAlreadyOpen`].
-    pub fn create(pool: &Pool, path: impl AsRef<Path>) -> Result<Self, DatabaseError> {
-        Options::new().create(pool, path)
-    }
-
-    /// As [`create`](Self::create), but the file must exist.
-    pub fn open(pool: &Pool, path: impl AsRef<Path>) -> Result<Self, DatabaseError> {
-        Options::new().open(pool, path)
-    }
-
-    /// Keeps the database in your own store. `name` is for errors and statistics.
-    ///
-    /// It takes no lock beyond any that the store itself holds.
-    pub fn attach(
-        pool: &Pool,
-        name: impl AsRef<Path>,
-        store: impl Store,
-    ) -> Result<Self, DatabaseError> {
-        Options::new().attach(pool, name, store)
+    pub(crate) fn new(pages: PageFile, lock: Option<Lock>, read_only: bool) -> Self {
+        Self { bytes: ByteFile { pages }, lock: lock.into(), read_only }
     }
 
     /// The pool's pages are right only while nobody else writes the file, so the lock on all of it
@@ -57,7 +37,7 @@ impl Backend {
     fn check_writable(&self) -> Result<(), BackendError> {
         if self.read_only {
             let error = Error::new(ErrorKind::ReadOnly, "the file is open for reading only");
-            return Err(for_redb(error.in_file(self.bytes.name())));
+            return Err(for_redb(error.in_file(self.bytes.pages.name())));
         }
         Ok(())
     }
@@ -65,7 +45,7 @@ impl Backend {
 
 impl StorageBackend for Backend {
     fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.bytes.len())
+        Ok(self.bytes.pages.size())
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
@@ -124,7 +104,7 @@ impl Drop for Backend {
 
 impl fmt::Debug for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Backend({:?}, {} bytes)", self.bytes.name(), self.bytes.len())
+        write!(f, "Backend({:?}, {} bytes)", self.bytes.pages.name(), self.bytes.pages.size())
     }
 }
 

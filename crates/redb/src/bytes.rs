@@ -1,7 +1,6 @@
 //! A file of pages as an array of bytes.
 
 use std::ops::Range;
-use std::path::Path;
 
 use numapool::{Error, ErrorKind, PageFile, Result};
 
@@ -17,14 +16,6 @@ struct Piece {
 }
 
 impl ByteFile {
-    pub(crate) fn name(&self) -> &Path {
-        self.pages.name()
-    }
-
-    pub(crate) fn len(&self) -> u64 {
-        self.pages.size()
-    }
-
     pub(crate) fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         let end = (offset.saturating_add(out.len() as u64)).div_ceil(self.page_size());
         for Piece { page, in_page, in_buffer } in self.pieces(offset, out.len())? {
@@ -64,10 +55,10 @@ impl ByteFile {
     }
 
     fn pieces(&self, offset: u64, count: usize) -> Result<impl Iterator<Item = Piece> + use<>> {
-        let (len, page_size) = (self.len(), self.page_size());
+        let (len, page_size) = (self.pages.size(), self.page_size());
         if offset.checked_add(count as u64).is_none_or(|end| end > len) {
             let message = format!("{count} bytes at offset {offset} pass the end, at {len}");
-            return Err(Error::new(ErrorKind::PastEnd, message).in_file(self.name()));
+            return Err(Error::new(ErrorKind::PastEnd, message).in_file(self.pages.name()));
         }
         let mut done = 0;
         Ok(std::iter::from_fn(move || {

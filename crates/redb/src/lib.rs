@@ -4,10 +4,10 @@
 mod backend;
 mod bytes;
 mod lock;
-mod options;
+mod open;
 
 pub use backend::Backend;
-pub use options::Options;
+pub use open::Options;
 
 // Both are in this crate's signatures, so a user needs these very versions.
 pub use {numapool, redb};

@@ -8,12 +8,34 @@ use numapool::fs::{FileStore, OpenError};
 use numapool::{Affinity, BoxError, Error, ErrorKind, FileOptions, FormatCheck, Pool, Store};
 use redb::{DatabaseError, StorageError};
 
-use crate::Backend;
-use crate::backend::for_redb;
-use crate::bytes::ByteFile;
+use crate::backend::{Backend, for_redb};
 use crate::lock::Lock;
 
-/// How a [`Backend`] is opened.
+type Opened = Result<Backend, DatabaseError>;
+
+impl Backend {
+    /// Opens the file at `path`, or creates it if it does not exist, like
+    /// [`redb::Database::create`].
+    ///
+    /// If the file is in use, this returns [`DatabaseError::DatabaseAlreadyOpen`].
+    pub fn create(pool: &Pool, path: impl AsRef<Path>) -> Opened {
+        Options::new().create(pool, path)
+    }
+
+    /// Like [`create`](Self::create), but the file must exist.
+    pub fn open(pool: &Pool, path: impl AsRef<Path>) -> Opened {
+        Options::new().open(pool, path)
+    }
+
+    /// Keeps the database in a [`Store`] of your own. `name` appears in errors and statistics.
+    ///
+    /// The backend takes no file lock, so keeping other writers out is up to the store.
+    pub fn attach(pool: &Pool, name: impl AsRef<Path>, store: impl Store) -> Opened {
+        Options::new().attach(pool, name, store)
+    }
+}
+
+/// Options for opening a [`Backend`].
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Options {
@@ -23,29 +45,29 @@ pub struct Options {
 }
 
 impl Options {
-    /// Buffered and writable.
+    /// Returns the defaults: the file is writable and uses the kernel's page cache.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Where the database's pages should go.
+    /// Chooses the NUMA nodes that hold the database's pages.
     pub fn affinity(self, affinity: Affinity) -> Self {
         Self { affinity, ..self }
     }
 
-    /// Bypasses the kernel's page cache. Opening fails where the file system refuses that.
+    /// Uses direct I/O (`O_DIRECT`). Opening fails if the file system does not support it.
     pub fn direct(self, direct: bool) -> Self {
         Self { direct, ..self }
     }
 
-    /// Refuses every change, and shares the file with other readers: for
+    /// Refuses every change, and shares the file with other readers. Use it with
     /// [`redb::Builder::open_read_only_with_backend`].
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
     }
 
-    /// As [`Backend::create`], with these options.
-    pub fn create(self, pool: &Pool, path: impl AsRef<Path>) -> Result<Backend, DatabaseError> {
+    /// Like [`Backend::create`], with these options.
+    pub fn create(self, pool: &Pool, path: impl AsRef<Path>) -> Opened {
         let (path, how) = (path.as_ref(), self.for_file(pool));
         let opened = match how.create(path) {
             Err(OpenError::Io(error)) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -56,24 +78,22 @@ impl Options {
         self.lock_and_attach(pool, path, opened)
     }
 
-    /// As [`Backend::open`], with these options.
-    pub fn open(self, pool: &Pool, path: impl AsRef<Path>) -> Result<Backend, DatabaseError> {
+    /// Like [`Backend::open`], with these options.
+    pub fn open(self, pool: &Pool, path: impl AsRef<Path>) -> Opened {
         self.lock_and_attach(pool, path.as_ref(), self.for_file(pool).open(path.as_ref()))
     }
 
-    /// As [`Backend::attach`], with these options. Direct I/O is the store's own business.
-    pub fn attach(
-        self,
-        pool: &Pool,
-        name: impl AsRef<Path>,
-        store: impl Store,
-    ) -> Result<Backend, DatabaseError> {
+    /// Like [`Backend::attach`], with these options. [`direct`](Self::direct) has no effect.
+    pub fn attach(self, pool: &Pool, name: impl AsRef<Path>, store: impl Store) -> Opened {
+        self.backend(pool, name.as_ref(), store, None)
+    }
+
+    fn backend(self, pool: &Pool, name: &Path, store: impl Store, lock: Option<Lock>) -> Opened {
         let options = FileOptions::new().affinity(self.affinity).read_only(self.read_only);
         // redb's files are arrays of bytes, whatever the pool's page size.
         let options = options.format_check(FormatCheck::Skip);
-        let pages = pool.attach_with(name.as_ref(), store, &options).map_err(refused)?;
-        let bytes = ByteFile { pages };
-        Ok(Backend { bytes, lock: None.into(), read_only: self.read_only })
+        let pages = pool.attach_with(name, store, &options).map_err(refused)?;
+        Ok(Backend::new(pages, lock, self.read_only))
     }
 
     fn for_file(self, pool: &Pool) -> numapool::fs::OpenOptions {
@@ -86,7 +106,7 @@ impl Options {
         pool: &Pool,
         path: &Path,
         opened: Result<FileStore, OpenError>,
-    ) -> Result<Backend, DatabaseError> {
+    ) -> Opened {
         let failed = |kind, cause: BoxError| {
             refused(Error::new(kind, "cannot open the file").caused_by(cause).in_file(path))
         };
@@ -98,9 +118,7 @@ impl Options {
         })?;
         // The lock comes before the pool learns the length, which a writer could still change.
         let lock = Lock::take(&store)?;
-        let backend = self.attach(pool, path, store)?;
-        *backend.lock.lock() = Some(lock);
-        Ok(backend)
+        self.backend(pool, path, store, Some(lock))
     }
 }
 
