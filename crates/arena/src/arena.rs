@@ -6,10 +6,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::placed::{Placed, RawBytes};
-
-/// Keeps memory mapped or allocated for as long as it is held.
-pub(crate) type Owner = Arc<dyn Send + Sync>;
+use crate::placed::{Owner, Placed, RawBytes};
 
 /// A source of room. Clones draw on the same room, and room is never handed out twice.
 #[derive(Clone)]

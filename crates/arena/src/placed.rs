@@ -6,7 +6,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::arena::Owner;
+/// Keeps memory mapped or allocated for as long as it is held.
+pub(crate) type Owner = Arc<dyn Send + Sync>;
 
 /// A value in an arena, owned as by a `Box`.
 pub struct Placed<T: ?Sized> {
@@ -118,6 +119,14 @@ impl RawBytes {
     #[inline]
     pub fn start(&self) -> NonNull<u8> {
         self.start
+    }
+
+    /// Turns the bytes into an owned slice, which safe code can read and write.
+    pub fn into_slice(self) -> Placed<[u8]> {
+        let bytes = NonNull::slice_from_raw_parts(self.start, self.len);
+        // SAFETY: the contract of `Placed::new`. An arena's room is initialised and is handed out
+        // once, and its only handle is consumed here.
+        unsafe { Placed::new(bytes, self._memory) }
     }
 }
 

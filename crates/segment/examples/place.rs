@@ -3,8 +3,7 @@
 use std::error::Error;
 use std::process::ExitCode;
 
-use numapool_ids::NodeId;
-use numapool_segment::{Headroom, Pages, Segment};
+use numapool_segment::{Headroom, NodeId, Pages, Segment};
 
 const USAGE: &str = "usage: place MIB ordinary|transparent|HUGE_PAGE_KIB NODE";
 

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::headroom::{Headroom, Limit};
+use crate::limit::{Headroom, Limit};
 use crate::procfs;
 
 /// Version 1 writes "no limit" as a number near 2^63.

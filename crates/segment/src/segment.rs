@@ -1,41 +1,14 @@
 //! A mapping from its creation to its use.
 
-use std::fs;
 use std::ops::Range;
 use std::sync::Arc;
 
-use numapool_arena::Arena;
+use numapool_arena::{Arena, Placed};
 use numapool_ids::NodeId;
 
 use crate::extent::Extent;
 use crate::mapping::{Access, Mapping, base_page_size};
-use crate::{Error, Policy, Region};
-
-/// The kind of operating-system pages behind a segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pages {
-    /// Base pages only, even where the system makes huge ones unasked.
-    Ordinary,
-    /// Transparent huge pages as far as the kernel grants them; an audit tells how far.
-    Transparent,
-    /// Reserved huge pages of this many bytes.
-    Explicit(usize),
-}
-
-/// The size of a transparent huge page, or `None` if this process gets none.
-pub fn transparent_page_size() -> Option<usize> {
-    let read =
-        |name: &str| fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"));
-    let size: usize = read("hpage_pmd_size").ok()?.trim().parse().ok()?;
-    // Since Linux 6.8 each size may override the system's mode.
-    let own_mode = read(&format!("hugepages-{}kB/enabled", size >> 10)).ok();
-    let mode =
-        own_mode.filter(|mode| !mode.contains("[inherit]")).or_else(|| read("enabled").ok())?;
-    // SAFETY: it takes no pointer.
-    let disabled = unsafe { libc::prctl(libc::PR_GET_THP_DISABLE, 0usize, 0usize, 0usize, 0usize) };
-    (size.is_power_of_two() && !mode.contains("[never]") && disabled != 1).then_some(size)
-}
+use crate::{Error, Pages, Policy, Region, transparent_page_size};
 
 /// Zeroed private memory, aligned to its pages, and sharing none of them with anything else.
 #[derive(Debug)]
@@ -60,9 +33,9 @@ impl Segment {
         Self::open(mapping, pages)
     }
 
-    /// As [`map`](Self::map) for explicit pages of `size`, but reserves none, so it must be
-    /// populated before use. Surplus pages are then made where the policy says. A reservation makes
-    /// them at once, on any node.
+    /// As [`map`](Self::map) for explicit huge pages of `size` bytes, but reserves none, so the
+    /// segment must be populated before use. If the kernel must make surplus huge pages, it then
+    /// makes them on the policy's nodes. A reservation would make them at once, on any node.
     pub fn map_unreserved(len: usize, size: usize) -> Result<Self, Error> {
         Self::open(Mapping::huge(len, size, false)?, Pages::Explicit(size))
     }
@@ -86,9 +59,9 @@ impl Segment {
         Ok(Self { mapping: Arc::new(mapping), pages, marked: false })
     }
 
-    /// Gives up zeroed contents, so that the segment keeps its memory. Since Linux 6.12, a
-    /// transparent huge page that is split loses each base page that holds only zeros.
-    /// Populating a marked segment writes a byte to each.
+    /// Makes populating write a nonzero byte to each base page, so the contents are no longer all
+    /// zeros. Use it to be sure that the segment keeps its memory: since Linux 6.12, when the
+    /// kernel splits a transparent huge page, it frees each base page that holds only zeros.
     #[must_use]
     pub fn marked(self) -> Self {
         Self { marked: true, ..self }
@@ -159,6 +132,15 @@ impl Segment {
     /// A handle for audits, which outlasts [`into_arena`](Self::into_arena).
     pub fn region(&self) -> Region {
         Region::new(self.mapping.clone(), self.pages)
+    }
+
+    /// Turns the segment into a slice of all its bytes, which is owned as by a `Box`.
+    ///
+    /// Place or populate the segment first. This consumes it because those calls may write to the
+    /// memory. To audit it afterwards, keep its [`region`](Self::region).
+    pub fn into_bytes(self) -> Placed<[u8]> {
+        let size = self.size();
+        self.into_arena().bytes(size, 1).expect("a fresh arena has all its room").into_slice()
     }
 
     /// Gives the bytes to an arena. They stay mapped until its last value and [`Region`] are gone.

@@ -121,3 +121,16 @@ fn a_process_holds_its_segments_within_its_headroom() {
     assert!(Residency::of_process(process::id()).unwrap().bytes() > 32 << 20);
     assert!(matches!(Residency::of_process(u32::MAX), Err(Error::Read { .. })));
 }
+
+#[test]
+fn the_bytes_are_zeroed_writable_and_where_the_region_says() {
+    let segment = Segment::map(1 << 20, Pages::Ordinary).unwrap();
+    let region = segment.region();
+    let mut bytes = segment.into_bytes();
+    assert_eq!(bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr(), region.addresses());
+    assert!(bytes.iter().all(|&byte| byte == 0));
+    bytes.fill(7);
+    assert_eq!(region.audit().unwrap().bytes(), 1 << 20);
+    drop(region);
+    assert_eq!(bytes.last(), Some(&7));
+}
