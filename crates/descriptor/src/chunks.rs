@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use numapool_arena::{RawBytes, Shared};
 use numapool_ids::{FrameId, PartitionId, Slot};
 
-use crate::frame::Hot;
+use crate::hot::Hot;
 
 /// Each partition starts a new chunk of ids. 2³⁰ frames in 4,096 partitions still fit in 31 bits.
 pub(crate) const CHUNK: usize = 1 << 18;

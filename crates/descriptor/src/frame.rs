@@ -1,41 +1,20 @@
-//! One frame: its hot descriptor, and the few ways in which that is read and changed.
-
-mod address;
+//! One frame: the few ways in which its descriptor is read and changed.
 
 use std::fmt;
 use std::ptr::NonNull;
 
 use numapool_ids::{FrameId, PageId, PartitionId, Slot};
-use numapool_sync::atomic::{AtomicU64, Ordering};
-use numapool_sync::{AccessCheck, Parking};
+use numapool_sync::Parking;
+use numapool_sync::atomic::Ordering;
 
-use crate::frames::Frames;
+use crate::common::Common;
+use crate::hot::Hot;
 use crate::state::*;
-
-pub(crate) const NO_PAGE: u64 = u64::MAX;
-
-/// All that a hit reads. At 64 bytes in place of 16, hits would be a quarter slower.
-#[repr(C, align(16))]
-pub(crate) struct Hot {
-    pub(crate) state: AtomicU64,
-    pub(crate) tag: AtomicU64,
-    pub(crate) access: AccessCheck,
-}
-
-#[cfg(not(loom))]
-static_assertions::assert_eq_size!(Hot, [u64; 2]);
-
-impl Hot {
-    pub(crate) fn empty() -> Self {
-        let (state, tag) = (AtomicU64::new(VACANT), AtomicU64::new(NO_PAGE));
-        Self { state, tag, access: AccessCheck::default() }
-    }
-}
 
 /// A reference to a frame. It holds nothing: the frame may change pages at any time.
 #[derive(Clone, Copy)]
 pub struct Frame<'f> {
-    pub(crate) frames: &'f Frames,
+    pub(crate) common: &'f Common,
     pub(crate) hot: &'f Hot,
     pub(crate) bytes: NonNull<[u8]>,
     pub(crate) id: FrameId,
@@ -56,7 +35,13 @@ impl Frame<'_> {
     /// Its partition, and its slot there.
     #[inline]
     pub fn place(self) -> (PartitionId, Slot) {
-        self.frames.locate(self.id)
+        self.common.locate(self.id)
+    }
+
+    /// The address of its bytes. This gives no right to read or write them.
+    #[inline]
+    pub fn as_ptr(self) -> NonNull<u8> {
+        self.bytes.cast()
     }
 
     /// The page that it held a moment ago.
@@ -75,7 +60,7 @@ impl Frame<'_> {
     #[inline]
     pub fn status(self) -> Status {
         let state = self.state();
-        Status { state, usage: state.usage(&self.frames.scale) }
+        Status { state, usage: state.usage(&self.common.scale) }
     }
 
     /// Asks the CPU to fetch the descriptor.
@@ -95,7 +80,7 @@ impl Frame<'_> {
         let word = &self.hot.state;
         word.compare_exchange(old.0, new.0, Ordering::SeqCst, Ordering::Acquire).map_err(State)?;
         if old.any(PARKED) && !new.any(PARKED) {
-            self.frames.parking.wake_all(word);
+            self.common.parking.wake_all(word);
         }
         Ok(())
     }
@@ -127,7 +112,7 @@ impl Frame<'_> {
     pub(crate) fn release_reader(self) {
         let old = State(self.hot.state.fetch_sub(READERS.one(), Ordering::Release));
         if old.any(PARKED) {
-            wake_if_last(self.frames.parking.clone(), self.hot, old);
+            wake_if_last(self.common.parking.clone(), self.hot, old);
         }
     }
 
@@ -175,7 +160,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// How much the page was used lately.
+    /// The usage count, which an access raises and the clock lowers.
     pub fn usage(self) -> u8 {
         self.usage
     }
@@ -190,7 +175,7 @@ impl Status {
         self.state.any(DIRTY)
     }
 
-    /// Whether a released write latch left a change that no write has taken on.
+    /// Whether the page was changed after its last write-back began.
     pub fn is_changed(self) -> bool {
         self.state.any(CHANGED)
     }

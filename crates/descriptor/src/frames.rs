@@ -2,15 +2,16 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use numapool_arena::{Arena, OutOfRoom, RawBytes, Shared};
+use numapool_arena::{Arena, OutOfRoom};
 use numapool_ids::{FrameId, PartitionId, Slot};
 use numapool_sync::Parking;
 
 use crate::chunks::{CHUNK, Chunks};
-use crate::frame::{Frame, Hot};
-use crate::reader::{Reader, Readers};
+use crate::common::{Common, Partition};
+use crate::frame::Frame;
+use crate::hot::Hot;
+use crate::slots::{Identity, Readers};
 use crate::state::HeatScale;
 
 /// A reader's slot and a table entry both keep a frame id and one more bit in 32.
@@ -32,8 +33,9 @@ impl Settings {
         Self { page_size, bias_after: Some(240) }
     }
 
-    /// How many reads in a row, at full usage, make a dirty frame reader-biased: at most 240, or
-    /// `None` for no bias at all. A clean one needs no more reads than there are readers.
+    /// Sets how many reads in a row, after the usage count has reached its cap, make a dirty page
+    /// reader-biased. The most is 240, and `None` turns bias off. A clean page needs only one read
+    /// for each registered reader, if that is fewer.
     #[must_use]
     pub fn bias_after(self, reads: Option<u8>) -> Self {
         Self { bias_after: reads.map(|reads| reads.min(240)), ..self }
@@ -55,42 +57,15 @@ pub enum FramesError {
     Memory(#[from] OutOfRoom),
 }
 
-/// One partition's frames.
-pub(crate) struct Partition {
-    hot: Shared<[Hot]>,
-    pub(crate) memory: Arc<RawBytes>,
-    /// The id of its first frame. The others follow.
-    first: FrameId,
-}
-
-/// Tells one set of frames from all others, past or present.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Identity(u64);
-
-impl Identity {
-    fn new() -> Self {
-        // A plain std atomic: it only has to give no value twice.
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
 /// The frames of a pool, in partitions that may each live in different memory.
-pub struct Frames {
-    /// They point into `partitions`.
-    chunks: Chunks,
-    pub(crate) partitions: Box<[Partition]>,
-    pub(crate) identity: Identity,
-    pub(crate) scale: HeatScale,
-    pub(crate) readers: Readers,
-    pub(crate) parking: Parking,
-}
+pub struct Frames(pub(crate) Common);
 
 impl Frames {
     /// What a frame takes from its arena beyond its page.
     pub const BYTES_PER_FRAME: usize = size_of::<Hot>();
 
-    /// Empty frames: for each partition, so many from that arena.
+    /// Makes empty frames. Each item of `partitions` gives an arena, and the number of frames to
+    /// put in it.
     ///
     /// All pages are taken before any descriptor, so that they pack without gaps. They are
     /// aligned to their size, up to 4 KiB.
@@ -114,34 +89,26 @@ impl Frames {
             let first = chunks.add(PartitionId::from_index(described.len()), &hot, &memory);
             described.push(Partition { hot, memory: Arc::new(memory), first });
         }
-        Ok(Self {
+        Ok(Self(Common {
             chunks,
             partitions: described.into(),
             identity: Identity::new(),
             scale: HeatScale::new(5, bias_after),
             readers: Readers::default(),
             parking: Parking::new(),
-        })
+        }))
     }
 
     /// Sets the highest usage, from 1 to 7, in place of 5.
     #[must_use]
     pub fn with_usage_cap(self, cap: u8) -> Self {
-        Self { scale: self.scale.with_usage_cap(cap.clamp(1, 7)), ..self }
+        Self(Common { scale: self.0.scale.with_usage_cap(cap.clamp(1, 7)), ..self.0 })
     }
 
-    /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at
-    /// every reader ever registered, so reuse them.
-    pub fn reader(&self, arena: &Arena) -> Result<Reader, OutOfRoom> {
-        let reader = Reader::register(self, arena)?;
-        self.scale.set_readers(self.readers.iter().count());
-        Ok(reader)
-    }
-
-    /// The frames that readers hold by bias, which their [status](Frame::status) does not show.
+    /// The frames that have a biased read latch, which their [status](Frame::status) does not show.
     pub fn held_by_bias(&self) -> Vec<FrameId> {
         let mut frames: Vec<_> =
-            self.readers.iter().flat_map(|record| record.uncounted()).collect();
+            self.0.readers.iter().flat_map(|record| record.uncounted()).collect();
         frames.sort_unstable();
         frames.dedup();
         frames
@@ -150,9 +117,9 @@ impl Frames {
     /// The frame with this id, if there is one. Any id is safe to ask for.
     #[inline]
     pub fn get(&self, id: FrameId) -> Option<Frame<'_>> {
-        let (hot, bytes) = self.chunks.addresses(id)?;
+        let (hot, bytes) = self.0.chunks.addresses(id)?;
         // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
-        Some(Frame { frames: self, hot: unsafe { hot.as_ref() }, bytes, id })
+        Some(Frame { common: &self.0, hot: unsafe { hot.as_ref() }, bytes, id })
     }
 
     /// The frame at `slot` of `partition`.
@@ -161,7 +128,7 @@ impl Frames {
     /// If there is none.
     #[inline]
     pub fn at(&self, partition: PartitionId, slot: Slot) -> Frame<'_> {
-        let partition = &self.partitions[partition.index()];
+        let partition = &self.0.partitions[partition.index()];
         assert!(slot.index() < partition.hot.len(), "the slot is within the partition");
         self.get(FrameId::new(partition.first.get() + slot.get()))
             .expect("a partition's chunks are adjacent")
@@ -173,25 +140,25 @@ impl Frames {
     /// If there is none.
     #[inline]
     pub fn locate(&self, id: FrameId) -> (PartitionId, Slot) {
-        self.chunks.place(id).expect("a frame has this id")
+        self.0.locate(id)
     }
 
     /// The frames of `partition`, in order.
     pub fn of(&self, partition: PartitionId) -> impl ExactSizeIterator<Item = Frame<'_>> {
-        let slots = 0..self.partitions[partition.index()].hot.len();
+        let slots = 0..self.0.partitions[partition.index()].hot.len();
         slots.map(move |slot| self.at(partition, Slot::from_index(slot)))
     }
 
     /// The size of a page in bytes.
     #[inline]
     pub fn page_size(&self) -> usize {
-        self.chunks.page_size()
+        self.0.chunks.page_size()
     }
 }
 
 impl fmt::Debug for Frames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sizes: Vec<_> = self.partitions.iter().map(|partition| partition.hot.len()).collect();
+        let sizes: Vec<_> = self.0.partitions.iter().map(|partition| partition.hot.len()).collect();
         f.debug_struct("Frames")
             .field("page_size", &self.page_size())
             .field("sizes", &sizes)

@@ -7,7 +7,8 @@ use numapool_ids::{FrameId, PageId};
 
 use crate::frames::Frames;
 use crate::latch::{Attempt, NotSend};
-use crate::reader::{Reader, ReaderRef, ReaderSlot};
+use crate::reader::{Reader, ReaderRef};
+use crate::slots::ReaderSlot;
 use crate::state::Touch;
 
 /// Up to [`CAPACITY`](Self::CAPACITY) read latches, which are released together.
@@ -32,7 +33,7 @@ impl<'a> ReadGroup<'a> {
     pub fn new(frames: &'a Frames, reader: &'a Reader) -> Self {
         Self {
             frames,
-            slots: ReaderRef::from(reader).slots(frames).map_or(&[], |slots| slots),
+            slots: ReaderRef::from(reader).slots(&frames.0).map_or(&[], |slots| slots),
             ids: [FrameId::new(0); ReadGroup::CAPACITY],
             pages: [NonNull::dangling(); ReadGroup::CAPACITY],
             len: 0,

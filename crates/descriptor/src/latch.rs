@@ -7,7 +7,8 @@ use numapool_ids::PageId;
 use numapool_sync::atomic::Ordering;
 
 use crate::frame::Frame;
-use crate::reader::{Reader, ReaderRef, ReaderSlot};
+use crate::reader::{Reader, ReaderRef};
+use crate::slots::ReaderSlot;
 use crate::state::*;
 
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
@@ -68,7 +69,7 @@ impl<'f> Frame<'f> {
             }
             _ if !state.admits_reader() || !self.has(page) => return Attempt::Declined,
             _ => {
-                let latched = state.read_latched(touch, &self.frames.scale);
+                let latched = state.read_latched(touch, &self.common.scale);
                 if word
                     .compare_exchange(state.0, latched.0, Ordering::Acquire, Ordering::Relaxed)
                     .is_err()
@@ -107,7 +108,7 @@ impl<'f> Frame<'f> {
         let reader = reader.into();
         let latch = |state: State| {
             let open = state.admits_writer() && self.has(page);
-            open.then(|| state.write_latched(Touch::Use, &self.frames.scale))
+            open.then(|| state.write_latched(Touch::Use, &self.common.scale))
         };
         let before = self.try_update(latch).ok()?;
         let mut latch = WriteLatch::new(self, reader.free_slot(self), before);
@@ -161,7 +162,7 @@ impl<'f> ReadLatch<'f> {
         }
         let upgrade = |state: State| {
             let others = state.minus(READERS);
-            others.is_unlatched().then(|| others.write_latched(Touch::None, &frame.frames.scale))
+            others.is_unlatched().then(|| others.write_latched(Touch::None, &frame.common.scale))
         };
         match frame.try_update(upgrade) {
             Ok(before) => Ok(WriteLatch::new(frame, ManuallyDrop::new(self).slot, before)),

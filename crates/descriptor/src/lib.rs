@@ -1,15 +1,18 @@
 #![doc = include_str!("../README.md")]
 
 mod chunks;
+mod common;
 mod frame;
 mod frames;
 mod group;
+mod hot;
 mod latch;
+mod lifecycle;
 mod pin;
 mod reader;
 mod registry;
+mod slots;
 mod state;
-mod tenancy;
 mod wait;
 mod writing;
 
@@ -17,9 +20,12 @@ pub use frame::{Frame, Status};
 pub use frames::{Frames, FramesError, Settings};
 pub use group::ReadGroup;
 pub use latch::{ReadLatch, WriteLatch};
+pub use lifecycle::{Detached, Loading, SweepOutcome, Vacant};
+pub use numapool_arena::{Arena, OutOfRoom};
+pub use numapool_ids::{FileId, FrameId, PageId, PartitionId, Slot};
+pub use numapool_sync::Deadline;
 pub use pin::Pin;
 pub use reader::{HitCount, Reader, ReaderRef};
 pub use state::Touch;
-pub use tenancy::{Detached, Loading, SweepOutcome, Vacant};
 pub use wait::{LatchError, PinPolicy};
 pub use writing::Writing;

@@ -20,7 +20,7 @@ impl<'f> Frame<'f> {
         touch: Touch,
         deadline: Deadline,
     ) -> Result<Pin<'f>, LatchError> {
-        let pinned = |state: State| Some(state.plus(PINS)?.touched(touch, &self.frames.scale));
+        let pinned = |state: State| Some(state.plus(PINS)?.touched(touch, &self.common.scale));
         let at_once = |state: State| pinned(state).filter(|_| state.any(VALID) && self.has(page));
         if self.try_update(at_once).is_ok() {
             return Some(Pin(self)).filter(|_| self.has(page)).ok_or(LatchError::Gone);

@@ -1,4 +1,4 @@
-//! Readers' slots: latching a hot frame without writing to it, and taking that back.
+//! Reader bias: latching a hot frame without writing to it, and taking that back.
 //!
 //! Nobody ever waits for a slot. A writer turns the slots that name its frame into ordinary
 //! counts, and from then on the state word tells the whole truth.
@@ -8,90 +8,14 @@ use std::marker::PhantomData;
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Shared};
-use numapool_ids::FrameId;
-use numapool_sync::atomic::{AtomicU32, Ordering};
+use numapool_sync::atomic::Ordering;
 use numapool_sync::seq_cst_pair;
 
+use crate::common::Common;
 use crate::frame::Frame;
-use crate::frames::{Frames, Identity};
-use crate::registry::Registry;
+use crate::frames::Frames;
+use crate::slots::{ReaderSlot, Record, SLOTS};
 use crate::state::{READERS, REVOKING, SLOTTED, State};
-
-/// One cache line of them. Loom pays for each load, and two cover every case.
-const SLOTS: usize = if cfg!(loom) { 2 } else { 16 };
-
-const FREE: u32 = 0;
-/// Set in a slot whose latch the state word knows of.
-const COUNTED: u32 = 1;
-
-#[inline]
-const fn uncounted(frame: FrameId) -> u32 {
-    (frame.get() + 1) << 1
-}
-
-/// Where a thread notes one latch that it holds.
-#[derive(Debug)]
-pub(crate) struct ReaderSlot(AtomicU32);
-
-impl ReaderSlot {
-    /// Notes a latch that the state word does not know of. Rule 3 says when it is valid.
-    #[inline]
-    pub(crate) fn publish(&self, frame: FrameId) {
-        self.0.swap(uncounted(frame), Ordering::SeqCst);
-        seq_cst_pair();
-    }
-
-    /// Frees the slot. True if its latch is a count, which the caller now owns.
-    #[inline]
-    #[must_use]
-    pub(crate) fn withdraw(&self) -> bool {
-        self.0.swap(FREE, Ordering::AcqRel) & COUNTED != 0
-    }
-
-    /// A thread that had this reader before may have freed the slot. A writer that sees the next
-    /// note there must also see that thread's reads as done, hence `Acquire`.
-    #[inline]
-    pub(crate) fn is_free(&self) -> bool {
-        self.0.load(Ordering::Acquire) == FREE
-    }
-
-    pub(crate) fn is_counted(&self) -> bool {
-        self.0.load(Ordering::Acquire) & COUNTED != 0
-    }
-
-    /// Notes a counted latch, only so that its thread can tell when it would wait for itself.
-    #[inline]
-    pub(crate) fn note(&self, frame: FrameId) {
-        self.0.store(uncounted(frame) | COUNTED, Ordering::Release);
-    }
-
-    /// Frees a slot whose latch is counted.
-    #[inline]
-    pub(crate) fn clear(&self) {
-        self.0.store(FREE, Ordering::Release);
-    }
-}
-
-#[derive(Debug)]
-#[repr(C)]
-pub(crate) struct Record {
-    slots: [ReaderSlot; SLOTS],
-    of: Identity,
-    /// A plain std atomic: no protocol rests on it.
-    hits: std::sync::atomic::AtomicU64,
-}
-
-impl Record {
-    pub(crate) fn uncounted(&self) -> impl Iterator<Item = FrameId> {
-        let notes = self.slots.iter().map(|slot| slot.0.load(Ordering::Relaxed));
-        notes
-            .filter(|&note| note != FREE && note & COUNTED == 0)
-            .map(|note| FrameId::new((note >> 1) - 1))
-    }
-}
-
-/// The slots of every reader of one set of frames.
-pub(crate) type Readers = Registry<Shared<CachePadded<Record>>>;
 
 /// One thread's slots. The first 16 latches that it holds at once are noted there.
 #[derive(Debug)]
@@ -101,17 +25,21 @@ pub struct Reader {
     _not_sync: PhantomData<Cell<()>>,
 }
 
+impl Frames {
+    /// Registers a reader, whose slots live in `arena`. Every writer that ends a bias looks at
+    /// every reader ever registered, so reuse them.
+    pub fn reader(&self, arena: &Arena) -> Result<Reader, OutOfRoom> {
+        let Common { identity, readers, scale, .. } = &self.0;
+        let record = arena.value(CachePadded::new(Record::new(*identity)))?.share();
+        readers.push(record.clone());
+        scale.set_readers(readers.iter().count());
+        Ok(Reader { record, _not_sync: PhantomData })
+    }
+}
+
 impl Reader {
     /// What a reader takes from its arena.
     pub const BYTES: usize = Arena::room_for::<CachePadded<Record>>(1);
-
-    pub(crate) fn register(frames: &Frames, arena: &Arena) -> Result<Self, OutOfRoom> {
-        let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
-        let record = Record { slots, of: frames.identity, hits: Default::default() };
-        let record = arena.value(CachePadded::new(record))?.share();
-        frames.readers.push(record.clone());
-        Ok(Self { record, _not_sync: PhantomData })
-    }
 
     /// Whether no latch is noted here.
     pub fn is_idle(&self) -> bool {
@@ -125,9 +53,8 @@ impl Reader {
 
     /// Whether a latch on `frame` is noted here.
     pub(crate) fn holds(&self, frame: Frame<'_>) -> bool {
-        let names =
-            |slot: &ReaderSlot| slot.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame.id);
-        ReaderRef::from(self).slots(frame.frames).is_some_and(|slots| slots.iter().any(names))
+        let slots = ReaderRef::from(self).slots(frame.common);
+        slots.is_some_and(|slots| slots.iter().any(|slot| slot.names(frame.id)))
     }
 
     #[inline]
@@ -154,7 +81,7 @@ impl ReaderRef<'_> {
     /// Whether the reader was registered with `frames`.
     #[inline]
     pub fn is_of(self, frames: &Frames) -> bool {
-        self.record.of == frames.identity
+        self.record.of == frames.0.identity
     }
 
     /// Adds to the reader's [hits](Reader::hits). No latch counts itself: the caller knows which
@@ -168,13 +95,13 @@ impl ReaderRef<'_> {
     /// A free slot that writers of `frame` will look at, if there is one.
     #[inline]
     pub(crate) fn free_slot<'f>(self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
-        self.slots(frame.frames)?.iter().find(|slot| slot.is_free())
+        self.slots(frame.common)?.iter().find(|slot| slot.is_free())
     }
 
     /// The same among the first few: most threads hold one page, or a parent and its children.
     #[inline(always)]
     pub(crate) fn first_free_slot<'f>(self, frame: Frame<'f>) -> Option<&'f ReaderSlot> {
-        let (first, rest) = self.slots(frame.frames)?.split_first()?;
+        let (first, rest) = self.slots(frame.common)?.split_first()?;
         if first.is_free() {
             return Some(first);
         }
@@ -183,11 +110,11 @@ impl ReaderRef<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn slots(self, frames: &Frames) -> Option<&[ReaderSlot; SLOTS]> {
+    pub(crate) fn slots(self, common: &Common) -> Option<&[ReaderSlot; SLOTS]> {
         let slots = std::ptr::from_ref(&self.record.slots);
         // SAFETY: no other frames have this identity, so these own the registry that has the
         // record, and it never lets go of one (rule 6).
-        self.is_of(frames).then(|| unsafe { &*slots })
+        (self.record.of == common.identity).then(|| unsafe { &*slots })
     }
 }
 
@@ -207,7 +134,7 @@ impl Frame<'_> {
     /// frame is `SLOTTED`. It raises the flags in `announce` as it begins.
     #[cold]
     pub(crate) fn revoke(self, announce: u64) {
-        let scale = &self.frames.scale;
+        let scale = &self.common.scale;
         let begin = |state: State| {
             let unbiased = state.with_usage(state.usage(scale), scale);
             state.any(SLOTTED).then(|| unbiased.without(SLOTTED).with(REVOKING | announce))
@@ -216,9 +143,9 @@ impl Frame<'_> {
             return;
         }
         seq_cst_pair();
-        for record in self.frames.readers.iter() {
+        for record in self.common.readers.iter() {
             for slot in &record.slots {
-                if slot.0.load(Ordering::SeqCst) == uncounted(self.id) && !self.count_for(slot) {
+                if slot.hides(self.id) && !self.count_for(slot) {
                     // Only forgotten latches are so many. `REVOKING` stays, and stands for them.
                     return;
                 }
@@ -233,25 +160,9 @@ impl Frame<'_> {
         if self.try_update(|state| state.plus(READERS)).is_err() {
             return false;
         }
-        let noted = uncounted(self.id);
-        if slot
-            .0
-            .compare_exchange(noted, noted | COUNTED, Ordering::AcqRel, Ordering::Acquire)
-            .is_err()
-        {
+        if !slot.mark_counted(self.id) {
             self.release_reader();
         }
         true
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_writer_reads_one_cache_line_of_each_reader() {
-        assert_eq!(memoffset::span_of!(Record, slots), 0..64);
-        assert!(align_of::<CachePadded<Record>>() >= 64);
     }
 }

@@ -13,7 +13,7 @@ use crate::reader::Reader;
 use crate::state::*;
 
 /// Sleeps after which a thread counts as starving.
-const PATIENCE: u32 = if cfg!(loom) { 1 } else { 3 };
+const STARVING_AFTER: u32 = if cfg!(loom) { 1 } else { 3 };
 
 /// Why a page could not be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,20 +31,20 @@ pub enum LatchError {
     TooManyHolders,
 }
 
-/// Whom a writer puts up with.
+/// Which other users of the page a writer waits for, besides the holders of latches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PinPolicy {
-    /// Pins, and a copy on its way to the store.
+    /// Waits for nobody else: the page may be pinned, and may be being written back.
     Any,
-    /// Pins, but no copy on its way to the store.
+    /// Waits until no write-back of the page is in flight.
     NoWrite,
-    /// No pin but the caller's one.
+    /// Waits until the caller's one pin is the only pin.
     OwnPin,
-    /// No pin.
+    /// Waits until the page has no pin.
     NoPins,
-    /// No pin and no write in flight, as removing the page needs. Until the latch is released the
-    /// frame counts as in transfer, and new pins wait.
+    /// Waits until there is no pin and no write-back, as removing the page requires. Until the
+    /// latch is released, the frame counts as in transfer and new pins wait.
     Nobody,
 }
 
@@ -69,7 +69,7 @@ pub(crate) enum Step {
 }
 
 impl<'f> Frame<'f> {
-    /// A read latch on `page`. A thread that has one already gets another at once.
+    /// Waits for a read latch on `page`. A thread that has one already gets another at once.
     pub fn read(
         self,
         reader: &Reader,
@@ -87,7 +87,7 @@ impl<'f> Frame<'f> {
             } else if !state.has_room_for_reader() {
                 Err(LatchError::TooManyHolders)
             } else {
-                Ok(state.read_latched(touch, &self.frames.scale))
+                Ok(state.read_latched(touch, &self.common.scale))
             }
         };
         if reader.holds(self) {
@@ -110,7 +110,7 @@ impl<'f> Frame<'f> {
         if self.has(page) { Ok(latch) } else { Err(LatchError::Gone) }
     }
 
-    /// The write latch on `page`, at a moment when the frame has no other policy than that.
+    /// Waits for the write latch on `page`, and for whatever else `policy` names.
     ///
     /// A poisoned page is latched too: the caller looks at its [`status`](Self::status).
     pub fn write(
@@ -135,7 +135,7 @@ impl<'f> Frame<'f> {
                 Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
             } else {
                 let hidden = if policy == PinPolicy::Nobody { VALID } else { 0 };
-                Step::Take(state.write_latched(touch, &self.frames.scale).without(hidden))
+                Step::Take(state.write_latched(touch, &self.common.scale).without(hidden))
             }
         })?;
         Ok(WriteLatch::new(self, reader.free_slot(self), before))
@@ -171,7 +171,7 @@ impl<'f> Frame<'f> {
             if !state.any(VALID | EXCLUSIVE) || !self.has(page) {
                 break LatchError::Gone;
             }
-            match decide(state, sleeps >= PATIENCE) {
+            match decide(state, sleeps >= STARVING_AFTER) {
                 Step::Refuse(refusal) => break refusal,
                 Step::Revoke => {
                     // Unannounced, readers would earn the bias back while the slots are read.
@@ -195,7 +195,7 @@ impl<'f> Frame<'f> {
                     }
                     announced = announce;
                     if park {
-                        self.frames.parking.wait(&self.hot.state, next.0, deadline);
+                        self.common.parking.wait(&self.hot.state, next.0, deadline);
                         sleeps += 1;
                     } else {
                         spin.pause();

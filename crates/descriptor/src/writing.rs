@@ -15,8 +15,8 @@ pub struct Writing<'f> {
 }
 
 impl<'f> ReadLatch<'f> {
-    /// Takes on writing the page, if it is dirty, not poisoned, and nobody else is. Copy the
-    /// bytes before giving up this latch.
+    /// Starts a write-back, if the page is dirty, is not poisoned and is not being written already.
+    /// Copy the bytes before giving up this latch.
     pub fn begin_write(&self) -> Option<Writing<'f>> {
         let begin = |state: State| {
             (state.any(DIRTY) && !state.any(WRITING | POISONED))
@@ -33,8 +33,9 @@ impl<'f> Writing<'f> {
         self.frame
     }
 
-    /// False if the store has these bytes already: a latch that changed nothing was in the way
-    /// when the last write ended. Then [`succeed`](Self::succeed) without writing.
+    /// Whether the copy must really be written. If not, just call [`succeed`](Self::succeed). That
+    /// happens when a write latch which changed nothing kept the last write-back from marking the
+    /// page clean.
     pub fn is_needed(&self) -> bool {
         self.owed != 0
     }

@@ -2,8 +2,8 @@
 #![cfg(not(loom))]
 
 mod latches;
+mod lifecycle;
 mod limits;
-mod tenancy;
 mod threads;
 
 use numapool_arena::Arena;

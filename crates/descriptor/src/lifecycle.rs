@@ -8,8 +8,9 @@ use numapool_arena::RawBytes;
 use numapool_ids::{FrameId, PageId};
 use numapool_sync::atomic::Ordering;
 
-use crate::frame::{Frame, NO_PAGE};
+use crate::frame::Frame;
 use crate::frames::Frames;
+use crate::hot::NO_PAGE;
 use crate::latch::{ReadLatch, WriteLatch};
 use crate::pin::Pin;
 use crate::reader::Reader;
@@ -35,11 +36,11 @@ impl<'f> Frame<'f> {
         self.replace(State(VACANT), State(VACANT | EXCLUSIVE)).ok().map(|()| Vacant(self))
     }
 
-    /// Ages or takes the frame, and never waits. Given the usage of a page that nobody holds,
-    /// `rule` answers with its new usage, or with `None` to take it.
+    /// Tries to evict the page, and never waits. If nobody holds the page, `rule` gets its usage
+    /// count, and returns either a new count or `None` to take the frame.
     #[inline]
     pub fn sweep(self, rule: impl Fn(u8) -> Option<u8>) -> SweepOutcome<'f> {
-        let scale = &self.frames.scale;
+        let scale = &self.common.scale;
         let (mut state, mut revoked) = (self.state(), false);
         loop {
             if state.is_held() || state.any(VACANT | POISONED) {
@@ -66,7 +67,7 @@ impl<'f> Frame<'f> {
         }
     }
 
-    /// Ends the tenancy of the owner of `EXCLUSIVE`. If others still wait for the page or pin it,
+    /// Removes the page, for the owner of `EXCLUSIVE`. If others still wait for the page or pin it,
     /// the frame is left without a page, at usage 0, for a sweeper to find after them.
     fn vacate(self) -> Option<Vacant<'f>> {
         self.hot.tag.store(NO_PAGE, Ordering::Release);
@@ -96,7 +97,7 @@ impl<'f> Vacant<'f> {
         let frame = ManuallyDrop::new(self).0;
         frame.hot.tag.store(page.to_bits(), Ordering::Release);
         // Nobody else changes a vacant state, so a plain store loses nothing.
-        let loading = State(EXCLUSIVE).with_usage(usage, &frame.frames.scale);
+        let loading = State(EXCLUSIVE).with_usage(usage, &frame.common.scale);
         frame.hot.state.store(loading.0, Ordering::Release);
         Loading(frame)
     }
@@ -121,19 +122,19 @@ impl<'f> Loading<'f> {
         self.0
     }
 
-    /// Where the page goes. It still holds the bytes of the last one.
+    /// The buffer to read the page into. It still holds the bytes of the previous page.
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: this owns `EXCLUSIVE` (rule 1), and the result borrows it mutably.
         unsafe { self.0.page_bytes_mut() }
     }
 
-    /// The page is there, for anybody.
+    /// Ends the load, and lets other threads use the page.
     pub fn finish(self) {
         ManuallyDrop::new(self).0.update_and_wake(|state| state.with(VALID).without(EXCLUSIVE));
     }
 
-    /// The page is there, and the caller has a read latch on it.
+    /// Ends the load, and keeps a read latch on the page.
     #[inline]
     pub fn into_read(self, reader: &Reader) -> ReadLatch<'f> {
         let frame = ManuallyDrop::new(self).0;
@@ -142,14 +143,14 @@ impl<'f> Loading<'f> {
         ReadLatch::counted(frame, reader.free_slot(frame))
     }
 
-    /// The page is there, and the caller has its write latch.
+    /// Ends the load, and keeps the write latch on the page.
     pub fn into_write(self, reader: &Reader) -> WriteLatch<'f> {
         let frame = ManuallyDrop::new(self).0;
         let before = frame.update_and_wake(|state| state.with(VALID | DIRTY));
         WriteLatch::new(frame, reader.free_slot(frame), before)
     }
 
-    /// The page is there, and the caller has a pin on it.
+    /// Ends the load, and keeps a pin on the page.
     pub fn into_pin(self) -> Pin<'f> {
         let frame = ManuallyDrop::new(self).0;
         // Pins wait for a load, so this is the first.
@@ -157,7 +158,7 @@ impl<'f> Loading<'f> {
         Pin(frame)
     }
 
-    /// The page did not come. Gives the frame back unless others were waiting in it.
+    /// Ends a failed load. Returns the frame, unless other threads were waiting for the page.
     pub fn abandon(self) -> Option<Vacant<'f>> {
         ManuallyDrop::new(self).0.vacate()
     }
@@ -165,7 +166,7 @@ impl<'f> Loading<'f> {
     /// Frees the load from its borrow, so that another thread or the kernel can fill it.
     pub fn detach(self) -> Detached {
         let frame = ManuallyDrop::new(self).0;
-        let memory = frame.frames.partitions[frame.place().0.index()].memory.clone();
+        let memory = frame.common.partitions[frame.place().0.index()].memory.clone();
         Detached { id: frame.id, bytes: frame.bytes, memory }
     }
 }
@@ -199,19 +200,19 @@ pub struct Detached {
 unsafe impl Send for Detached {}
 
 impl Detached {
-    /// Where the page goes.
+    /// The buffer to read the page into.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: this owns `EXCLUSIVE` (rule 1) and shares the memory (rule 6).
         unsafe { self.bytes.as_mut() }
     }
 
-    /// The load again.
+    /// Turns this back into a [`Loading`], so that it can be finished.
     ///
     /// # Panics
     /// If it came from other frames.
     pub fn attach(self, frames: &Frames) -> Loading<'_> {
         let ours = |frame: &Frame<'_>| {
-            Arc::ptr_eq(&frames.partitions[frame.place().0.index()].memory, &self.memory)
+            Arc::ptr_eq(&frames.0.partitions[frame.place().0.index()].memory, &self.memory)
         };
         Loading(frames.get(self.id).filter(ours).expect("a load returns to its own frames"))
     }
