@@ -20,7 +20,7 @@ impl Allocator {
         wish: Wish,
         frames: &mut F,
     ) -> Option<Grant<F::Frame>> {
-        let is_return = self.returns.recognise(page, &self.partitions);
+        let is_return = self.ghosts.check_hit(page, &self.partitions);
         let chosen = self.choose(cursor, wish, is_return);
         let proven = is_return
             || wish == Wish::Balanced
@@ -48,7 +48,7 @@ impl Allocator {
     pub fn release(&self, partition: PartitionId, slot: Slot) {
         self.partitions[partition.index()].free.push(slot, |len| {
             if len == 1 {
-                self.stocked.fetch_add(1, Relaxed);
+                self.nonempty_free_lists.fetch_add(1, Relaxed);
             }
         });
     }
@@ -57,9 +57,9 @@ impl Allocator {
     #[inline]
     fn choose(&self, cursor: &mut Cursor, wish: Wish, is_return: bool) -> PartitionId {
         let home = &self.partitions[cursor.home.index()];
-        let edition = self.steering.edition();
-        if cursor.edition != edition {
-            cursor.edition = edition;
+        let version = self.steering.version();
+        if cursor.version != version {
+            cursor.version = version;
             cursor.new_pages.refresh();
             cursor.returns.refresh();
         }
@@ -112,13 +112,13 @@ impl<F: Frames> Miss<'_, F> {
         &mut self,
         mut order: impl Iterator<Item = PartitionId>,
     ) -> Option<Grant<F::Frame>> {
-        let Allocator { stocked, partitions, .. } = self.allocator;
-        if stocked.load(Relaxed) == 0 {
+        let Allocator { nonempty_free_lists, partitions, .. } = self.allocator;
+        if nonempty_free_lists.load(Relaxed) == 0 {
             return None;
         }
         let note_if_last = |len| {
             if len == 0 {
-                stocked.fetch_sub(1, Relaxed);
+                nonempty_free_lists.fetch_sub(1, Relaxed);
             }
         };
         let (id, slot) =
@@ -149,7 +149,7 @@ impl<F: Frames> Miss<'_, F> {
         if let Some(victim) = sweep.likely_victim(place)
             && let Some(page) = self.frames.prefetch_eviction(id, victim)
         {
-            self.allocator.returns.prefetch(page);
+            self.allocator.ghosts.prefetch(page);
         }
         for slot in sweep.likely_later_visits(place) {
             self.frames.prefetch(id, slot);
@@ -167,9 +167,9 @@ impl<F: Frames> Miss<'_, F> {
         let partition = &self.allocator.partitions[id.index()];
         let served = partition.count_served(source);
         if let Some((page, source)) = evicted.zip(source) {
-            self.allocator.returns.evicted(page, id, partition, source);
+            self.allocator.ghosts.evicted(page, id, partition, source);
         }
         let usage = self.allocator.replacement.first_usage();
-        Grant { frame, partition: id, usage, wake_writer: partition.rings_at(served) }
+        Grant { frame, partition: id, usage, wake_writer: partition.trips_alarm(served) }
     }
 }

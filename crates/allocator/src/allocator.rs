@@ -9,8 +9,8 @@ use numapool_ids::{NodeRank, PartitionId, Slot};
 use numapool_sweep::{FreeList, Place, Replacement, Sweep};
 use numapool_sync::atomic::AtomicUsize;
 
+use crate::ghosts::Ghosts;
 use crate::partition::Partition;
-use crate::returns::Returns;
 use crate::steering::Steering;
 use crate::{Counters, Cursor, Error, Settings};
 
@@ -24,10 +24,10 @@ pub struct Allocator {
     /// By node: its partitions, by size.
     pub(crate) local: Box<[Row]>,
     pub(crate) spread: Row,
-    pub(crate) returns: Returns,
+    pub(crate) ghosts: Ghosts,
     pub(crate) steering: Steering,
     /// How many free lists hold a frame. In a full pool every miss reads it and none writes it.
-    pub(crate) stocked: CachePadded<AtomicUsize>,
+    pub(crate) nonempty_free_lists: CachePadded<AtomicUsize>,
     /// By node: the cursors made so far.
     cursors: Box<[AtomicU32]>,
 }
@@ -46,13 +46,14 @@ impl Allocator {
 
     /// The most that a pool of `frames` frames takes from the shared arena.
     pub const fn shared_bytes(frames: usize) -> usize {
-        Returns::bytes(frames)
+        Ghosts::bytes(frames)
     }
 
     /// An allocator whose frames are all empty.
     ///
-    /// `partitions` gives each partition's node and frames, and `distances[from][to]` goes by rank.
-    /// A partition's state is put in its node's arena, and the eviction history in `shared`.
+    /// `partitions` gives each partition's node and number of frames. `distances[from][to]` is
+    /// indexed by the nodes' ranks. A partition's state is put in its node's arena, and the ghost
+    /// list of evicted pages in `shared`.
     pub fn new(
         settings: &Settings,
         partitions: &[(NodeRank, u32)],
@@ -72,16 +73,16 @@ impl Allocator {
             partitions: partitions.iter().map(place).collect::<Result<_, _>>()?,
             local: local.iter().map(|row| Row::new(row, &heap)).collect::<Result<_, _>>()?,
             spread: Row::new(&geometry.spread(), &heap)?,
-            returns: Returns::new(&geometry, shared)?,
+            ghosts: Ghosts::new(&geometry, shared)?,
             steering: Steering::new(settings, &geometry),
-            stocked: AtomicUsize::new(partitions.len()).into(),
+            nonempty_free_lists: AtomicUsize::new(partitions.len()).into(),
             cursors: geometry.nodes().map(|_| AtomicU32::new(0)).collect(),
             geometry,
         })
     }
 
-    /// The state for a worker on `node`. A node's partitions are given out as homes in turn, and a
-    /// node without any borrows the nearest node's.
+    /// Makes the state for one thread on `node`. Each cursor gets one of the node's partitions, in
+    /// turn, as its *home*. A node without partitions uses those of the nearest node.
     ///
     /// # Panics
     /// If the distances did not cover `node`.
@@ -99,7 +100,7 @@ impl Allocator {
         Cursor {
             node,
             home,
-            edition: 0,
+            version: 0,
             new_pages: budget,
             returns: budget,
             spread: budget,
@@ -113,12 +114,12 @@ impl Allocator {
         self.replacement
     }
 
-    /// The most ticks of a hand that a thread claims at once.
+    /// The most steps of a clock hand that a thread claims at once.
     pub fn tick_batch(&self) -> u32 {
         self.tick_batch
     }
 
-    /// The usage past which the cache is not to count hits; at most 7.
+    /// The highest usage count that the cache should let a page reach. It is at most 7.
     pub fn usage_cap(&self) -> u8 {
         self.replacement.usage_cap()
     }
@@ -133,8 +134,9 @@ impl Allocator {
         self.partitions[partition.index()].counters()
     }
 
-    /// Makes the first grant that brings the partition's [`served`](Counters::served) to
-    /// `after_served` or beyond ask for the writer, once. It replaces any earlier alarm.
+    /// Asks to wake the background writer when the partition has [`served`](Counters::served)
+    /// `after_served` frames. The first allocation to get there has
+    /// [`wake_writer`](crate::Grant::wake_writer) set. This replaces any earlier alarm.
     pub fn set_alarm(&self, partition: PartitionId, after_served: u64) {
         self.partitions[partition.index()].set_alarm(after_served);
     }

@@ -4,14 +4,15 @@ use numapool_balancer::Budget;
 use numapool_ids::{NodeRank, PartitionId};
 use numapool_sweep::Place;
 
-/// One worker's private state: its home, its claimed ticks and what is left of its weights.
-/// It belongs to the allocator that made it. A worker that moves to another node takes a new one.
+/// One thread's private state: its home partition, the steps of the clock hands that it has
+/// claimed, and its progress through the weights. Use it only with the allocator that made it. A
+/// thread that moves to another node should take a new one.
 #[derive(Debug)]
 pub struct Cursor {
     pub(crate) node: NodeRank,
     pub(crate) home: PartitionId,
     /// The allocator's count of changes by hand, as of the last allocation.
-    pub(crate) edition: u32,
+    pub(crate) version: u32,
     pub(crate) new_pages: Budget,
     pub(crate) returns: Budget,
     pub(crate) spread: Budget,

@@ -5,7 +5,7 @@ use numapool_sweep::{Demand, Verdict};
 
 /// A cache's frames, as the allocator sees them. It holds no lock during a call.
 pub trait Frames {
-    /// The proof that a frame belongs to the thread that allocates.
+    /// Your handle to a frame that now belongs to the allocating thread.
     type Frame;
 
     /// Claims a frame that was on a free list, and is now the caller's alone.

@@ -50,15 +50,15 @@ struct Given {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Tickets claimed from its hand, which points at slot `hand % frames`.
+    /// The steps claimed from its clock hand, which points at slot `hand % frames`.
     pub hand: u64,
     /// Complete laps of the hand.
     pub passes: u64,
-    /// Frames that the threads at home here asked for.
+    /// The misses of the threads whose home it is.
     pub requested: u64,
-    /// Those of them that were for a page evicted not long ago.
+    /// Those misses that were for a recently evicted page.
     pub returned: u64,
-    /// Frames that it gave, empty ones included.
+    /// The frames that it has supplied, empty ones included.
     pub served: u64,
     /// Victims from the probation queue. While others allocate it may be a few too high.
     pub from_queue: u64,
@@ -152,7 +152,7 @@ impl Partition {
 
     /// Whether `served` sets off the alarm. One caller hears it.
     #[inline]
-    pub(crate) fn rings_at(&self, served: u64) -> bool {
+    pub(crate) fn trips_alarm(&self, served: u64) -> bool {
         let alarm = self.given.alarm.load(Relaxed);
         served >= alarm
             && self.given.alarm.compare_exchange(alarm, NO_ALARM, Relaxed, Relaxed).is_ok()

@@ -37,7 +37,7 @@ impl Settings {
         Self { policy, ..self }
     }
 
-    /// The most ticks of a hand that a thread claims at once; 0 counts as 1. Default: 64.
+    /// The most steps of a clock hand that a thread claims at once; 0 counts as 1. Default: 64.
     pub fn tick_batch(self, tick_batch: u32) -> Self {
         Self { tick_batch, ..self }
     }

@@ -19,13 +19,13 @@ pub struct Balancer {
 }
 
 impl Balancer {
-    /// A balancer whose weights all start at home.
+    /// A balancer whose first weights keep every node's misses on that node.
     pub fn new(geometry: Geometry, policy: Policy) -> Self {
         let (routes, market) = (Routes::new(&geometry), Market::new(&geometry));
         Self { shares: Shares::local(&geometry), geometry, policy, routes, market }
     }
 
-    /// Changes the policy. A new policy starts with all weights at home.
+    /// Changes the policy. A new policy starts by keeping every node's misses on that node.
     pub fn set_policy(&mut self, policy: Policy) {
         if policy != self.policy {
             self.policy = policy;
@@ -55,13 +55,13 @@ impl Balancer {
         }
     }
 
-    /// Whether `node`'s new pages are expected back, and so should be treated as returns already.
-    /// They are while `adaptive` sees a working set arrive that fits the pool and not the node.
+    /// Whether `node`'s new pages should be treated as if they had been evicted and come back. They
+    /// are while `adaptive` sees a working set arrive that fits the pool but not the node.
     pub fn trusts_new_pages(&self, node: NodeRank) -> bool {
         self.market.is_overflowing(node)
     }
 
-    /// Where `node`'s threads put a page that is seen for the first time.
+    /// The weights for a page that `node`'s threads load for the first time.
     pub fn for_new_pages(&self, node: NodeRank) -> Weights {
         match self.policy {
             Policy::Adaptive if !self.trusts_new_pages(node) => self.geometry.local(node),
@@ -69,7 +69,7 @@ impl Balancer {
         }
     }
 
-    /// Where they put a page that was evicted not long ago.
+    /// The weights for a page that `node`'s threads load again soon after its eviction.
     pub fn for_returns(&self, node: NodeRank) -> Weights {
         let row = self.shares.row(node);
         self.geometry.weights(|to| row[to.index()].into())

@@ -99,7 +99,7 @@ impl Geometry {
     }
 
     /// The frames on `node`.
-    pub fn frames_on(&self, node: NodeRank) -> u64 {
+    pub(crate) fn frames_on(&self, node: NodeRank) -> u64 {
         self.nodes[node.index()].frames
     }
 

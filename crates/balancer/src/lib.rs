@@ -15,6 +15,8 @@ mod weights;
 pub use balancer::Balancer;
 pub use geometry::{Geometry, GeometryError};
 pub use load::Load;
+pub use numapool_arena::{Arena, OutOfRoom};
+pub use numapool_ids::{NodeRank, PartitionId};
 pub use policy::{Policy, UnknownPolicy};
 pub use spending::{Budget, Row};
 pub use weights::Weights;

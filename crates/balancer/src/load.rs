@@ -2,21 +2,21 @@
 
 use std::ops::{AddAssign, Sub};
 
-/// What happened on one node during one round: what its threads asked for, and what became of
-/// the pages that its memory gave up.
+/// What happened on one node during one round: how many misses its threads had, and how many of the
+/// pages evicted from its memory were needed again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Load {
-    /// Frames that its threads asked for.
+    /// The misses of its threads.
     pub requested: u64,
-    /// Those of them that were for a page evicted not long ago: returns.
+    /// Those misses that were *returns*: the page had been evicted recently.
     pub returned: u64,
-    /// Returns, to any node's threads, of pages that its memory gave up for want of room. A page
-    /// that failed its probation was not.
+    /// *Regrets*: misses, on any node, of pages that this node's clock evicted recently. Pages
+    /// evicted from the probation queue do not count, since they were never used again.
     pub regretted: u64,
-    /// Those of them that its memory would still have held if it were a quarter larger.
+    /// Those regrets that a quarter more memory on this node would have avoided.
     pub regretted_soon: u64,
-    /// Returns of pages that had failed their probation as lately as that.
+    /// Misses of pages that were evicted from its probation queue equally recently.
     pub misjudged: u64,
 }
 

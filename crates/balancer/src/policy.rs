@@ -10,15 +10,16 @@ use std::str::FromStr;
 #[non_exhaustive]
 #[repr(u8)]
 pub enum Policy {
-    /// A new page goes home. A page that comes back goes where memory is cheapest.
+    /// A page loads on the requesting thread's node. If it was evicted recently, it may go to a
+    /// near node that needs its memory less.
     #[default]
     Adaptive,
-    /// Every node's memory serves its share of all misses.
+    /// Misses are spread so that each node serves a share that matches its share of the memory.
     Proportional,
-    /// As `Proportional`, but only from a node a quarter above its share to nodes that use at
-    /// least half of theirs.
+    /// As `Proportional`, but a node sends misses away only if it has a quarter more than its
+    /// share, and only to nodes that use at least half of theirs.
     Threshold,
-    /// Every page goes home, even while other nodes have empty frames.
+    /// A page always loads on the requesting thread's node, even if others have empty frames.
     Local,
 }
 

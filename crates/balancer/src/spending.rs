@@ -31,7 +31,7 @@ impl Row {
         Ok(Self { ends: arena.slice(ends.len(), |index| AtomicU16::new(ends[index]))? })
     }
 
-    /// Replaces the weights. A boundary that stays is not written, so its readers keep their line.
+    /// Replaces the weights. Only those that change are written, to spare the readers' CPU caches.
     ///
     /// # Panics
     /// If `weights` covers another number of partitions.
@@ -70,9 +70,9 @@ fn ends(weights: &Weights) -> impl Iterator<Item = u16> {
 
 /// One thread's progress through a [`Row`].
 ///
-/// It walks the whole in equal steps, so with a cycle of 100 the weights 50%, 0, 20% and 30% give
-/// 50 frames from partition 0, 20 from 2 and 30 from 3, and again. Each cycle starts a little
-/// further in, which gives weights below one step their due.
+/// It follows the weights in runs. With a cycle of 100, the weights 50%, 0, 20% and 30% give 50
+/// frames from partition 0, 20 from partition 2 and 30 from partition 3, and then start again. Each
+/// cycle starts at a slightly different point, so that even a weight below 1% is served.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     partition: PartitionId,
@@ -95,7 +95,8 @@ impl Budget {
         Self { partition: home, end: 0, point: (u32::from(offset) * WHOLE) >> 16, step, offset }
     }
 
-    /// The partition for the next allocation. It reads `row` only when a stretch is used up.
+    /// The partition for the next allocation. It reads `row` only when it moves to another
+    /// partition.
     #[inline]
     pub fn spend(&mut self, row: &Row) -> PartitionId {
         if self.point >= self.end {

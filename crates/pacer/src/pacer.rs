@@ -30,7 +30,8 @@ impl Observation {
     }
 }
 
-/// What to scan. Ticket t is the partition's frame t mod n.
+/// Which frames to scan. A *ticket* is a position of the clock hand that never wraps round: in a
+/// partition of n frames, ticket t is frame t mod n.
 ///
 /// Each unpinned frame at usage 0 is *found*, and is written if dirty. Usage and the hand are left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,8 +114,8 @@ impl Pacer {
 
     /// Starts this round's scan over from the hand, to find at least `least` frames.
     ///
-    /// Ready frames are then counted instead of presumed. That costs a second look at them, and is for a caller
-    /// whose frames can turn dirty and stay unused after the cursor has passed.
+    /// Ready frames are then counted instead of estimated, which costs a second look at them. Use
+    /// this if a frame can turn dirty, yet stay unused, after the writer has passed it.
     pub fn recount(&mut self, least: u64) -> Plan {
         self.cursor = self.hand;
         let goal = self.for_demand().max(least);

@@ -4,7 +4,8 @@ use crossbeam_utils::CachePadded;
 use numapool_ids::Slot;
 use numapool_sync::atomic::{AtomicU64, Ordering};
 
-/// A counter of tickets, on a cache line of its own. Ticket `t` looks at slot `t % frames`.
+/// A clock hand that threads share. Each step of the hand is a numbered *ticket*, and ticket `t`
+/// looks at slot `t % frames`. The counter of tickets has a CPU cache line to itself.
 ///
 /// The counter has 64 bits and is never folded back, so passes need no second word and no lock.
 /// At a ticket a nanosecond it overflows after five centuries, and then starts again at slot 0.

@@ -8,12 +8,12 @@ use crate::queue::{Claim, Queue};
 use crate::{Demand, Replacement, Source, Verdict, Victim};
 
 /// Busy frames in a row at which a quick search gives up.
-const PATIENCE: u32 = 128;
+const MAX_BUSY_RUN: u32 = 128;
 /// Queued frames that one search steps over. They can lie in long runs, so it treats any more
 /// like the others.
-const DETOUR: u32 = 256;
+const MAX_SKIPPED: u32 = 256;
 /// Pages that one search spares under `probation`. It takes the next whatever its usage.
-const MERCY: u64 = 64;
+const MAX_SPARED: u64 = 64;
 /// While only one of the two hands is needed, the other takes a step for so many of its victims.
 const IDLE_PERIOD: u8 = 16;
 
@@ -27,7 +27,7 @@ pub enum Effort {
     Thorough,
 }
 
-/// One thread's place in one [`Sweep`]: the ticks that it has claimed there.
+/// One thread's state in one [`Sweep`]: the steps of the hand and of the queue that it has claimed.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     hand: Ticks,
@@ -45,15 +45,15 @@ pub struct Sweep {
     queue: Option<Queue>,
     frames: u32,
     /// Pages that one search spares.
-    mercy: u64,
+    max_spared: u64,
 }
 
 impl Sweep {
     /// What each frame takes from the arena, at most.
     pub const BYTES_PER_FRAME: usize = Queue::BYTES_PER_FRAME;
 
-    /// A sweep over `frames` slots. Threads claim up to `batch` ticks at a time: fewer in a small
-    /// partition, where unspent ticks would hide a large part of it.
+    /// A sweep over `frames` slots. A thread claims up to `batch` steps of the hand at a time. It
+    /// claims fewer in a small partition, where unused claims would cover much of it.
     ///
     /// # Panics
     /// If `frames` is zero.
@@ -66,11 +66,13 @@ impl Sweep {
         let hand = Hand::new(frames, batch.min(frames / 16).max(1), 0);
         // Alone, a thread has brought every usage to 0 by then.
         let laps = u64::from(frames) * u64::from(replacement.usage_cap());
-        let (queue, mercy) = match replacement {
+        let (queue, max_spared) = match replacement {
             Replacement::Clock => (None, laps),
-            Replacement::Probation => (Some(Queue::new(frames, batch, arena)?), laps.min(MERCY)),
+            Replacement::Probation => {
+                (Some(Queue::new(frames, batch, arena)?), laps.min(MAX_SPARED))
+            }
         };
-        Ok(Self { hand, queue, frames, mercy })
+        Ok(Self { hand, queue, frames, max_spared })
     }
 
     /// The clock hand.
@@ -107,7 +109,8 @@ impl Sweep {
         self.queue.as_ref().map_or([None; 2], guess).into_iter().flatten()
     }
 
-    /// Notes that an empty frame is getting a page. A `proven` page skips probation.
+    /// Call this when an empty frame gets a page. Pass `proven` for a page that should skip
+    /// probation, such as one that was found in the [ghost list](crate::GhostList).
     pub fn admit(&self, place: &mut Place, slot: Slot, proven: bool) {
         match &self.queue {
             Some(queue) if proven => queue.remove(slot),
@@ -116,15 +119,17 @@ impl Sweep {
         }
     }
 
-    /// Notes that a victim from `source` was wanted again soon after. The queue grows when its own
-    /// victims are, and shrinks when the hand's are.
-    pub fn regret(&self, source: Source) {
+    /// Call this when a victim from `source` is needed again soon after its eviction. The probation
+    /// queue grows if the victim was its own, and shrinks if it was the clock's.
+    pub fn note_ghost_hit(&self, source: Source) {
         if let Some(queue) = &self.queue {
             queue.resize_by(if source == Source::Queue { 1 } else { -1 });
         }
     }
 
-    /// Finds a frame for a page by showing slots to `visit`. A `proven` page skips probation.
+    /// Finds a victim by showing slots to `visit`, which applies the [`Demand`] to each. `proven`
+    /// is as for [`admit`](Self::admit), and describes the incoming page. `None` means that the
+    /// frames which `effort` covers were all busy.
     #[inline]
     pub fn evict<T>(
         &self,
@@ -197,26 +202,28 @@ impl Sweep {
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {
         match effort {
-            Effort::Quick => self.turn(place, self.frames.min(PATIENCE), visit),
-            Effort::Thorough => self.turn(place, self.frames, visit).or_else(|| self.comb(visit)),
+            Effort::Quick => self.turn(place, self.frames.min(MAX_BUSY_RUN), visit),
+            Effort::Thorough => {
+                self.turn(place, self.frames, visit).or_else(|| self.scan_all(visit))
+            }
         }
     }
 
-    /// Moves the hand until it takes a frame, or finds `patience` in a row busy.
+    /// Moves the hand until it takes a frame, or finds `max_busy` in a row busy.
     fn turn<T>(
         &self,
         place: &mut Place,
-        patience: u32,
+        max_busy: u32,
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {
-        let (mut spared, mut busy, mut detour) = (0, 0, DETOUR.min(self.frames));
-        while busy < patience {
+        let (mut spared, mut busy, mut skips) = (0, 0, MAX_SKIPPED.min(self.frames));
+        while busy < max_busy {
             let slot = self.hand.next(&mut place.hand);
-            if detour > 0 && self.is_queued(slot) {
-                detour -= 1;
+            if skips > 0 && self.is_queued(slot) {
+                skips -= 1;
                 continue;
             }
-            match visit(slot, if spared < self.mercy { Demand::Age } else { Demand::Any }) {
+            match visit(slot, if spared < self.max_spared { Demand::Age } else { Demand::Any }) {
                 Verdict::Busy => busy += 1,
                 Verdict::Spared => (spared, busy) = (spared + 1, 0),
                 Verdict::Taken { frame, evicted } => {
@@ -229,7 +236,7 @@ impl Sweep {
 
     /// Tries every slot once, without the shared hand.
     #[cold]
-    fn comb<T>(
+    fn scan_all<T>(
         &self,
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {

@@ -40,9 +40,9 @@ pub enum Verdict<T> {
     Spared,
     /// It now belongs to the caller.
     Taken {
-        /// The caller's proof of that.
+        /// Your handle to the frame, which comes back in the [`Victim`].
         frame: T,
-        /// The page that left, if it is worth remembering.
+        /// The evicted page, if it should go in the ghost list.
         evicted: Option<PageId>,
     },
 }

@@ -1,9 +1,9 @@
-//! The sweep and the history, one thread at a time.
+//! The sweep and the ghost list, one thread at a time.
 #![cfg(not(loom))]
 
 use numapool_arena::Arena;
 use numapool_ids::{FileId, PageId, Slot};
-use numapool_sweep::{Effort, History, Place, Replacement, Source, Sweep, Verdict};
+use numapool_sweep::{Effort, GhostList, Place, Replacement, Source, Sweep, Verdict};
 
 struct Partition {
     sweep: Sweep,
@@ -104,10 +104,10 @@ fn the_queue_drains_while_only_proven_pages_arrive() {
 }
 
 #[test]
-fn regrets_move_the_length_of_the_queue_within_bounds() {
+fn ghost_hits_move_the_length_of_the_queue_within_bounds() {
     let mut partition = Partition::new(100, 0);
     for (source, len) in [(Source::Queue, 50), (Source::Hand, 5), (Source::Queue, 50)] {
-        (0..100).for_each(|_| partition.sweep.regret(source));
+        (0..100).for_each(|_| partition.sweep.note_ghost_hit(source));
         (0..100).for_each(|_| _ = partition.evict(false));
         let mut queued = partition.queued();
         queued.sort_unstable();
@@ -134,11 +134,11 @@ fn an_allocation_is_bounded_where_the_hand_meets_a_run_of_queued_frames() {
 }
 
 #[test]
-fn a_crowded_history_forgets_adjacent_pages_together() {
+fn a_crowded_ghost_list_forgets_adjacent_pages_together() {
     let page = |n: u64| PageId::new(FileId::new(3), n).unwrap();
-    let history = History::new(8192, 12, &Arena::heap()).unwrap();
-    (0..16_384).for_each(|n| history.remember(page(n), 0, n / 256));
-    let known: Vec<_> = (0..16_384).map(|n| history.recall(page(n)).is_some()).collect();
+    let ghosts = GhostList::new(8192, 12, &Arena::heap()).unwrap();
+    (0..16_384).for_each(|n| ghosts.insert(page(n), 0, n / 256));
+    let known: Vec<_> = (0..16_384).map(|n| ghosts.take(page(n)).is_some()).collect();
     assert!((7000..=8192).contains(&known.iter().filter(|&&known| known).count()));
     // Pages with a luck of their own would make some 7,000.
     let stretches = known.chunk_by(bool::eq).count();
@@ -146,15 +146,15 @@ fn a_crowded_history_forgets_adjacent_pages_together() {
 }
 
 #[test]
-fn the_history_keeps_most_pages_with_their_notes_and_invents_few() {
+fn the_ghost_list_keeps_most_pages_with_their_notes_and_invents_few() {
     for stride in [1, 4096, 1 << 20] {
         let page = |n: u64| PageId::new(FileId::new(3), n * stride).unwrap();
-        let history = History::new(8192, 12, &Arena::heap()).unwrap();
-        (0..4096).for_each(|n| history.remember(page(n), n as u32, n));
-        assert!((4096..40_960).filter_map(|n| history.recall(page(n))).count() <= 2);
-        let kept = (0..4096).filter(|&n| history.recall(page(n)) == Some(n as u32)).count();
+        let ghosts = GhostList::new(8192, 12, &Arena::heap()).unwrap();
+        (0..4096).for_each(|n| ghosts.insert(page(n), n as u32, n));
+        assert!((4096..40_960).filter_map(|n| ghosts.take(page(n))).count() <= 2);
+        let kept = (0..4096).filter(|&n| ghosts.take(page(n)) == Some(n as u32)).count();
         assert!(kept > 3850, "{kept} at stride {stride}");
-        assert!((0..4096).all(|n| history.recall(page(n)).is_none()), "a recall forgets");
+        assert!((0..4096).all(|n| ghosts.take(page(n)).is_none()), "taking forgets");
     }
 }
 

@@ -5,4 +5,6 @@ mod bucket;
 mod table;
 
 pub use bucket::{Bucket, Entries, Link};
+pub use numapool_arena::{Arena, OutOfRoom};
+pub use numapool_ids::{FileId, FrameId, PageId};
 pub use table::Table;

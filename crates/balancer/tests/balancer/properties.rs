@@ -55,6 +55,11 @@ impl Case {
         }
     }
 
+    fn frames_on(&self, node: NodeRank) -> u64 {
+        let own = self.geometry.partitions().iter().filter(|partition| partition.0 == node);
+        own.map(|partition| u64::from(partition.1)).sum()
+    }
+
     /// The weight that `from` gives to `to`'s partitions.
     fn weight(&self, row: &Weights, to: NodeRank) -> u32 {
         self.geometry.partitions_on(to).iter().map(|id| row[id.index()]).sum()
@@ -105,7 +110,7 @@ proptest! {
     #[test]
     fn weights_drift_home_when_load_evens_out(case in cases()) {
         let mut balancer = case.after(20);
-        let even = |node| Load::new(case.geometry.frames_on(node) * 1000);
+        let even = |node| Load::new(case.frames_on(node) * 1000);
         let even: Vec<_> = case.geometry.nodes().map(even).collect();
         (0..80).for_each(|_| balancer.round(&even));
         prop_assert_eq!(case.rows(&balancer), case.rows(&case.after(0)));
@@ -117,11 +122,11 @@ proptest! {
         let row = balancer.for_returns(NodeRank::new(0));
         for node in case.geometry.nodes() {
             let ids = case.geometry.partitions_on(node);
-            let per_frame = f64::from(case.weight(&row, node)) / case.geometry.frames_on(node) as f64;
+            let per_frame = f64::from(case.weight(&row, node)) / case.frames_on(node) as f64;
             for id in ids {
                 let part = f64::from(case.geometry.partitions()[id.index()].1);
                 // Each weight is rounded by less than 1, and so is each of those in the node's sum.
-                let slack = 1.0 + ids.len() as f64 * part / case.geometry.frames_on(node) as f64;
+                let slack = 1.0 + ids.len() as f64 * part / case.frames_on(node) as f64;
                 prop_assert!((f64::from(row[id.index()]) - per_frame * part).abs() <= slack);
             }
         }
@@ -131,7 +136,7 @@ proptest! {
     fn returns_that_the_nearest_node_has_room_for_go_no_farther(mut case in cases()) {
         let borrower = NodeRank::new(0);
         let Some(&near) = case.geometry.nearest(borrower).get(1) else { return Ok(()) };
-        let returns = case.geometry.frames_on(near) / 2;
+        let returns = case.frames_on(near) / 2;
         case.policy = Policy::Adaptive;
         case.loads.fill(Load::new(0));
         case.loads[0] = Load::new(1 << 30).with_returns(returns).with_regrets(returns, 0);

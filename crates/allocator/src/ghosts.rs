@@ -3,7 +3,7 @@
 use numapool_arena::{Arena, OutOfRoom, Placed};
 use numapool_balancer::Geometry;
 use numapool_ids::{PageId, PartitionId};
-use numapool_sweep::{History, Source};
+use numapool_sweep::{GhostList, Source};
 
 use crate::partition::Partition;
 
@@ -12,19 +12,20 @@ const STAMP_MASK: u32 = (1 << STAMP_BITS) - 1;
 const FROM_QUEUE: u32 = 1 << STAMP_BITS;
 const PARTITION_SHIFT: u32 = STAMP_BITS + 1;
 
-/// The pool's eviction history. A page's note says which partition evicted it, from its queue or
-/// by its hand, and when by the count of that source's victims.
+/// The pool's ghost list. A page's note says which partition evicted it, from its queue or by its
+/// hand, and when by the count of that source's victims.
 #[derive(Debug)]
-pub(crate) struct Returns(History);
+pub(crate) struct Ghosts(GhostList);
 
-impl Returns {
+impl Ghosts {
     pub(crate) const fn bytes(frames: usize) -> usize {
-        History::bytes_for(frames)
+        GhostList::bytes_for(frames)
     }
 
     pub(crate) fn new(geometry: &Geometry, arena: &Arena) -> Result<Self, OutOfRoom> {
         let partition_bits = geometry.partitions().len().next_power_of_two().ilog2();
-        History::new(geometry.frames() as usize, PARTITION_SHIFT + partition_bits, arena).map(Self)
+        GhostList::new(geometry.frames() as usize, PARTITION_SHIFT + partition_bits, arena)
+            .map(Self)
     }
 
     #[inline]
@@ -38,7 +39,7 @@ impl Returns {
         let now = partition.victims(source);
         let stamp = (now >> stamp_shift(partition.frames)) as u32 & STAMP_MASK;
         let origin = if source == Source::Queue { FROM_QUEUE } else { 0 };
-        self.0.remember(page, id.get() << PARTITION_SHIFT | origin | stamp, now / 256);
+        self.0.insert(page, id.get() << PARTITION_SHIFT | origin | stamp, now / 256);
     }
 
     #[inline]
@@ -48,8 +49,8 @@ impl Returns {
 
     /// Whether `page` was evicted not long ago. If so, the partition that did it is told.
     #[inline]
-    pub(crate) fn recognise(&self, page: PageId, partitions: &[Placed<Partition>]) -> bool {
-        let Some(note) = self.0.recall(page) else { return false };
+    pub(crate) fn check_hit(&self, page: PageId, partitions: &[Placed<Partition>]) -> bool {
+        let Some(note) = self.0.take(page) else { return false };
         let partition = &partitions[(note >> PARTITION_SHIFT) as usize];
         let source = if note & FROM_QUEUE != 0 { Source::Queue } else { Source::Hand };
         let shift = stamp_shift(partition.frames);
@@ -57,7 +58,7 @@ impl Returns {
         let victims_since = u64::from(stamps) << shift;
         partition.count_regret(source, victims_since <= u64::from(partition.frames / 4));
         if victims_since <= u64::from(partition.frames / 8) {
-            partition.sweep.regret(source);
+            partition.sweep.note_ghost_hit(source);
         }
         true
     }

@@ -15,53 +15,56 @@ const NEIGHBOURS: u64 = 32;
 #[repr(align(16))]
 struct Set([AtomicU32; WAYS]);
 
-/// A lossy set of evicted pages, each with a short note. It keeps tags and not pages, so once in
-/// a long while it recalls a page that it never saw.
+/// The pages that were evicted recently, each with a few bits of your own, called its note.
 ///
-/// A full set drops an entry at random. Dropping the oldest would let pages that collide, and
-/// loops a little longer than the history, erase each other for ever.
+/// The list is approximate. It may forget a page early, and since it keeps only a hash of each id,
+/// it very rarely reports a page that it never saw.
 ///
-/// Adjacent pages share their luck. If some came back as known and some as new, a range would stay
-/// cached in scraps, and take many short reads to load again.
+/// It is a hash table with four entries to a bucket, and a full bucket drops one at random. If it
+/// dropped the oldest, pages that collide, and loops a little longer than the list, would erase
+/// each other for ever.
+///
+/// Adjacent pages tend to be forgotten together. Otherwise only scattered pages of a range would
+/// stay cached, and loading the rest would take many short reads.
 #[derive(Debug)]
-pub struct History {
+pub struct GhostList {
     sets: Placed<[Set]>,
     note_mask: u32,
 }
 
-impl History {
+impl GhostList {
     /// The widest note. The rest of an entry's 32 bits are its tag.
-    pub const MAX_NOTE_BITS: u32 = 24;
+    const MAX_NOTE_BITS: u32 = 24;
 
-    /// What a history of `pages` pages takes from its arena, at most.
+    /// What a list of `pages` pages takes from its arena, at most.
     pub const fn bytes_for(pages: usize) -> usize {
         Arena::room_for::<Set>(pages / WAYS + 1)
     }
 
-    /// A history of about `pages` pages, with notes of `note_bits` bits.
+    /// A list of about `pages` pages, with notes of `note_bits` bits.
     ///
     /// # Panics
-    /// If `note_bits` exceeds [`MAX_NOTE_BITS`](Self::MAX_NOTE_BITS).
+    /// If `note_bits` exceeds 24.
     pub fn new(pages: usize, note_bits: u32, arena: &Arena) -> Result<Self, OutOfRoom> {
         assert!(note_bits <= Self::MAX_NOTE_BITS, "a note of {note_bits} bits leaves no tag");
         let sets = arena.slice(pages.div_ceil(WAYS).max(1), |_| Set::default())?;
         Ok(Self { sets, note_mask: (1 << note_bits) - 1 })
     }
 
-    /// Notes that `page` was evicted. `dice` picks the entry that a full set drops. Adjacent
-    /// pages share their luck while it stays the same, so change it every few hundred calls.
+    /// Records that `page` was evicted. `seed` picks the entry that a full bucket drops. Adjacent
+    /// pages are forgotten together while it stays the same, so change it every few hundred calls.
     #[inline]
-    pub fn remember(&self, page: PageId, note: u32, dice: u64) {
+    pub fn insert(&self, page: PageId, note: u32, seed: u64) {
         let (set, tag) = self.locate(page);
         let vacant = set.iter().find(|way| way.load(Ordering::Relaxed) == VACANT);
-        let luck = mix(dice.rotate_left(32) ^ (page.to_bits() / NEIGHBOURS));
-        let way = vacant.unwrap_or(&set[luck as usize % WAYS]);
+        let choice = mix(seed.rotate_left(32) ^ (page.to_bits() / NEIGHBOURS));
+        let way = vacant.unwrap_or(&set[choice as usize % WAYS]);
         way.store(tag | note & self.note_mask, Ordering::Relaxed);
     }
 
-    /// Forgets `page`, and gives its note if it was remembered.
+    /// Removes `page` from the list, and gives its note if it was there.
     #[inline]
-    pub fn recall(&self, page: PageId) -> Option<u32> {
+    pub fn take(&self, page: PageId) -> Option<u32> {
         let (set, tag) = self.locate(page);
         set.iter().find_map(|way| {
             let note = way.load(Ordering::Relaxed) ^ tag;
