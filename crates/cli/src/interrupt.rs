@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::{output, scratch};
+use crate::output::{self, scratch};
 
 pub(crate) fn watch() -> Result<()> {
     // A write past `ulimit -f` then fails like any other, instead of ending the process.

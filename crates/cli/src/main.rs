@@ -9,7 +9,6 @@ mod failure;
 mod flags;
 mod interrupt;
 mod output;
-mod scratch;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,6 @@
 //! Why a pool cannot be laid out.
 
-use numapool_ids::NodeId;
+use numapool_ids::{NodeId, counted};
 
 use crate::limits::{MAX_FRAMES, MAX_NODES, MAX_PARTITIONS, MIN_FRAMES};
 
@@ -9,11 +9,11 @@ use crate::limits::{MAX_FRAMES, MAX_NODES, MAX_PARTITIONS, MIN_FRAMES};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its variant")]
 pub enum Error {
-    #[error("the page size must be a power of two from 512 bytes to 2 MiB, not {}", counted(*.0 as u64, "byte"))]
+    #[error("the page size must be a power of two from 512 bytes to 2 MiB, not {}", counted(.0, "byte"))]
     PageSize(usize),
     #[error(
         "the pool size gives {} of {page_size} bytes, and at least {MIN_FRAMES} are needed: \
-         make it {} bytes or more", counted(*frames, "frame"), MIN_FRAMES * *page_size as u64
+         make it {} bytes or more", counted(frames, "frame"), MIN_FRAMES * *page_size as u64
     )]
     #[non_exhaustive]
     TooFewFrames { frames: u64, page_size: usize },
@@ -27,12 +27,15 @@ pub enum Error {
     NodeCount(usize),
     #[error("node {0} is named twice")]
     RepeatedNode(NodeId),
-    #[error("node {node} is given {}, less than one page of {page_size} bytes", counted(*bytes, "byte"))]
+    #[error(
+        "node {node} is given {}, less than one page of {page_size} bytes",
+        counted(bytes, "byte")
+    )]
     #[non_exhaustive]
     NodeWithoutFrames { node: NodeId, bytes: u64, page_size: usize },
     #[error(
         "{} cannot be spread over {nodes} nodes: use a larger pool or fewer nodes",
-        counted(*frames, "frame")
+        counted(frames, "frame")
     )]
     #[non_exhaustive]
     FewerFramesThanNodes { frames: u64, nodes: usize },
@@ -52,9 +55,4 @@ pub enum Error {
     FewerFramesThanPartitions { frames: u64, partitions: usize },
     #[error("the frames and their metadata exceed any address space")]
     TooMuchMetadata,
-}
-
-/// `1 frame`, or `2 frames`.
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -8,4 +8,5 @@ mod spec;
 
 pub use error::Error;
 pub use layout::{Layout, NodeShare, Partition};
+pub use numapool_ids::{NodeId, NodeRank, PartitionId};
 pub use spec::Spec;

@@ -8,11 +8,11 @@ use std::io;
 
 use numapool_ids::NodeId;
 use numapool_segment::{Headroom, Limit, Pages, transparent_page_size};
-use numapool_topology::{Topology, seccomp_filters};
+use numapool_topology::{Topology, describe_nodes, seccomp_filters};
 
 use crate::draft::{Draft, suits_huge_pages};
 use crate::populate::{Populated, SMALL};
-use crate::{Binding, Error, ErrorKind, HugePages, Memory, Placement, Request, Size, text};
+use crate::{Binding, Error, ErrorKind, HugePages, Memory, Placement, Request, Size};
 
 const MIB: u64 = 1 << 20;
 
@@ -22,14 +22,18 @@ const MIN_TRANSPARENT: u64 = MIB;
 /// The segment of each rank, once it has one.
 type Shares = [Option<Populated>];
 
-pub(crate) fn acquire(request: &Request, machine: &Topology) -> Result<Memory, Error> {
-    let mut draft = Draft { filters: seccomp_filters(), ..Draft::new(request, machine)? };
-    let mut shares: Vec<_> = draft.layout.nodes().iter().map(|_| None).collect();
-    draft.take_explicit(&mut shares)?;
-    draft.check_room(&held(&shares))?;
-    let (shares, shared) = draft.take_ordinary(shares)?;
-    draft.review(&shares, &shared)?;
-    Ok(Memory::new(draft, shares, shared))
+impl Request {
+    /// Maps, binds and populates the memory. Detect `machine` just before, since this relies on
+    /// its counts of free huge pages.
+    pub fn acquire(&self, machine: &Topology) -> Result<Memory, Error> {
+        let mut draft = Draft { filters: seccomp_filters(), ..Draft::new(self, machine)? };
+        let mut shares: Vec<_> = draft.layout.nodes().iter().map(|_| None).collect();
+        draft.take_explicit(&mut shares)?;
+        draft.check_room(&held(&shares))?;
+        let (shares, shared) = draft.take_ordinary(shares)?;
+        draft.review(&shares, &shared)?;
+        Ok(Memory::new(draft, shares, shared))
+    }
 }
 
 fn held(shares: &Shares) -> Vec<bool> {
@@ -47,7 +51,8 @@ impl Draft<'_> {
         lacking.sort_unstable();
         lacking.dedup();
         let Some(obstacle) = last_obstacle.filter(|_| !lacking.is_empty()) else { return Ok(()) };
-        let instead = format!("the pool has no explicit huge pages on {}", text::nodes(&lacking));
+        let instead =
+            format!("the pool has no explicit huge pages on {}", describe_nodes(&lacking));
         if self.request.huge_pages == HugePages::Auto {
             self.note(&obstacle, &instead);
             return Ok(());
@@ -171,7 +176,7 @@ impl Draft<'_> {
     }
 
     fn unbindable(&self, cause: &numapool_segment::Error) -> Error {
-        let mut message = format!("{} cannot be bound to: {cause}", text::nodes(&self.nodes));
+        let mut message = format!("{} cannot be bound to: {cause}", describe_nodes(&self.nodes));
         if let numapool_segment::Error::Forbidden { cause, .. } = cause
             && cause.kind() == io::ErrorKind::PermissionDenied
         {

@@ -1,12 +1,12 @@
 //! The first step of planning and of acquiring: which nodes, and what goes on each.
 
-use numapool_ids::NodeId;
+use numapool_ids::{NodeId, counted};
 use numapool_layout::Error::{FewerFramesThanNodes, FewerPartitionsThanNodes};
 use numapool_layout::Layout;
-use numapool_topology::Topology;
+use numapool_topology::{Topology, describe_nodes};
 
 use crate::options::is_huge_page_size;
-use crate::{Error, ErrorKind, HugePages, Notice, Placement, Request, Size, text};
+use crate::{Error, ErrorKind, HugePages, Notice, Placement, Request, Size};
 
 /// A request on its way to being met.
 pub(crate) struct Draft<'a> {
@@ -27,7 +27,7 @@ impl<'a> Draft<'a> {
         if let HugePages::Explicit(bytes) = request.huge_pages
             && !is_huge_page_size(bytes)
         {
-            let bytes = text::counted(bytes, "byte");
+            let bytes = counted(bytes, "byte");
             return Err(invalid(format!("no machine has huge pages of {bytes}")));
         }
         let nodes = nodes(request, machine)?;
@@ -45,7 +45,7 @@ impl<'a> Draft<'a> {
         let mut draft =
             Self { request, machine, nodes, layout, placement, notices: Vec::new(), filters: 0 };
         if let Some(cause) = undivided {
-            let instead = format!("the pool is interleaved over {}", text::nodes(&draft.nodes));
+            let instead = format!("the pool is interleaved over {}", describe_nodes(&draft.nodes));
             draft.fall_back(cause.into(), &instead)?;
             draft.placement = Placement::Interleave;
         }
@@ -126,8 +126,8 @@ fn nodes(request: &Request, machine: &Topology) -> Result<Vec<NodeId>, Error> {
         (Some(named), Some(sized)) if named != sized => {
             return Err(invalid(format!(
                 "the pool is to be on {}, but its nodes' sizes are for {}: leave one out",
-                text::nodes(&named),
-                text::nodes(&sized)
+                describe_nodes(&named),
+                describe_nodes(&sized)
             )));
         }
         (named, sized) => named.or(sized).unwrap_or_else(|| machine.usable_nodes()),
@@ -140,6 +140,6 @@ fn nodes(request: &Request, machine: &Topology) -> Result<Vec<NodeId>, Error> {
         Some(node) if !node.has_memory() => "has no memory",
         Some(_) => "is outside this process's cpuset or inherited memory binding",
     };
-    let message = format!("node {node} {fault}: the pool can use {}", text::nodes(allowed));
+    let message = format!("node {node} {fault}: the pool can use {}", describe_nodes(allowed));
     Err(Error::new(ErrorKind::Node, message))
 }

@@ -19,7 +19,7 @@ pub enum ErrorKind {
     System,
 }
 
-/// Why memory cannot be had as asked. The message names the cause and, if there is one, the mend.
+/// Why memory cannot be had as asked. The message names the cause and, if there is one, the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use numapool_ids::NodeId;
+use numapool_ids::{NodeId, counted};
 use numapool_layout::NodeShare;
 use numapool_segment::Headroom;
 
@@ -42,7 +42,7 @@ impl Demand {
         const HIDDEN: &str =
             "a cgroup limit that this process cannot see, as one above its container";
         let Self { node, needed, .. } = self;
-        let (free, size) = (text::counted(self.free, "free huge page"), Size(self.size));
+        let (free, size) = (counted(self.free, "free huge page"), Size(self.size));
         let state = format!("node {node} has {free} of {size} and needs {needed}");
         if let Some(command) = self.reserve_command() {
             format!("{state}: run `{command}`")

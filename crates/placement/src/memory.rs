@@ -106,7 +106,8 @@ impl Memory {
         self.ranks.home_of(cpu)
     }
 
-    /// The rank where the calling thread is at home now, even on a CPU that came online later.
+    /// The rank of the calling thread's node, or else of the nearest one that the pool has. This
+    /// works even on a CPU that came online later.
     pub fn current_home(&self) -> NodeRank {
         let nodes = self.ranks.nodes();
         let cpu = (nodes.len() > 1).then(current_cpu).flatten();
@@ -117,18 +118,18 @@ impl Memory {
         home.unwrap_or(NodeRank::new(0))
     }
 
-    /// Keeps the calling thread, one of the pool's own, on the CPUs that its host can spare, and
-    /// near `rank` if it can: see [`Topology::confine_thread`]. Where that is not allowed the
-    /// thread stays put, which is slower and no less correct.
+    /// Keeps the calling background thread on the CPUs that the program can spare, and near `rank`
+    /// if possible: see [`Topology::confine_thread`]. If that is not allowed, the thread stays
+    /// where it is, which is slower but still correct.
     pub fn confine_thread(&self, rank: Option<NodeRank>) {
         if seccomp_filters() <= self.filters_for_pinning {
             let _ = self.machine.confine_thread(rank.map_or(&[], |rank| self.ranks.cpus(rank)));
         }
     }
 
-    /// The segment of one rank, [zeroed](crate::Request::zeroed) by default. It has room for the
-    /// frames of the rank's partitions, aligned to at most 4 KiB and taken first, and then for the
-    /// metadata that was asked for.
+    /// The memory on the node of `rank`, [zeroed](crate::Request::zeroed) by default. Take the
+    /// frames of the node's partitions first, aligned to at most 4 KiB. The rest is room for the
+    /// metadata that you asked for.
     pub fn arena(&self, rank: NodeRank) -> &Arena {
         &self.arenas[rank.index()]
     }
@@ -138,8 +139,9 @@ impl Memory {
         &self.shared
     }
 
-    /// A new arena of `bytes`, aligned to 128, on the node of `rank`: for a thread's own records.
-    /// Under the baseline placements, and if nothing can be mapped, it is the heap.
+    /// A new arena of `bytes`, aligned to 128, on the node of `rank`, for a thread's own records.
+    /// It is on the heap under `Interleave` and `FirstTouch` placement, or if nothing can be
+    /// mapped.
     pub fn local_arena(&self, rank: NodeRank, bytes: usize) -> Arena {
         let local = self.local.get(rank.index());
         local.and_then(|local| local.arena(bytes)).unwrap_or_else(Arena::heap)
@@ -160,8 +162,9 @@ impl Memory {
 
     /// Asks the kernel about one rank's segment alone, and samples the nodes of a large one.
     ///
-    /// What only an audit can tell is as of the last one, or of the start: transparent huge pages
-    /// before Linux 6.7, nodes under a seccomp filter, and everything after a change of user.
+    /// Some figures need a full audit, and come from the last one or from the pool's start. These
+    /// are transparent huge pages before Linux 6.7, the nodes under a seccomp filter, and
+    /// everything after the process has changed its user.
     pub fn estimate(&self, rank: NodeRank) -> Estimate {
         let last = self.last_audit.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let (index, report) = (rank.index(), &self.report.regions[rank.index()]);

@@ -58,15 +58,15 @@ impl fmt::Display for HugePages {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
-    /// Each node's share is bound to it. What cannot be had is done without, with a notice.
+    /// Each node's share is bound to it. If that is impossible, the pool falls back with a notice.
     #[default]
     Auto,
-    /// Each node's share is bound to it. What cannot be had is an error.
+    /// Each node's share is bound to it. Anything that would need a fallback is an error.
     Strict,
-    /// A baseline: every share is interleaved over all of the pool's nodes.
+    /// For comparisons: every share is interleaved over all of the pool's nodes.
     Interleave,
-    /// A baseline: frames are neither bound nor populated, and land where they are first used.
-    /// Their room is checked at the start, but is not held.
+    /// For comparisons: frames are neither bound nor populated, so each lands on the node that
+    /// first uses it. The pool checks at the start that they fit, but reserves nothing.
     FirstTouch,
 }
 

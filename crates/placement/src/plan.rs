@@ -41,9 +41,11 @@ pub struct NodePlan {
     pub reserve_command: Option<String>,
 }
 
-impl Plan {
-    pub(crate) fn new(request: &Request, machine: &Topology) -> Result<Self, Error> {
-        let mut draft = Draft::new(request, machine)?;
+impl Request {
+    /// Works out what the pool would get on `machine` with nothing else running there.
+    /// It makes no system call, so any described machine will do.
+    pub fn plan(&self, machine: &Topology) -> Result<Plan, Error> {
+        let mut draft = Draft::new(self, machine)?;
         let held = vec![false; draft.layout.nodes().len()];
         draft.fit(&held, |node| machine.node(node)?.memory_bytes())?;
 
@@ -68,18 +70,20 @@ impl Plan {
                 .filter(|_| reservable)
                 .and_then(Demand::reserve_command),
         };
-        Ok(Self {
+        Ok(Plan {
             nodes: draft.nodes.iter().enumerate().map(node).collect(),
             ranks: Ranks::new(&draft.layout, machine),
             shared_bytes: draft.shared_bytes(),
             huge_page_size,
             placement: draft.placement,
-            asked_huge_pages: request.huge_pages,
+            asked_huge_pages: self.huge_pages,
             layout: draft.layout,
             notices: draft.notices,
         })
     }
+}
 
+impl Plan {
     /// The frames, partitions and logical nodes.
     pub fn layout(&self) -> &Layout {
         &self.layout

@@ -8,7 +8,7 @@ use numapool_topology::Topology;
 const LOCAL: u32 = 10;
 const REMOTE: u32 = 20;
 
-/// A pool's logical nodes: how far apart they are, and which CPUs are at home on each.
+/// The nodes of a pool, by rank: how far apart they are, and which CPUs use each one's memory.
 ///
 /// Methods that take a [`NodeRank`] panic if the pool has no such rank.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,8 @@ impl Ranks {
         &self.distances
     }
 
-    /// The online CPUs that are at home on `rank`, ascending. There may be none.
+    /// The online CPUs for which `rank` is the nearest of the pool's nodes, ascending. There may be
+    /// none.
     pub fn cpus(&self, rank: NodeRank) -> &[CpuId] {
         &self.cpus[rank.index()]
     }

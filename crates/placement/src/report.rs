@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use numapool_ids::{NodeId, NodeRank};
+use numapool_ids::{NodeId, NodeRank, counted};
+use numapool_topology::describe_nodes;
 
-use crate::{ErrorKind, HugePages, Placement, Size, text};
+use crate::{ErrorKind, HugePages, Placement, Size};
 
 /// What a pool asked for and what it got. An [`Audit`](crate::Audit) is the kernel's view.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +77,7 @@ pub enum Binding {
 pub struct Notice {
     /// What stood in the way.
     pub kind: ErrorKind,
-    /// The whole story, on one line.
+    /// The explanation, on one line.
     pub message: String,
 }
 
@@ -102,7 +103,7 @@ impl fmt::Display for Binding {
 /// How a report or an audit introduces a segment.
 pub(crate) fn label(rank: Option<NodeRank>, nodes: &[NodeId]) -> String {
     let holds = if rank.is_some() { "frames" } else { "shared" };
-    format!("{holds}, {}", text::nodes(nodes))
+    format!("{holds}, {}", describe_nodes(nodes))
 }
 
 impl fmt::Display for RegionReport {
@@ -120,7 +121,7 @@ impl fmt::Display for RegionReport {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { frames, partitions, asked_placement, asked_huge_pages, .. } = self;
-        let partitions = text::counted(*partitions as u64, "partition");
+        let partitions = counted(partitions, "partition");
         let page_size = Size(self.page_size as u64);
         write!(f, "{frames} frames of {page_size} in {partitions} ")?;
         write!(f, "(placement {asked_placement}, huge pages {asked_huge_pages})")?;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use numapool_ids::NodeId;
 use numapool_layout::{Layout, Spec};
-use numapool_topology::Topology;
 
-use crate::{Error, HugePages, Memory, Placement, Plan, acquire};
+use crate::{HugePages, Placement};
 
 /// The memory that a pool wants. Nothing is checked until it is planned or acquired.
 #[derive(Clone, Debug)]
@@ -120,21 +119,9 @@ impl Request {
         Self { per_frame, per_partition, ..self }
     }
 
-    /// Sets the bytes of the [shared arena](Memory::shared_arena), given the final layout.
+    /// Sets the bytes of the [shared arena](crate::Memory::shared_arena), given the final layout.
     pub fn shared_bytes(self, bytes: impl Fn(&Layout) -> usize + Send + Sync + 'static) -> Self {
         Self { shared: SharedBytes(Arc::new(bytes)), ..self }
-    }
-
-    /// Works out what the pool would get on `machine` with nothing else running there.
-    /// It makes no system call, so any described machine will do.
-    pub fn plan(&self, machine: &Topology) -> Result<Plan, Error> {
-        Plan::new(self, machine)
-    }
-
-    /// Maps, binds and populates the memory. `machine` should be freshly detected, since its
-    /// counts of free huge pages are believed.
-    pub fn acquire(&self, machine: &Topology) -> Result<Memory, Error> {
-        acquire::acquire(self, machine)
     }
 
     pub(crate) fn spec(&self) -> Spec {

@@ -2,6 +2,7 @@
 
 use numapool_ids::NodeId;
 use numapool_layout::{Layout, NodeShare};
+use numapool_topology::describe_nodes;
 
 use crate::draft::Draft;
 use crate::{Error, ErrorKind, Placement, Size, text};
@@ -37,7 +38,7 @@ impl Draft<'_> {
 
         let total = rooms.iter().fold(0, |sum: u64, &room| sum.saturating_add(room));
         if self.outstanding(held) > total {
-            let (nodes, needs) = (text::nodes(nodes), Size(self.outstanding(held)));
+            let (nodes, needs) = (describe_nodes(nodes), Size(self.outstanding(held)));
             let mut message = format!("the pool needs {needs}, and there is room for ");
             message += &format!("{} on {nodes}", Size(total));
             if rooms.len() > 1 && !short.is_empty() {

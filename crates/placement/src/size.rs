@@ -23,21 +23,10 @@ impl FromStr for Size {
 }
 
 fn parse(text: &str) -> Option<Size> {
-    let unit_at = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    let (number, unit) = (&text[..unit_at], text[unit_at..].trim_start());
-    let power = match unit {
-        "" | "b" | "byte" | "bytes" => 0,
-        _ if matches!(unit.get(1..)?, "" | "b" | "i" | "ib") => "kmgtpe".find(&unit[..1])? + 1,
-        _ => return None,
-    };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-    let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
-    // "8.192" without a unit more likely means 8192 than 8.
-    if power == 0 && !fraction.is_empty() {
-        return None;
-    }
-    (digits.checked_mul(1 << (10 * power))? / scale).try_into().ok().map(Size)
+    // "8.192" without a unit more likely means 8192 than 8, and "8 ib" has lost its prefix.
+    let needs_prefix = text.contains(['.', 'i']);
+    let size = parse_size::Config::new().with_binary().parse_size(text.replace('\t', " ")).ok()?;
+    (!needs_prefix || text.contains(['k', 'm', 'g', 't', 'p', 'e'])).then_some(Size(size))
 }
 
 impl fmt::Display for Size {

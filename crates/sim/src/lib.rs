@@ -16,6 +16,7 @@ mod trace;
 pub use error::{Error, ErrorKind};
 pub use machine::Machine;
 pub use numapool_allocator::{Policy, Replacement};
+pub use numapool_topology::Topology;
 pub use outcome::Outcome;
 pub use replay::{Replay, Replayed, Trial};
 pub use scenario::Scenario;

@@ -1,10 +1,9 @@
 //! The modelled machine: nodes, and the time to reach each one's memory.
 
-use numapool_ids::NodeRank;
+use numapool_ids::{NodeRank, counted};
 use numapool_topology::Topology;
 
 use crate::error::{Error, Result};
-use crate::text::counted;
 
 const LOCAL_NS: f64 = 90.0;
 const LOCAL_DISTANCE: u32 = 10;
@@ -40,7 +39,7 @@ impl Machine {
     }
 
     /// A machine with these `distances[from][to]`.
-    pub fn with_distances(distances: Vec<Vec<u32>>) -> Result<Self> {
+    pub(crate) fn with_distances(distances: Vec<Vec<u32>>) -> Result<Self> {
         let nodes = distances.len();
         check_count(nodes)?;
         if distances.iter().any(|row| row.len() != nodes || row.contains(&0)) {

@@ -1,6 +1,6 @@
 //! The cost model, and what a run adds up to.
 
-/// What the counted accesses of one run met.
+/// The result of one run, over the accesses after the warm-up.
 ///
 /// With L the latency to the frame's node, reading a whole page costs 8,800 + 12 L nanoseconds and
 /// any other access 200 + 4 L. A miss adds the read and 8 L. The constants are fitted to one

@@ -37,7 +37,7 @@ impl Trial {
     }
 }
 
-/// What a trace met in one pool, from a cold start.
+/// The result of replaying a trace in one pool, which starts empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Replayed {

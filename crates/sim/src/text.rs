@@ -15,8 +15,3 @@ pub(crate) fn shown(text: impl AsRef<[u8]>) -> String {
         None => format!("{text:?}"),
     }
 }
-
-/// `1 field`, or `2 fields`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

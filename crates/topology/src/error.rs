@@ -87,11 +87,6 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// `1 node`, or `2 nodes`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// A piece of the input, short and harmless enough for a message.
 pub(crate) fn excerpt(input: &str) -> String {
     match input.char_indices().nth(40) {

@@ -8,9 +8,10 @@ use crate::ids::holds;
 use crate::{Error, Topology, affinity, kernel, pin_to_cpus};
 
 impl Topology {
-    /// Keeps the calling thread, which a library started, on CPUs that the program can spare:
-    /// [allowed](Self::allowed_cpus) ones that it has not been taken off since, and that are not
-    /// isolated unless all are. Of those it takes the `preferred` ones, and tells if there were any.
+    /// Keeps the calling thread, which a library started, on CPUs that the program can spare. These
+    /// are the [allowed CPUs](Self::allowed_cpus) that some thread of the process may still run on,
+    /// less the isolated ones unless all are isolated. If any of them is `preferred`, it uses only
+    /// those and returns true.
     ///
     /// A thread that is in place already does not call `sched_setaffinity`.
     pub fn confine_thread(&self, preferred: &[CpuId]) -> Result<bool, Error> {

@@ -48,6 +48,32 @@ impl Id for CpuId {
     }
 }
 
+/// Parses a list of nodes as the kernel and `numactl` write it, such as `0-3,8`.
+///
+/// The result is ascending and has each node once. An empty text gives an empty list.
+pub fn parse_node_list(list: &str) -> Result<Vec<NodeId>, Error> {
+    parse_list(list)
+}
+
+/// Writes ascending node or CPU numbers as the kernel does, such as `0-3,8`, or else `none`.
+pub fn format_id_list<T: Copy + Into<u32>>(ids: &[T]) -> String {
+    let ids: Vec<u32> = ids.iter().map(|&id| id.into()).collect();
+    let runs = ids.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    if ids.is_empty() { "none".into() } else { runs.collect::<Vec<_>>().join(",") }
+}
+
+/// Names ascending nodes in a message: `no node`, `node 3` or `nodes 0-2,8`.
+pub fn describe_nodes(nodes: &[NodeId]) -> String {
+    match nodes {
+        [] => "no node".to_owned(),
+        [node] => format!("node {node}"),
+        _ => format!("nodes {}", format_id_list(nodes)),
+    }
+}
+
 /// The ids of a list, ascending and each once. Commas or spaces part the ranges.
 pub(crate) fn parse_list<T: Id>(list: &str) -> Result<Vec<T>, Error> {
     // Indexed by a range's start, so that repeating a wide range costs no more than its text.

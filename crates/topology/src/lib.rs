@@ -21,7 +21,7 @@ mod text;
 mod thread;
 
 pub use error::{Error, ErrorKind};
-pub use ids::{MAX_CPUS, MAX_NODES};
+pub use ids::{MAX_CPUS, MAX_NODES, describe_nodes, format_id_list, parse_node_list};
 pub use machine::{ThpMode, Topology};
 pub use node::{HugePagePool, Node};
 pub use numapool_ids::{CpuId, NodeId};

@@ -8,8 +8,10 @@ use std::path::Path;
 use numapool_ids::CpuId;
 
 use crate::ids::{holds, parse_list};
-use crate::sysfs::{CPUS, value};
-use crate::{Error, Node, allowed, text};
+use crate::text::{self, value};
+use crate::{Error, Node, allowed};
+
+pub(crate) const CPUS: &str = "sys/devices/system/cpu";
 
 /// `running` is the affinity of a thread on this very machine, which holds only online CPUs.
 pub(crate) fn drop_offline_cpus(

@@ -1,8 +1,7 @@
 //! Machines made from a description, for tests, plans and simulations.
 
-use numapool_ids::{CpuId, NodeId};
+use numapool_ids::{CpuId, NodeId, counted};
 
-use crate::error::counted;
 use crate::ids::{MAX_CPUS, MAX_NODES};
 use crate::{Error, HugePagePool, Node, ThpMode, Topology};
 

@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::{fs, io};
 
-use numapool_ids::{CpuId, NodeId};
+use numapool_ids::{CpuId, NodeId, counted};
 
-use crate::error::{counted, excerpt};
+use crate::error::excerpt;
 use crate::ids::{Id, parse_list, parse_mask};
-use crate::text::{self, Text};
+use crate::online::CPUS;
+use crate::text::{self, Text, value};
 use crate::{Error, HugePagePool, Node, ThpMode, Topology, allowed, kernel, online, thread};
 
 const NODES: &str = "sys/devices/system/node";
-pub(crate) const CPUS: &str = "sys/devices/system/cpu";
 const HUGE_PAGES: &str = "sys/kernel/mm/hugepages";
 const THP: &str = "sys/kernel/mm/transparent_hugepage";
 
@@ -188,14 +188,6 @@ fn thp_mode(folder: &Path, size: Option<u64>) -> Result<Option<ThpMode>, Error> 
         return Ok(Some(own));
     }
     Ok(value(folder, "enabled", chosen)?.flatten())
-}
-
-pub(crate) fn value<T>(
-    folder: &Path,
-    name: &str,
-    parse: impl FnOnce(&str) -> Result<T, Error>,
-) -> Result<Option<T>, Error> {
-    Text::open(folder.join(name))?.map(|file| file.value(parse)).transpose()
 }
 
 /// The ids of the entries called `prefix` and a number, ascending.

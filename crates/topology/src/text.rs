@@ -1,8 +1,8 @@
-//! The one place where bytes become text: bounded, in any common encoding, with numbered lines.
+//! The one place where bytes become text: bounded, and with numbered lines.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, excerpt};
 
@@ -37,7 +37,7 @@ impl Text {
         let mut bounded = reader.take(MAX_BYTES as u64 + 1);
         bounded.read_to_end(&mut bytes).map_err(|cause| Error::io(&path, cause))?;
         check_size(&bytes).map_err(|error| error.in_file(&path))?;
-        Ok(Self { path, contents: normalise(&decode(&bytes)) })
+        Ok(Self { path, contents: normalise(&encoding_rs::UTF_8.decode(&bytes).0) })
     }
 
     pub(crate) fn contents(&self) -> &str {
@@ -80,6 +80,15 @@ impl Text {
     }
 }
 
+/// Parses the one value in the file `name`, if there is such a file.
+pub(crate) fn value<T>(
+    folder: &Path,
+    name: &str,
+    parse: impl FnOnce(&str) -> Result<T, Error>,
+) -> Result<Option<T>, Error> {
+    Text::open(folder.join(name))?.map(|file| file.value(parse)).transpose()
+}
+
 pub(crate) fn check_size(bytes: &[u8]) -> Result<(), Error> {
     if bytes.len() <= MAX_BYTES {
         return Ok(());
@@ -116,21 +125,4 @@ pub(crate) fn normalise(text: &str) -> String {
     let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
     let visible = text.chars().filter(|c| !matches!(c, '\0' | '\x1a' | '\u{200b}' | '\u{feff}'));
     visible.map(|c| if c == '\r' { '\n' } else { c }).collect()
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-        char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-    };
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        // What is not UTF-8 is read as Latin-1, which keeps a no-break space a space.
-        _ => bytes.utf8_chunks().fold(String::new(), |mut text, chunk| {
-            text.push_str(chunk.valid());
-            text.extend(chunk.invalid().iter().map(|&byte| char::from(byte)));
-            text
-        }),
-    }
 }

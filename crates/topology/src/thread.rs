@@ -1,8 +1,7 @@
 //! Where the calling thread runs.
 
-use numapool_ids::{CpuId, NodeId};
+use numapool_ids::{CpuId, NodeId, counted};
 
-use crate::error::counted;
 use crate::ids::{MAX_CPUS, holds};
 use crate::{Error, Topology, kernel};
 

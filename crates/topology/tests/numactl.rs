@@ -58,7 +58,8 @@ fn mangle(text: &str, rng: &mut Rng) -> Vec<u8> {
     let quote = rng.choice(["", "> ", ">> > ", "\t", " | ", "# ", "Ann> ", "&gt; "]).unwrap();
     let gap = rng.choice([" ", "\t", "   ", "\u{a0}"]).unwrap();
     let end = rng.choice(["\n", "\r\n", "\r", " \n\n"]).unwrap();
-    let mut mail = rng.choice(["", "\u{feff}"]).unwrap().to_owned();
+    let encoding = rng.u8(..4);
+    let mut mail = String::from(if encoding < 3 { "\u{feff}" } else { "" });
     mail += &format!("On node 0 we see 2 stalls:{end}");
     for line in text.lines() {
         for words in line.split(' ').collect::<Vec<_>>().chunks(rng.usize(1..30)) {
@@ -66,7 +67,7 @@ fn mangle(text: &str, rng: &mut Rng) -> Vec<u8> {
         }
     }
     mail += "2 of them are slow.";
-    match rng.u8(..4) {
+    match encoding {
         0 => mail.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         1 => mail.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         _ => mail.into_bytes(),

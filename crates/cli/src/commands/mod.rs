@@ -4,7 +4,6 @@ mod bench;
 mod doctor;
 mod models;
 mod plan;
-mod ranges;
 mod residency;
 mod topology;
 mod verify;

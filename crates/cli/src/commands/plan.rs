@@ -4,9 +4,9 @@ use anyhow::Result;
 use numapool::Placement;
 use numapool::placement::{NodePlan, Notice, Plan, Size};
 use numapool::topology::Topology;
+use numapool_topology::format_id_list;
 use serde::Serialize;
 
-use super::ranges::cpu_list;
 use crate::flags::{MachineFlags, PoolFlags};
 use crate::output::{Output, Table, grouped};
 
@@ -102,7 +102,7 @@ fn node_table(plan: &Plan, machine: &Topology) -> String {
             Size(needs.bytes).to_string(),
             grouped(needs.huge_pages),
             free.map_or("-".into(), |free| free.map_or("?".into(), grouped)),
-            cpu_list(rank.map_or(&[], |rank| plan.ranks().cpus(rank))),
+            format_id_list(rank.map_or(&[], |rank| plan.ranks().cpus(rank))),
         ]);
     }
     table.to_string()

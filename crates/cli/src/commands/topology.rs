@@ -6,9 +6,9 @@ use anyhow::Result;
 use numapool::NodeId;
 use numapool::placement::Size;
 use numapool::topology::{Node, Topology};
+use numapool_topology::{describe_nodes, format_id_list};
 use serde::Serialize;
 
-use super::ranges::{cpu_list, node_list};
 use crate::flags::MachineFlags;
 use crate::output::{Output, Table};
 
@@ -48,7 +48,7 @@ fn nodes(machine: &Topology, usable: &[NodeId]) -> String {
     for node in machine.nodes() {
         table.row([
             node.id().to_string(),
-            cpu_list(node.cpus()),
+            format_id_list(node.cpus()),
             size(node.memory_bytes()),
             size(node.free_bytes()),
             huge_pages(node),
@@ -99,8 +99,8 @@ fn limits(machine: &Topology) -> Option<String> {
     let (cpus, nodes) = (machine.allowed_cpus(), machine.allowed_nodes());
     let with_memory = machine.nodes().iter().filter(|node| node.has_memory()).count();
     let lines = [
-        (cpus != machine.cpus()).then(|| format!("Allowed CPUs: {}", cpu_list(cpus))),
-        (nodes.len() < with_memory).then(|| format!("Allowed memory: {}", node_list(nodes))),
+        (cpus != machine.cpus()).then(|| format!("Allowed CPUs: {}", format_id_list(cpus))),
+        (nodes.len() < with_memory).then(|| format!("Allowed memory: {}", describe_nodes(nodes))),
         machine.thp_mode().map(|mode| format!("Transparent huge pages: {mode}")),
     ];
     lines.into_iter().flatten().reduce(|text, line| format!("{text}\n{line}"))

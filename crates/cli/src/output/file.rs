@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempPath;
 
-use crate::scratch::Scratch;
+use super::scratch::Scratch;
 
 /// A file that has no name until it is [finished](Self::finish). Make it before the long work, so
 /// that a bad name is refused at once.

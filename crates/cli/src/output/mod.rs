@@ -3,6 +3,7 @@
 
 mod file;
 mod progress;
+pub(crate) mod scratch;
 mod table;
 mod text;
 

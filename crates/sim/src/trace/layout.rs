@@ -1,11 +1,13 @@
 //! Which column has which role.
 
+use numapool_ids::counted;
+
 use super::columns::{Columns, LENGTHS, POSITIONS, Role};
 use super::fields::Fields;
 use super::names::{self, Names, simplified};
 use super::number::parse;
 use crate::error::Fault;
-use crate::text::{counted, shown};
+use crate::text::shown;
 
 pub(super) const NO_HEADER: &str = "is not one page number, the four numbers of a .lis trace, or a \
     CSV header with a column named page, block, key, lba or offset: start a remark with #, or say \

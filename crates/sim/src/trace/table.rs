@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use numapool_ids::counted;
+
 use super::columns::Role;
 use super::doubts::Doubts;
 use super::fields::{Fields, OPEN_QUOTE};
@@ -12,7 +14,7 @@ use super::plain::{comment, is_blank, is_failed_cell};
 use super::request::{self, Runs};
 use crate::error::{Error, Fault, Result};
 use crate::input::Lines;
-use crate::text::{counted, shown};
+use crate::text::shown;
 
 pub(super) struct Table {
     pub(super) layout: Layout,

@@ -23,8 +23,8 @@ impl Topology {
         parse(&text::normalise(paste))
     }
 
-    /// As [`from_numactl`](Self::from_numactl), from a file or a pipe in UTF-8, UTF-16 or
-    /// Latin-1. Errors call it `name`.
+    /// As [`from_numactl`](Self::from_numactl), from a file or a pipe in UTF-8, or in UTF-16
+    /// with a byte-order mark. Error messages call the input `name`.
     pub fn read_numactl(reader: impl Read, name: impl AsRef<Path>) -> Result<Self, Error> {
         let paste = Text::read(reader, name.as_ref().to_owned())?;
         parse(paste.contents()).map_err(|error| error.in_file(name.as_ref()))

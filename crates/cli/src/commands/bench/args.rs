@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::value_parser;
 
-use super::matrix::Configuration;
+use super::configuration::Configuration;
 use super::pinning::Pinning;
 use super::workload::Workload;
 use crate::flags::{self, PoolFlags};

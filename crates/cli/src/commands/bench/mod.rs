@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod configuration;
 mod data;
 mod figures;
 mod matrix;

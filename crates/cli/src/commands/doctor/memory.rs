@@ -6,10 +6,10 @@ use numapool::HugePages;
 use numapool::placement::{NodePlan, Plan, RegionReport, Size};
 use numapool::topology::{ThpMode, Topology};
 use numapool_segment::Headroom;
+use numapool_topology::{describe_nodes, format_id_list};
 
 use super::check::{Check, Status};
 use super::trial::Trial;
-use crate::commands::ranges::{cpu_list, node_list};
 
 /// A detail names so many nodes, and counts the rest.
 const NODES_NAMED: usize = 8;
@@ -20,13 +20,13 @@ pub(super) fn nodes(trial: &Trial, machine: &Topology) -> Check {
     let planned = |plan: &Plan| plan.nodes().iter().map(|node| node.id).collect();
     let used: Vec<_> = trial.plan.as_ref().map_or_else(|| machine.usable_nodes(), planned);
     let all: Vec<_> = machine.nodes().iter().map(|node| node.id()).collect();
-    let mut detail = format!("the machine has {}", node_list(&all));
+    let mut detail = format!("the machine has {}", describe_nodes(&all));
     if trial.plan.is_some() {
-        detail += &format!("; the pool uses {}", node_list(&used));
+        detail += &format!("; the pool uses {}", describe_nodes(&used));
     }
     let allowed = machine.allowed_nodes();
     if machine.nodes().iter().any(|node| node.has_memory() && !allowed.contains(&node.id())) {
-        detail += &format!("; a cpuset or --membind allows only {}", node_list(allowed));
+        detail += &format!("; a cpuset or --membind allows only {}", describe_nodes(allowed));
     }
     // A CPU whose node has no memory is remote whatever the pool does.
     let is_shut_out = |cpu: &_| {
@@ -37,7 +37,7 @@ pub(super) fn nodes(trial: &Trial, machine: &Topology) -> Check {
     if remote.is_empty() {
         return Check::new("nodes", Status::Ok, detail);
     }
-    let (cpus, mend) = (cpu_list(&remote), "use their nodes too, or keep threads off them");
+    let (cpus, mend) = (format_id_list(&remote), "use their nodes too, or keep threads off them");
     let cpus =
         if remote.len() == 1 { format!("CPU {cpus} has") } else { format!("CPUs {cpus} have") };
     Check::new("nodes", Status::Warn, format!("{detail}; {cpus} no local frames: {mend}"))

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use numapool::placement::Size;
+use numapool_ids::counted;
 use numapool_sim::{Columns, Format, Policy, Reading, Replacement, Replay, Replayed, Trace, Trial};
 use serde::Serialize;
 
@@ -174,10 +175,6 @@ fn first_given<T: Copy>(flags: &[T], configured: Option<T>, default: &[T]) -> Ve
     }
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
 impl Row {
     fn new(&Replayed { trial, requests, misses, remote, .. }: &Replayed) -> Self {
         let Trial { frames, replacement, policy: balance, .. } = trial;
@@ -222,8 +219,8 @@ impl Report {
             (_, Some(line)) => format!("csv, with its header in line {line}"),
             (_, None) => "csv, without a header".into(),
         };
-        let skipped = (*skipped_lines > 0)
-            .then(|| counted(*skipped_lines, "line") + " of titles or comments");
+        let skipped =
+            (*skipped_lines > 0).then(|| counted(skipped_lines, "line") + " of titles or comments");
         let facts = [
             ("format", format),
             ("columns used", used_columns.join(", ")),

@@ -11,7 +11,7 @@ use numapool::placement::Size;
 use super::index::Index;
 use super::table::{ROW, Table};
 use crate::output::progress;
-use crate::scratch::Scratch;
+use crate::output::scratch::Scratch;
 
 const NAME_ANOTHER_DIR: &str = "the data needs another folder (--dir)";
 

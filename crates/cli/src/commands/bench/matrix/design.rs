@@ -8,9 +8,9 @@ use numapool::topology::Topology;
 use numapool::{Builder, Pool};
 
 use super::super::Args;
+use super::super::configuration::Configuration;
 use super::super::pinning::{Pinning, cpus_by_node};
 use super::super::workload::Workload;
-use super::Configuration;
 use crate::flags::PoolFlags;
 
 const DURATION: Duration = Duration::from_secs(2);

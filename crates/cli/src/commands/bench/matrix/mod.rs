@@ -1,6 +1,5 @@
 //! `numapool bench --matrix`: workloads × threads × configurations, against two baselines.
 
-mod configuration;
 mod design;
 mod noise;
 mod page_cache;
@@ -9,8 +8,6 @@ mod report;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use numapool::topology::Topology;
-
-pub(super) use configuration::Configuration;
 
 use super::Args;
 use super::data::{Data, MadeFiles};

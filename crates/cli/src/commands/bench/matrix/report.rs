@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::super::Args;
 use super::super::client::Tally;
+use super::super::configuration::Configuration;
 use super::super::figures::{Latency, name, rate, time};
 use super::super::pinning::Pinning;
 use super::super::trial::Outcome;
 use super::super::workload::{Workload, frame_bytes};
-use super::Configuration;
 use super::design::Design;
 use super::noise::{Comparison, deviation, mean};
 use crate::output::{Table, csv_row, plain};

@@ -50,6 +50,6 @@ fn live() -> MutexGuard<'static, Vec<PathBuf>> {
 fn remove(folder: &Path) {
     // Another thread may still be adding files.
     if !(0..16).any(|_| fs::remove_dir_all(folder).is_ok() || !folder.exists()) {
-        crate::output::note(format!("warning: cannot remove {folder:?}"));
+        super::note(format!("warning: cannot remove {folder:?}"));
     }
 }
