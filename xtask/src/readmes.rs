@@ -10,6 +10,7 @@ use crate::workspace::{Package, Workspace};
 
 /// Checks each README as a project of its own. They share a target folder, and nothing is linked.
 pub(crate) fn check(workspace: &Workspace) -> Result<()> {
+    let mut failed = Vec::new();
     for package in workspace.published().filter(|p| p.targets.iter().any(|t| t.is("lib"))) {
         let readme = fs::read_to_string(package.manifest_path.with_file_name("README.md"))?;
         let (name, source) = (&package.name, examples(&readme));
@@ -19,11 +20,13 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
         fs::write(folder.join("src/lib.rs"), source)?;
         fs::write(folder.join("Cargo.toml"), manifest(workspace, package, &readme)?)?;
         fs::copy("Cargo.lock", folder.join("Cargo.lock"))?;
-        cargo("check --quiet --manifest-path")
+        let checked = cargo("check --quiet --manifest-path")
             .arg(folder.join("Cargo.toml"))
             .env("CARGO_TARGET_DIR", workspace.target_directory.join("readmes/target"))
-            .run()?;
+            .run();
+        failed.extend(checked.err().map(|_| name.as_str()));
     }
+    ensure!(failed.is_empty(), "these READMEs do not compile alone: {}", failed.join(", "));
     Ok(())
 }
 
