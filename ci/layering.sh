@@ -3,3 +3,5 @@
 set -eu
 cd "$(dirname "$0")/.."
 cargo xtask layering
+cd crates/peers
+cargo run --quiet --manifest-path ../../Cargo.toml --package xtask -- layering

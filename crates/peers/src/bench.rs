@@ -12,7 +12,6 @@ use crate::case::Case;
 use crate::data::DataFile;
 use crate::machine::Machine;
 use crate::options::Options;
-use crate::sections::Section;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -107,9 +106,8 @@ impl Bench {
         self.section().notices.push(text);
     }
 
-    pub fn begin(&mut self, section: &Section) {
-        println!("\n== {}: {}", section.name, section.about);
-        let name = section.name;
+    pub fn begin(&mut self, name: &'static str, about: &str) {
+        println!("\n== {name}: {about}");
         self.report.sections.push(SectionReport { name, notices: vec![], cases: vec![] });
     }
 

@@ -15,17 +15,23 @@ mod stamps;
 mod threads;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::builder::PossibleValue;
 
 fn main() -> Result<()> {
-    if probe::run_if_asked()? {
-        return Ok(());
+    if let Some((section, probe)) = probe::asked()? {
+        return match &*section {
+            "instructions" => sections::instructions::probe(&probe),
+            "lines" => sections::lines::probe(&probe),
+            "memory" => sections::memory::probe(&probe),
+            _ => anyhow::bail!("{section} has no probe"),
+        };
     }
-    let options = options::Options::parse();
+    let names = sections::ALL.iter().map(|s| PossibleValue::new(s.name).help(s.about));
+    let options = options::Options::read(names.collect(), contenders::PEERS);
     let mut bench = bench::Bench::new(options.clone())?;
     let mut failed = Vec::new();
     for section in sections::ALL.iter().filter(|section| options.runs(section.name)) {
-        bench.begin(section);
+        bench.begin(section.name, section.about);
         if let Err(error) = (section.run)(&mut bench) {
             bench.notice(format!("failed: {error:#}"));
             failed.push(section.name);

@@ -2,21 +2,20 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValue, PossibleValuesParser};
-use clap::{Parser, value_parser};
+use clap::builder::PossibleValue;
+use clap::{CommandFactory, FromArgMatches, Parser, value_parser};
 
 use crate::data::PAGE;
-use crate::{contenders, sections};
 
 /// Measures numapool side by side with its peers.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "cargo xtask bench", bin_name = "cargo xtask bench")]
 pub struct Options {
     /// The sections to run [default: all]
-    #[arg(value_delimiter = ',', value_parser = section_names())]
+    #[arg(value_delimiter = ',')]
     sections: Vec<String>,
     /// The peers to run beside the pool [default: all]
-    #[arg(long, value_delimiter = ',', value_parser = contenders::PEERS)]
+    #[arg(long, value_delimiter = ',')]
     peers: Vec<String>,
     /// A smoke run, whose figures mean little: other defaults for the sizes and rounds
     #[arg(long)]
@@ -41,13 +40,15 @@ pub struct Options {
     pub svg: Option<PathBuf>,
 }
 
-fn section_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(
-        sections::ALL.iter().map(|s| PossibleValue::new(s.name).help(s.about)),
-    )
-}
-
 impl Options {
+    /// Reads the command line, which may name these sections and peers.
+    pub fn read(sections: Vec<PossibleValue>, peers: [&'static str; 8]) -> Self {
+        let command = Self::command()
+            .mut_arg("sections", |arg| arg.value_parser(sections))
+            .mut_arg("peers", |arg| arg.value_parser(peers));
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     pub fn runs(&self, section: &str) -> bool {
         self.sections.is_empty() || self.sections.iter().any(|name| name == section)
     }

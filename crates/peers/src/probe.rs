@@ -5,12 +5,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use numapool::{PageFile, Pool};
 
 use crate::bench::Bench;
 use crate::data::{PAGE, word_at};
-use crate::sections::{instructions, lines, memory};
 
 /// As the first argument, this makes the program a probe.
 const FLAG: &str = "--probe";
@@ -45,21 +44,14 @@ pub fn command(
     Ok(command)
 }
 
-/// Runs the probe that the command line names, if it names one.
-pub fn run_if_asked() -> Result<bool> {
+/// The section and the probe that the command line names, if it names one.
+pub fn asked() -> Result<Option<(String, Probe)>> {
     if std::env::args_os().nth(1).is_none_or(|first| first != FLAG) {
-        return Ok(false);
+        return Ok(None);
     }
     let arguments = <[String; 4]>::try_from(std::env::args().skip(2).collect::<Vec<_>>());
     let [section, case, number, path] = arguments.ok().context("a probe takes four arguments")?;
-    let probe = Probe { case, number: number.parse()?, path: path.into() };
-    match &*section {
-        "instructions" => instructions::probe(&probe)?,
-        "lines" => lines::probe(&probe)?,
-        "memory" => memory::probe(&probe)?,
-        _ => bail!("{section} has no probe"),
-    }
-    Ok(true)
+    Ok(Some((section, Probe { case, number: number.parse()?, path: path.into() })))
 }
 
 /// Opens a new file of 1 TiB that is all a hole.

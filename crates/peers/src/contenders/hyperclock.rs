@@ -2,13 +2,11 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Contender;
-use super::source::Source;
-use crate::data::{DataFile, PAGE};
+use super::source::{Lookup, Source};
+use crate::data::PAGE;
 
 type Load = unsafe extern "C" fn(*const c_void, u64, *mut u8);
 
@@ -26,16 +24,15 @@ unsafe extern "C" {
 
 pub struct HyperClock {
     cache: NonNull<c_void>,
-    source: Source,
 }
 
 // SAFETY: RocksDB's caches may be used from many threads at once.
 unsafe impl Sync for HyperClock {}
 
 impl HyperClock {
-    pub fn new(data: &Arc<DataFile>, capacity: usize) -> Result<Self> {
+    pub fn new(capacity: usize) -> Result<Self> {
         let cache = hyperclock_new(capacity).context("RocksDB refused the cache's options")?;
-        Ok(Self { cache, source: Source::new(data) })
+        Ok(Self { cache })
     }
 }
 
@@ -44,21 +41,13 @@ unsafe extern "C" fn load(source: *const c_void, page: u64, target: *mut u8) {
     unsafe { (*source.cast::<Source>()).read_into(page, target) }
 }
 
-impl Contender for HyperClock {
+impl Lookup for HyperClock {
     #[inline(always)]
-    fn word(&self, page: u64, offset: usize) -> u64 {
+    fn word(&self, source: &Source, page: u64, offset: usize) -> u64 {
         assert!(offset <= PAGE - 8);
-        let source = ptr::from_ref(&self.source).cast();
+        let source = ptr::from_ref(source).cast();
         // SAFETY: the cache is alive, the word is within a page, and `load` expects a `Source`.
         u64::from_le(unsafe { hyperclock_word(self.cache, page, offset, source, load) })
-    }
-
-    fn loads(&self) -> u64 {
-        self.source.loads()
-    }
-
-    fn warm(&self, loading: bool) -> Result<()> {
-        self.source.warm(loading)
     }
 }
 

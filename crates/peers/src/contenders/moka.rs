@@ -1,38 +1,19 @@
 //! `moka`, with a fast hasher, as its documentation advises for integer keys.
 
-use std::sync::Arc;
-
-use anyhow::Result;
 use foldhash::fast::RandomState;
 use moka::sync::Cache;
 
-use super::Contender;
-use super::source::{Page, Source};
-use crate::data::{DataFile, word_at};
+use super::source::{Lookup, Page, Source};
+use crate::data::word_at;
 
-pub struct Moka {
-    cache: Cache<u64, Page, RandomState>,
-    source: Source,
+pub fn new(capacity: usize) -> Cache<u64, Page, RandomState> {
+    let builder = Cache::builder().max_capacity(capacity as u64).initial_capacity(capacity);
+    builder.build_with_hasher(RandomState::default())
 }
 
-impl Moka {
-    pub fn new(data: &Arc<DataFile>, capacity: usize) -> Self {
-        let builder = Cache::builder().max_capacity(capacity as u64).initial_capacity(capacity);
-        Self { cache: builder.build_with_hasher(RandomState::default()), source: Source::new(data) }
-    }
-}
-
-impl Contender for Moka {
+impl Lookup for Cache<u64, Page, RandomState> {
     #[inline(always)]
-    fn word(&self, page: u64, offset: usize) -> u64 {
-        word_at(&*self.cache.get_with(page, || self.source.load(page)), offset)
-    }
-
-    fn loads(&self) -> u64 {
-        self.source.loads()
-    }
-
-    fn warm(&self, loading: bool) -> Result<()> {
-        self.source.warm(loading)
+    fn word(&self, source: &Source, page: u64, offset: usize) -> u64 {
+        word_at(&*self.get_with(page, || source.load(page)), offset)
     }
 }

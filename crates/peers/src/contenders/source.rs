@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 
+use super::Contender;
 use crate::data::{DataFile, PAGE};
 
 pub type Page = Arc<[u8; PAGE]>;
@@ -18,10 +19,6 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(data: &Arc<DataFile>) -> Self {
-        Self { data: data.clone(), loads: AtomicU64::new(0) }
-    }
-
     pub fn load(&self, page: u64) -> Page {
         let mut bytes = Arc::<[u8; PAGE]>::new_uninit();
         let target = Arc::get_mut(&mut bytes).expect("it is new").as_mut_ptr();
@@ -43,12 +40,33 @@ impl Source {
         let count = unsafe { libc::pread(file, target.cast(), PAGE, offset) };
         assert_eq!(count, PAGE as isize, "cannot read page {page}");
     }
+}
 
-    pub fn loads(&self) -> u64 {
-        self.loads.load(Ordering::Relaxed)
+/// A general-purpose cache, which must be told how to load a page.
+pub trait Lookup: Sync {
+    fn word(&self, source: &Source, page: u64, offset: usize) -> u64;
+}
+
+/// Such a cache with its source.
+pub struct Loading<C>(C, Source);
+
+impl<C> Loading<C> {
+    pub fn new(cache: C, data: &Arc<DataFile>) -> Self {
+        Self(cache, Source { data: data.clone(), loads: AtomicU64::new(0) })
+    }
+}
+
+impl<C: Lookup> Contender for Loading<C> {
+    #[inline(always)]
+    fn word(&self, page: u64, offset: usize) -> u64 {
+        self.0.word(&self.1, page, offset)
     }
 
-    pub fn warm(&self, loading: bool) -> Result<()> {
-        if loading { self.data.warm() } else { Ok(()) }
+    fn loads(&self) -> u64 {
+        self.1.loads.load(Ordering::Relaxed)
+    }
+
+    fn warm(&self, loading: bool) -> Result<()> {
+        if loading { self.1.data.warm() } else { Ok(()) }
     }
 }

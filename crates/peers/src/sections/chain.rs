@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use numapool::FrameHint;
+use numapool_ids::counted;
 
 use crate::bench::Bench;
 use crate::contenders::array::Array;
@@ -9,7 +10,7 @@ use crate::contenders::pool::{Resident, builder};
 use crate::contenders::{Contender, POOL};
 use crate::data::{PAGE, set_word, word_at};
 use crate::sequence::{Access, Pattern};
-use crate::threads::{counted, time_each};
+use crate::threads::time_each;
 
 /// The steps between two checks of where the chain has got to.
 const LEG: usize = 256;
@@ -44,8 +45,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             sequences.iter().map(|accesses| plan(pages, accesses)).collect()
         };
         let names = [POOL, "without hints", "array"];
-        let mut case =
-            bench.interleave(counted(threads), "ns/op", &names, prepare, |legs, who| {
+        let mut case = bench.interleave(
+            counted(threads, "thread"),
+            "ns/op",
+            &names,
+            prepare,
+            |legs, who| {
                 Ok(match who {
                     0 => walk(legs, link, |page, hint, offset| {
                         word_at(
@@ -58,7 +63,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
                     }),
                     _ => walk(legs, link, |page, _, offset| array.word(page, offset)),
                 })
-            })?;
+            },
+        )?;
         case.time_target("array", 1.25);
         bench.record(case);
     }

@@ -6,13 +6,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use numapool::topology::{affinity, pin_to_cpus};
 
 use crate::bench::Bench;
 use crate::case::{Bound, Spread};
 use crate::contenders::pool::builder;
 use crate::mixed::{Mixed, Step, steps};
 use crate::sequence::Pattern;
-use crate::threads::{allowed_cpus, on_threads, pin_to};
+use crate::threads::on_threads;
 
 const CROWD: usize = 64;
 const STEPS_PER_LOOK_AT_THE_CLOCK: usize = 256;
@@ -54,13 +55,13 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 
 /// Each thread goes round `steps` from a place of its own. Gives how many each did.
 fn work_for(time: Duration, pool: &Mixed, steps: &[Step], threads: usize) -> (Vec<f64>, Duration) {
-    let cpus = allowed_cpus();
+    let cpus = affinity().expect("the CPUs are listed");
     let (arrived, start) = (AtomicUsize::new(0), OnceLock::new());
     let done = on_threads(threads, |index| {
         if arrived.fetch_add(1, Ordering::Relaxed) + 1 == threads {
             start.get_or_init(Instant::now);
         }
-        pin_to(&cpus[..cpus.len().min(2)]);
+        pin_to_cpus(&cpus[..cpus.len().min(2)]).expect("the thread is pinned");
         // A barrier would wake them one after another, and the last would look starved.
         let end = loop {
             match start.get() {

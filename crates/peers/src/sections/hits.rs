@@ -1,6 +1,7 @@
 //! Hits: all the data is in every contender.
 
 use anyhow::{Result, ensure};
+use numapool_ids::counted;
 
 use crate::bench::Bench;
 use crate::case::Case;
@@ -8,7 +9,7 @@ use crate::contenders::pool::{BATCH, Pooled};
 use crate::contenders::{self, Contender, PEERS, POOL};
 use crate::data::PAGE;
 use crate::sequence::{Access, Pattern};
-use crate::threads::{counted, time_each};
+use crate::threads::time_each;
 
 type Field<'a> = Vec<(&'static str, &'a dyn Contender)>;
 
@@ -76,7 +77,7 @@ fn race(
     pool_reads: impl Fn(&[Access]) + Sync,
 ) -> Result<Case> {
     let names: Vec<_> = field.iter().map(|(name, _)| *name).collect();
-    let title = format!("{name}, {}", counted(threads));
+    let title = format!("{name}, {}", counted(threads, "thread"));
     let prepare = |round| pattern.sequences(round << 8 | threads as u64, threads, ops);
     bench.interleave(title, "ns/op", &names, prepare, |sequences, who| {
         let contender = field[who].1;

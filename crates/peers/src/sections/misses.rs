@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
+use numapool_ids::counted;
 
 use crate::bench::Bench;
 use crate::case::Spread;
@@ -13,7 +14,7 @@ use crate::contenders::{self, CACHES, Contender, POOL};
 use crate::data::{PAGE, word_at};
 use crate::machine::DiskWatch;
 use crate::sequence::{Access, Pattern};
-use crate::threads::{counted, time_each};
+use crate::threads::time_each;
 
 const BARE: &str = "bare pread";
 
@@ -35,8 +36,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     for threads in [1, 2] {
         let (mut shares, mut disk) = (vec![Vec::new(); caches.len()], DiskWatch::default());
         let prepare = |round| pattern.sequences(round << 8 | threads as u64, threads, ops);
-        let mut case =
-            bench.interleave(counted(threads), "ns/op", &names, prepare, |work, who| {
+        let mut case = bench.interleave(
+            counted(threads, "thread"),
+            "ns/op",
+            &names,
+            prepare,
+            |work, who| {
                 let Some((_, cache)) = caches.get(who) else {
                     data.warm()?;
                     let read = if names[who] == BARE { Floor::bare } else { Floor::to_frames };
@@ -47,7 +52,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
                 let time = disk.during(|| time_each(work, |accesses| cache.read(accesses)));
                 shares[who].push(100.0 * (cache.loads() - loads) as f64 / (threads * ops) as f64);
                 Ok(time)
-            })?;
+            },
+        )?;
         let missed =
             names.iter().zip(shares).map(|(n, s)| format!("{n} {:.1}%", Spread::of(s).median));
         case.notes
