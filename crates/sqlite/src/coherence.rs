@@ -1,82 +1,74 @@
 //! Deciding whether a file's pages in the pool are still what the file has.
 //!
 //! Writes through this VFS remove the pages that they touch. Anybody else's write shows as a
-//! [`Finding`], and another SQLite's also as a new [`Version`], and then all pages go. So our own
+//! [`Change`], and another SQLite's also as a new [`Version`], and then all pages go. So our own
 //! changes of version must be told apart from theirs, and SQLite's locks do that.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::detector::Finding;
+use crate::detector::Change;
+use crate::pages::Pages;
 use crate::version::Version;
 
 /// So many changes under one version mean that a checkpoint or a copy is under way…
-const CHURN: usize = 3;
+const REWRITE_AFTER: usize = 3;
 /// …until the version changes, or the file has been left alone for so long.
-const LULL: Duration = Duration::from_millis(50);
+const QUIET_PERIOD: Duration = Duration::from_millis(50);
 
 /// A connection's means of looking at the file.
-pub(crate) trait Probe {
+pub(crate) trait VersionSource {
     /// `None` if there is no telling.
     fn version(&self) -> Option<Version>;
     /// Whether the log has nothing left for a checkpoint to copy.
-    fn is_log_drained(&self) -> bool;
+    fn is_wal_backfilled(&self) -> bool;
 }
 
-/// What is known of one file's pages `P`.
-pub(crate) struct Coherence<P> {
-    pub(crate) pages: Option<P>,
+/// What is known of one file's pages.
+#[derive(Default)]
+pub(crate) struct Coherence {
+    pub(crate) pages: Option<Arc<Pages>>,
     /// The version that the pages belong to.
     version: Option<Version>,
     /// Whether they were right when the file ceased to have versions, so that the next one will do.
-    resting: bool,
+    adopts_next_version: bool,
     /// How many changes were found under this version, and when the last one was.
-    churn: Option<(usize, Instant)>,
+    outside_writes: Option<(usize, Instant)>,
     /// Locks of ours that keep everybody else from writing the file.
-    guards: usize,
+    exclusive_locks: usize,
     /// Whether we hold the log's write lock, so that any new log is of our making.
-    logging: bool,
+    wal_writer: bool,
     /// Our connections that have the log's index mapped.
     mappings: usize,
-    /// Whether pages were dropped since the last [`take_dropped`](Self::take_dropped).
-    dropped: bool,
+    /// Whether pages were dropped since the last [`take_invalidated`](Self::take_invalidated).
+    invalidated: bool,
 }
 
-impl<P> Coherence<P> {
-    pub(crate) fn new() -> Self {
-        Self {
-            pages: None,
-            version: None,
-            resting: false,
-            churn: None,
-            guards: 0,
-            logging: false,
-            mappings: 0,
-            dropped: false,
-        }
-    }
-
+impl Coherence {
     /// Drops the pages if others may have written. False if a reader cannot use or load any now.
-    pub(crate) fn heed(&mut self, finding: Finding) -> bool {
-        if finding != Finding::Unchanged {
-            self.drop_pages();
+    pub(crate) fn apply(&mut self, change: Change) -> bool {
+        if change != Change::None {
+            self.invalidate();
         }
-        if finding == Finding::Changed {
-            self.churn = Some((self.churn.map_or(1, |(count, _)| count + 1), Instant::now()));
+        if change == Change::Written {
+            self.outside_writes =
+                Some((self.outside_writes.map_or(1, |(count, _)| count + 1), Instant::now()));
         }
-        finding != Finding::Unknown
+        change != Change::Unknown
     }
 
     /// Whether pages would only be dropped again, which searches the whole pool each time.
-    pub(crate) fn is_churning(&self, now: impl FnOnce() -> Instant) -> bool {
-        self.churn.is_some_and(|(count, last)| count >= CHURN && now() < last + LULL)
+    pub(crate) fn is_being_rewritten(&self, now: impl FnOnce() -> Instant) -> bool {
+        self.outside_writes
+            .is_some_and(|(count, last)| count >= REWRITE_AFTER && now() < last + QUIET_PERIOD)
     }
 
     /// Drops the pages if the version is not theirs. False if a reader cannot use or load any now.
-    pub(crate) fn validate(&mut self, probe: &impl Probe) -> bool {
-        if self.guards > 0 {
+    pub(crate) fn validate(&mut self, source: &impl VersionSource) -> bool {
+        if self.exclusive_locks > 0 {
             return true;
         }
-        let now = probe.version();
+        let now = source.version();
         if now.is_some() {
             self.compare(now);
         }
@@ -85,56 +77,56 @@ impl<P> Coherence<P> {
 
     fn compare(&mut self, now: Option<Version>) {
         // A writer begins a new log only if the old one was all copied when it took its lock.
-        if let (true, Some(Version::Logged { salt: old, .. }), Some(Version::Logged { salt, .. })) =
-            (self.logging, self.version, now)
+        if let (true, Some(Version::Wal { salt: old, .. }), Some(Version::Wal { salt, .. })) =
+            (self.wal_writer, self.version, now)
             && old != salt
         {
-            self.set_version(Some(Version::Logged { salt, copied: 0 }));
+            self.set_version(Some(Version::Wal { salt, backfilled: 0 }));
         }
-        let rested = std::mem::take(&mut self.resting);
-        if !rested && (now.is_none() || now != self.version) {
-            self.drop_pages();
+        let adopts = std::mem::take(&mut self.adopts_next_version);
+        if !adopts && (now.is_none() || now != self.version) {
+            self.invalidate();
         }
         self.set_version(now);
     }
 
     fn set_version(&mut self, now: Option<Version>) {
         if std::mem::replace(&mut self.version, now) != now {
-            self.churn = None;
+            self.outside_writes = None;
         }
     }
 
-    pub(crate) fn drop_pages(&mut self) {
-        self.dropped |= self.pages.take().is_some();
+    pub(crate) fn invalidate(&mut self) {
+        self.invalidated |= self.pages.take().is_some();
     }
 
-    pub(crate) fn take_dropped(&mut self) -> bool {
-        std::mem::take(&mut self.dropped)
+    pub(crate) fn take_invalidated(&mut self) -> bool {
+        std::mem::take(&mut self.invalidated)
     }
 
     /// We have taken the file's exclusive lock, or the checkpoint lock.
-    pub(crate) fn begin_guard(&mut self, probe: &impl Probe) {
-        if self.guards == 0 {
-            self.compare(probe.version());
+    pub(crate) fn begin_exclusive(&mut self, source: &impl VersionSource) {
+        if self.exclusive_locks == 0 {
+            self.compare(source.version());
         }
-        self.guards += 1;
+        self.exclusive_locks += 1;
     }
 
     /// We are about to give that lock up.
-    pub(crate) fn end_guard(&mut self, probe: &impl Probe) {
-        self.guards -= 1;
-        if self.guards == 0 {
-            self.set_version(probe.version());
-            self.resting = self.version.is_none();
+    pub(crate) fn end_exclusive(&mut self, source: &impl VersionSource) {
+        self.exclusive_locks -= 1;
+        if self.exclusive_locks == 0 {
+            self.set_version(source.version());
+            self.adopts_next_version = self.version.is_none();
         }
     }
 
     /// We have taken the log's write lock, or are about to give it up.
-    pub(crate) fn set_logging(&mut self, logging: bool, probe: &impl Probe) {
-        if !self.validate(probe) {
+    pub(crate) fn set_wal_writer(&mut self, wal_writer: bool, source: &impl VersionSource) {
+        if !self.validate(source) {
             self.set_version(None);
         }
-        self.logging = logging;
+        self.wal_writer = wal_writer;
     }
 
     pub(crate) fn begin_mapping(&mut self) {
@@ -142,20 +134,20 @@ impl<P> Coherence<P> {
     }
 
     /// Without our mapping, others may rebuild the index and count from zero again.
-    pub(crate) fn end_mapping(&mut self, probe: &impl Probe) {
+    pub(crate) fn end_mapping(&mut self, source: &impl VersionSource) {
         self.mappings -= 1;
-        if self.mappings == 0 && self.guards == 0 {
-            // No checkpoint can be under way if the log is drained.
-            self.resting = probe.is_log_drained() && self.validate(probe);
+        if self.mappings == 0 && self.exclusive_locks == 0 {
+            // No checkpoint can be under way if the log is backfilled.
+            self.adopts_next_version = source.is_wal_backfilled() && self.validate(source);
             self.set_version(None);
         }
     }
 
     /// The last connection has closed. Pages that the next one would drop go now.
     pub(crate) fn close(&mut self) {
-        if !matches!(self.version, Some(Version::Counted(_))) {
+        if !matches!(self.version, Some(Version::Rollback(_))) {
             self.set_version(None);
-            if !self.resting {
+            if !self.adopts_next_version {
                 self.pages = None;
             }
         }
@@ -169,33 +161,34 @@ mod tests {
     /// A log's salt, its copied frames, and the file's time of change.
     struct Log(u32, u32, u64);
 
-    impl Probe for Log {
+    impl VersionSource for Log {
         fn version(&self) -> Option<Version> {
-            Some(Version::Logged { salt: [self.0, 0], copied: self.1 })
+            Some(Version::Wal { salt: [self.0, 0], backfilled: self.1 })
         }
 
-        fn is_log_drained(&self) -> bool {
+        fn is_wal_backfilled(&self) -> bool {
             self.1 == 9
         }
     }
 
     /// Whether pages loaded at `before` are kept at `after`.
-    fn keeps(before: Log, between: impl Fn(&mut Coherence<()>), after: Log) -> bool {
-        let mut state = Coherence::new();
+    fn keeps(before: Log, between: impl Fn(&mut Coherence), after: Log) -> bool {
+        let mut state = Coherence::default();
         state.begin_mapping();
         assert!(state.validate(&before));
-        state.pages = Some(());
+        let pool = numapool::Pool::builder().size(1 << 20).build().unwrap();
+        state.pages = Pages::attach(&pool, "db".as_ref()).map(Arc::new);
         between(&mut state);
-        let finding = if after.2 == before.2 { Finding::Unchanged } else { Finding::Changed };
-        assert!(state.heed(finding) && state.validate(&after));
+        let change = if after.2 == before.2 { Change::None } else { Change::Written };
+        assert!(state.apply(change) && state.validate(&after));
         state.pages.is_some()
     }
 
     #[test]
     fn only_our_own_checkpoint_keeps_the_pages() {
-        let ours = |state: &mut Coherence<()>| {
-            state.begin_guard(&Log(1, 3, 0));
-            state.end_guard(&Log(1, 9, 0));
+        let ours = |state: &mut Coherence| {
+            state.begin_exclusive(&Log(1, 3, 0));
+            state.end_exclusive(&Log(1, 9, 0));
         };
         assert!(keeps(Log(1, 3, 0), ours, Log(1, 9, 0)));
         assert!(!keeps(Log(1, 0, 0), ours, Log(1, 9, 0)));
@@ -204,10 +197,10 @@ mod tests {
 
     #[test]
     fn our_new_log_hides_no_checkpoint_before_or_after_it() {
-        let restart = |copied| {
-            move |state: &mut Coherence<()>| {
-                state.set_logging(true, &Log(1, 9, 0));
-                state.set_logging(false, &Log(2, copied, 0));
+        let restart = |backfilled| {
+            move |state: &mut Coherence| {
+                state.set_wal_writer(true, &Log(1, 9, 0));
+                state.set_wal_writer(false, &Log(2, backfilled, 0));
             }
         };
         assert!(keeps(Log(1, 9, 0), restart(0), Log(2, 0, 0)));
@@ -218,21 +211,25 @@ mod tests {
 
     #[test]
     fn a_file_is_read_past_while_another_checkpoint_writes_it() {
-        let (mut state, start) = (Coherence::<()>::new(), Instant::now());
-        let mut is_churning_after = |finding, copied| {
-            assert!(state.heed(finding) && state.validate(&Log(1, copied, 0)));
-            assert!(!state.is_churning(|| Instant::now() + LULL));
-            state.is_churning(|| start)
+        let (mut state, start) = (Coherence::default(), Instant::now());
+        let mut is_being_rewritten_after = |change, backfilled| {
+            assert!(state.apply(change) && state.validate(&Log(1, backfilled, 0)));
+            assert!(!state.is_being_rewritten(|| Instant::now() + QUIET_PERIOD));
+            state.is_being_rewritten(|| start)
         };
-        assert!(!is_churning_after(Finding::Unchanged, 0));
-        assert_eq!([0; 3].map(|it| is_churning_after(Finding::Changed, it)), [false, false, true]);
-        assert!(is_churning_after(Finding::Unchanged, 0));
-        assert!(!is_churning_after(Finding::Changed, 9));
+        assert!(!is_being_rewritten_after(Change::None, 0));
+        assert_eq!(
+            [0; 3].map(|it| is_being_rewritten_after(Change::Written, it)),
+            [false, false, true]
+        );
+        assert!(is_being_rewritten_after(Change::None, 0));
+        assert!(!is_being_rewritten_after(Change::Written, 9));
     }
 
     #[test]
-    fn only_the_stamp_counts_once_the_index_was_unmapped() {
-        let unmap = |copied| move |state: &mut Coherence<()>| state.end_mapping(&Log(1, copied, 5));
+    fn only_the_stat_counts_once_the_index_was_unmapped() {
+        let unmap =
+            |backfilled| move |state: &mut Coherence| state.end_mapping(&Log(1, backfilled, 5));
         assert!(keeps(Log(1, 9, 5), unmap(9), Log(0, 0, 5)));
         assert!(!keeps(Log(1, 9, 5), unmap(9), Log(1, 9, 6)));
         assert!(!keeps(Log(1, 3, 5), unmap(3), Log(1, 3, 5)));

@@ -1,23 +1,23 @@
 //! Noticing others' writes to a file, whether or not they follow SQLite's protocol.
 //!
-//! A write changes the file's stamp, unless it falls in the tick of the one before. So while the
-//! stamp is recent, a watch is asked too. Neither tells who wrote, so each write of ours is
+//! A write changes the file's stat, unless it falls in the tick of the one before. So while the
+//! stat is recent, a watch is asked too. Neither tells who wrote, so each write of ours is
 //! enclosed: what came before it is noticed first, and only what comes during it is forgiven.
 
 use std::time::Duration;
 
-use crate::inode::{Inode, Stamp};
+use crate::inode::{Inode, Stat};
 use crate::inotify::{Inotify, Watch};
 
-/// How long a stamp counts as recent. That is longer than any file system's tick, and covers a
-/// long write, which stamps the file as it begins and tells the watch as it ends.
+/// How long a stat counts as recent. That is longer than any file system's tick, and covers a
+/// long write, which sets the file's time as it begins and tells the watch as it ends.
 const RECENT: Duration = Duration::from_secs(3);
 
 /// What others have done to the file since the last look.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Finding {
-    Unchanged,
-    Changed,
+pub(crate) enum Change {
+    None,
+    Written,
     /// It may have changed, and may again without a sign.
     Unknown,
 }
@@ -26,12 +26,12 @@ pub(crate) enum Finding {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Baseline {
     None,
-    /// In the stamp.
-    Settled(Stamp),
-    /// In the stamp or the watch.
-    Recent(Stamp),
+    /// In the stat.
+    Settled(Stat),
+    /// In the stat or the watch.
+    Recent(Stat),
     /// In the watch. A `stat` between our writes would make each of them update the inode.
-    Written,
+    OwnWrite,
 }
 
 pub(crate) struct Detector {
@@ -47,56 +47,55 @@ impl Detector {
         Self { inotify, watch: None, baseline: Baseline::None, writes: 0 }
     }
 
-    /// `seen` is a stamp that the caller has just taken, perhaps before a write of ours.
-    pub(crate) fn look(&mut self, inode: &Inode, seen: Option<Stamp>) -> Finding {
+    /// `seen` is a stat that the caller has just taken, perhaps before a write of ours.
+    pub(crate) fn check(&mut self, inode: &Inode, seen: Option<Stat>) -> Change {
         if self.writes > 0 {
-            return if self.watch.is_some() { Finding::Unchanged } else { Finding::Unknown };
+            return if self.watch.is_some() { Change::None } else { Change::Unknown };
         }
         let before = self.baseline;
-        let is_known = |&stamp: &Stamp| {
-            before == Baseline::Settled(stamp) || before == Baseline::Recent(stamp)
-        };
-        let Some(stamp) = seen.filter(is_known).or_else(|| inode.stamp()) else {
+        let is_known =
+            |&stat: &Stat| before == Baseline::Settled(stat) || before == Baseline::Recent(stat);
+        let Some(stat) = seen.filter(is_known).or_else(|| inode.stat()) else {
             self.baseline = Baseline::None;
-            return Finding::Unknown;
+            return Change::Unknown;
         };
-        if before == Baseline::Settled(stamp) {
-            return Finding::Unchanged;
+        if before == Baseline::Settled(stat) {
+            return Change::None;
         }
-        // In this order, the watch has heard of every write that an old stamp could hide.
-        let is_recent = stamp.age() <= RECENT;
+        // In this order, the watch has heard of every write that an old stat could hide.
+        let is_recent = stat.age() <= RECENT;
         let is_quiet = self.poll();
         self.baseline = if is_recent && self.keep_watch(inode) {
-            Baseline::Recent(stamp)
-        } else if stamp.is_settled() {
-            Baseline::Settled(stamp)
+            Baseline::Recent(stat)
+        } else if stat.is_settled() {
+            Baseline::Settled(stat)
         } else {
             self.baseline = Baseline::None;
-            return Finding::Unknown;
+            return Change::Unknown;
         };
-        let is_same = before == Baseline::Written || before == Baseline::Recent(stamp);
-        if is_quiet && is_same { Finding::Unchanged } else { Finding::Changed }
+        let is_same = before == Baseline::OwnWrite || before == Baseline::Recent(stat);
+        if is_quiet && is_same { Change::None } else { Change::Written }
     }
 
     /// Comes before we write.
-    pub(crate) fn begin_write(&mut self, inode: &Inode) -> Finding {
-        let finding = if self.writes > 0 {
-            Finding::Unchanged
-        } else if self.baseline == Baseline::Written {
-            if self.poll() { Finding::Unchanged } else { Finding::Changed }
+    pub(crate) fn begin_write(&mut self, inode: &Inode) -> Change {
+        let change = if self.writes > 0 {
+            Change::None
+        } else if self.baseline == Baseline::OwnWrite {
+            if self.poll() { Change::None } else { Change::Written }
         } else {
             self.keep_watch(inode);
-            self.look(inode, None)
+            self.check(inode, None)
         };
         self.writes += 1;
-        finding
+        change
     }
 
     pub(crate) fn end_write(&mut self) {
         self.writes -= 1;
         if self.writes == 0 {
             self.poll();
-            self.baseline = if self.watch.is_some() { Baseline::Written } else { Baseline::None };
+            self.baseline = if self.watch.is_some() { Baseline::OwnWrite } else { Baseline::None };
         }
     }
 

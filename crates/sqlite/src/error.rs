@@ -1,10 +1,11 @@
-//! Failures that are told in words, and the barrier that keeps panics from SQLite.
+//! Errors with a message, and the barrier that keeps panics from unwinding into SQLite.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why the VFS or its pool could not be set up.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("numapool: {0}")]
 pub struct Error(String);
 
 impl Error {
@@ -13,17 +14,9 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "numapool: {}", self.0)
-    }
-}
-
-impl std::error::Error for Error {}
-
 /// Runs a callback's body, and gives `None` if it panics.
 #[inline]
-pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn catch_panic<T>(body: impl FnOnce() -> T) -> Option<T> {
     // A payload's destructor could panic again.
     catch_unwind(AssertUnwindSafe(body)).map_err(std::mem::forget).ok()
 }

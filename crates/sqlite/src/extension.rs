@@ -3,11 +3,11 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use crate::error::contain;
+use crate::error::{Error, catch_panic};
 use crate::ffi::{self, Code, Connection};
 use crate::host::Host;
 use crate::settings::Settings;
-use crate::{Error, tables, vfs};
+use crate::{tables, vfs};
 
 /// Registers the VFS, and the statistics tables for every connection that is opened afterwards.
 /// Calling it again does nothing. The default VFS stays as it is.
@@ -53,7 +53,7 @@ unsafe extern "C" fn sqlite3_numapoolsqlite_init(
     let load = || {
         // SAFETY: SQLite gives an entry point its table and an open connection.
         unsafe {
-            let host = Host::meet(table)?;
+            let host = Host::init(table)?;
             install(host)?;
             ffi::check(tables::register(host, connection))
                 .and_then(|()| ffi::check((host.auto_extension)(on_connection)))
@@ -63,13 +63,13 @@ unsafe extern "C" fn sqlite3_numapoolsqlite_init(
     let explain = |error| {
         // SAFETY: the table is SQLite's, and `message` is null or takes text from its allocator.
         unsafe {
-            if let (false, Ok(host)) = (message.is_null(), Host::meet(table)) {
+            if let (false, Ok(host)) = (message.is_null(), Host::init(table)) {
                 *message = host.allocate(error);
             }
         }
         ffi::ERROR
     };
-    contain(|| load().map_or_else(explain, |()| ffi::OK_LOAD_PERMANENTLY)).unwrap_or(ffi::ERROR)
+    catch_panic(|| load().map_or_else(explain, |()| ffi::OK_LOAD_PERMANENTLY)).unwrap_or(ffi::ERROR)
 }
 
 /// Runs for every new connection of the process, whatever its VFS.
@@ -81,6 +81,6 @@ unsafe extern "C" fn on_connection(
     // An unsuitable SQLite is for `register` to report, and must not stop others' connections.
     // SAFETY: SQLite gives an entry point its table and an open connection.
     let add =
-        || unsafe { Host::meet(table).map_or(ffi::OK, |host| tables::register(host, connection)) };
-    contain(add).unwrap_or(ffi::ERROR)
+        || unsafe { Host::init(table).map_or(ffi::OK, |host| tables::register(host, connection)) };
+    catch_panic(add).unwrap_or(ffi::ERROR)
 }

@@ -11,13 +11,14 @@ use std::time::Instant;
 
 use numapool::PagePin;
 
-use crate::coherence::Probe;
-use crate::database::{Database, State};
-use crate::error::contain;
+use crate::coherence::{Coherence, VersionSource};
+use crate::database::Database;
+use crate::error::catch_panic;
 use crate::ffi::{self, Code};
-use crate::inode::{Inode, Stamp};
-use crate::pace::Pace;
-use crate::pages::{Miss, Pages};
+use crate::inode::{Inode, Stat};
+use crate::pages::{NotServed, Pages};
+use crate::process::Process;
+use crate::recheck::RecheckTimer;
 use crate::stock::StockFile;
 use crate::version::{Header, Version, WalIndex};
 
@@ -31,7 +32,7 @@ pub(crate) struct Source {
     pub(crate) index: Option<WalIndex>,
 }
 
-impl Probe for Source {
+impl VersionSource for Source {
     fn version(&self) -> Option<Version> {
         if let Some(index) = self.index {
             return Some(index.version()?.0);
@@ -39,45 +40,46 @@ impl Probe for Source {
         // WAL mode does not keep the counters up.
         let header =
             Header::read(self.stock).filter(|header| self.immutable || !header.is_in_wal_mode())?;
-        Some(Version::Counted(header.counters()))
+        Some(Version::Rollback(header.counters()))
     }
 
-    fn is_log_drained(&self) -> bool {
-        self.index.and_then(WalIndex::version).is_some_and(|(_, drained)| drained)
+    fn is_wal_backfilled(&self) -> bool {
+        self.index.and_then(WalIndex::version).is_some_and(|(_, backfilled)| backfilled)
     }
 }
 
 /// Cloning it writes nothing that other threads share. All clones stay inside one handle, and go
 /// from thread to thread together.
-type Held = Rc<Arc<Pages>>;
+type LocalPages = Rc<Arc<Pages>>;
 
 /// A frame that SQLite points into.
 struct Fetched {
     offset: u64,
     /// It borrows from `_pages`, and is dropped first.
     pin: PagePin<'static>,
-    _pages: Held,
+    _pages: LocalPages,
 }
 
 /// Where reads go until a lock changes.
-enum Route {
+enum ReadPath {
     Undecided,
-    /// Undecided, and the file's stamp was taken since the lock changed.
-    Stamped(Stamp),
+    /// Undecided, and the file's stat was taken since the lock changed.
+    Statted(Stat),
     File,
-    Pool(Held),
+    Pool(LocalPages),
 }
 
 pub(crate) struct Handle {
+    process: &'static Process,
     source: Source,
     database: Arc<Database>,
-    route: Route,
-    pace: Pace,
+    read_path: ReadPath,
+    recheck: RecheckTimer,
     lock: c_int,
     /// Whether the file has writes that a journal may yet undo.
     uncommitted: bool,
     /// Whether this holds each of the index's write and checkpoint locks.
-    logging: bool,
+    wal_writer: bool,
     checkpointing: bool,
     /// Whether a checkpoint is copying pages, all of which count as one write.
     copying: bool,
@@ -85,15 +87,16 @@ pub(crate) struct Handle {
 }
 
 impl Handle {
-    pub(crate) fn new(source: Source, database: Arc<Database>) -> Self {
+    pub(crate) fn new(process: &'static Process, source: Source, database: Arc<Database>) -> Self {
         Self {
+            process,
             source,
             database,
-            route: Route::Undecided,
-            pace: Pace::starting(Instant::now()),
+            read_path: ReadPath::Undecided,
+            recheck: RecheckTimer::starting(Instant::now()),
             lock: ffi::LOCK_NONE,
             uncommitted: false,
-            logging: false,
+            wal_writer: false,
             checkpointing: false,
             copying: false,
             fetched: Vec::new(),
@@ -103,68 +106,71 @@ impl Handle {
     /// Whether it came through a `fork`. Then it must be neither used nor dropped.
     #[inline]
     pub(crate) fn is_inherited(&self) -> bool {
-        !self.database.process.is_current()
+        !self.process.is_current()
     }
 
     #[inline]
-    fn pages(&mut self) -> Option<Held> {
-        match &self.route {
-            Route::Pool(pages) => Some(pages.clone()),
-            Route::File => None,
-            Route::Undecided => self.decide(None),
-            &Route::Stamped(stamp) => self.decide(Some(stamp)),
+    fn pages(&mut self) -> Option<LocalPages> {
+        match &self.read_path {
+            ReadPath::Pool(pages) => Some(pages.clone()),
+            ReadPath::File => None,
+            ReadPath::Undecided => self.decide(None),
+            &ReadPath::Statted(stat) => self.decide(Some(stat)),
         }
     }
 
-    fn decide(&mut self, seen: Option<Stamp>) -> Option<Held> {
+    fn decide(&mut self, seen: Option<Stat>) -> Option<LocalPages> {
         let Source { path, inode, immutable, .. } = &self.source;
         // Without a lock a writer may be at work. And a checkpointer reads the file only to
         // learn what an interrupted checkpoint has left there.
         let is_steady = (self.lock > ffi::LOCK_NONE || *immutable) && !self.checkpointing;
         let validate =
-            || self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stamp()));
+            || self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stat()));
         let pages = is_steady.then(validate).flatten().map(Rc::new);
-        self.route = pages.clone().map_or(Route::File, Route::Pool);
+        self.read_path = pages.clone().map_or(ReadPath::File, ReadPath::Pool);
         pages
     }
 
     /// Comes before a read, since not every writer waits for our locks.
     #[inline]
-    fn review_route(&mut self) {
-        if self.pace.is_look_due(Instant::now()) && !self.has_current_pages() {
-            self.route = Route::Undecided;
+    fn recheck_if_due(&mut self) {
+        if self.recheck.is_due(Instant::now()) && !self.has_current_pages() {
+            self.read_path = ReadPath::Undecided;
         }
     }
 
     fn has_current_pages(&self) -> bool {
-        let (Route::Pool(ours), inode) = (&self.route, &self.source.inode) else { return false };
-        self.database.look(inode, inode.stamp()).is_some_and(|pages| Arc::ptr_eq(&pages, ours))
+        let (ReadPath::Pool(ours), inode) = (&self.read_path, &self.source.inode) else {
+            return false;
+        };
+        self.database.check(inode, inode.stat()).is_some_and(|pages| Arc::ptr_eq(&pages, ours))
     }
 
     /// While the log is empty SQLite asks this before a transaction's first read, and one system
     /// call then serves us both.
     pub(crate) fn size(&mut self) -> Result<u64, Code> {
-        if let (Route::Undecided, Some(_)) = (&self.route, self.source.index)
+        if let (ReadPath::Undecided, Some(_)) = (&self.read_path, self.source.index)
             // The stock VFS has its own answer for a file of one byte.
-            && let Some(stamp) = self.source.inode.stamp().filter(|stamp| stamp.size > 1)
+            && let Some(stat) = self.source.inode.stat().filter(|stat| stat.size > 1)
         {
-            (self.route, self.pace) = (Route::Stamped(stamp), Pace::starting(Instant::now()));
-            return Ok(stamp.size);
+            (self.read_path, self.recheck) =
+                (ReadPath::Statted(stat), RecheckTimer::starting(Instant::now()));
+            return Ok(stat.size);
         }
         self.source.stock.size()
     }
 
     #[inline]
     pub(crate) fn read(&mut self, buffer: &mut [u8], offset: u64) -> Code {
-        self.review_route();
+        self.recheck_if_due();
         let stock = self.source.stock;
         match self.pages().map(|pages| pages.read(stock, buffer, offset)) {
             Some(Ok(())) => return ffi::OK,
-            Some(Err(Miss::Io(code))) => return code,
-            Some(Err(Miss::Refused)) => {
-                _ = self.database.process.fallbacks.fetch_add(1, Ordering::Relaxed)
+            Some(Err(NotServed::Io(code))) => return code,
+            Some(Err(NotServed::Refused)) => {
+                _ = self.process.fallbacks.fetch_add(1, Ordering::Relaxed)
             }
-            Some(Err(Miss::PastEnd)) | None => {}
+            Some(Err(NotServed::PastEnd)) | None => {}
         }
         stock.read(buffer, offset)
     }
@@ -174,7 +180,7 @@ impl Handle {
     pub(crate) fn fetch(&mut self, offset: u64, len: usize) -> Result<Option<NonNull<u8>>, Code> {
         // Once for each statement, as reading the clock is a large part of a fetch.
         if self.fetched.is_empty() {
-            self.review_route();
+            self.recheck_if_due();
         }
         let Some(pages) = self.pages() else { return Ok(None) };
         // SAFETY: `Fetched` keeps the pages, which are on the heap, for longer than the pin.
@@ -186,7 +192,7 @@ impl Handle {
                 self.fetched.push(Fetched { offset, pin, _pages: pages });
                 Ok(Some(address))
             }
-            Some(Err(Miss::Io(code))) => Err(code),
+            Some(Err(NotServed::Io(code))) => Err(code),
             _ => Ok(None),
         }
     }
@@ -210,7 +216,7 @@ impl Handle {
 
     pub(crate) fn truncate(&mut self, size: u64) -> Code {
         let code = self.writing(|stock| stock.truncate(size));
-        self.changed(size..u64::MAX, |pages| pages.cut(size));
+        self.changed(size..u64::MAX, |pages| pages.truncate(size));
         code
     }
 
@@ -234,19 +240,19 @@ impl Handle {
     }
 
     fn changed(&mut self, bytes: Range<u64>, remove: impl FnOnce(&Pages) -> numapool::Result<()>) {
-        self.route = Route::Undecided;
+        self.read_path = ReadPath::Undecided;
         self.uncommitted |= self.source.index.is_none();
         if self.fetched.iter().any(|fetched| bytes.contains(&fetched.offset)) {
             // Removing the frame would wait for ourselves.
-            self.distrust();
+            self.invalidate();
         } else {
-            self.database.forget(remove);
+            self.database.discard(remove);
         }
     }
 
-    pub(crate) fn distrust(&mut self) {
-        self.route = Route::Undecided;
-        self.database.update(State::drop_pages);
+    pub(crate) fn invalidate(&mut self) {
+        self.read_path = ReadPath::Undecided;
+        self.database.update(Coherence::invalidate);
     }
 
     pub(crate) fn committed(&mut self) {
@@ -256,9 +262,9 @@ impl Handle {
     pub(crate) fn lock(&mut self, level: c_int) -> Code {
         let code = self.source.stock.lock(level);
         if code == ffi::OK && level > self.lock {
-            (self.lock, self.route) = (level, Route::Undecided);
+            (self.lock, self.read_path) = (level, ReadPath::Undecided);
             if level == ffi::LOCK_EXCLUSIVE {
-                self.database.update(|state| state.begin_guard(&self.source));
+                self.database.update(|state| state.begin_exclusive(&self.source));
             }
         }
         code
@@ -272,24 +278,24 @@ impl Handle {
         // If a hot journal is left, another process may undo these writes and then commit its own
         // under the same change counter.
         if std::mem::take(&mut self.uncommitted) {
-            self.distrust();
+            self.invalidate();
         }
         if self.lock == ffi::LOCK_EXCLUSIVE {
-            self.end_guard();
+            self.end_exclusive();
         }
-        (self.lock, self.route) = (level, Route::Undecided);
+        (self.lock, self.read_path) = (level, ReadPath::Undecided);
     }
 
-    fn end_guard(&self) {
-        // This takes the stamp that our writes left, before anybody else's can be mistaken for it.
-        self.database.look(&self.source.inode, None);
-        self.database.update(|state| state.end_guard(&self.source));
+    fn end_exclusive(&self) {
+        // This takes the stat that our writes left, before anybody else's can be mistaken for it.
+        self.database.check(&self.source.inode, None);
+        self.database.update(|state| state.end_exclusive(&self.source));
     }
 
     pub(crate) fn mapped(&mut self, index: WalIndex) {
-        self.route = Route::Undecided;
+        self.read_path = ReadPath::Undecided;
         if self.source.index.replace(index).is_none() {
-            self.database.update(State::begin_mapping);
+            self.database.update(Coherence::begin_mapping);
         }
     }
 
@@ -298,14 +304,14 @@ impl Handle {
         self.hold_index_locks(WalIndex::WRITE_LOCK..WalIndex::CHECKPOINT_LOCK + 1, false);
         if self.source.index.is_some() {
             // Not even a panic may leave the address behind.
-            contain(|| self.database.update(|state| state.end_mapping(&self.source)));
+            catch_panic(|| self.database.update(|state| state.end_mapping(&self.source)));
             self.source.index = None;
         }
     }
 
     pub(crate) fn shm_lock(&mut self, first: c_int, count: c_int, flags: c_int) -> Code {
         // A transaction is validated at its first read, which is after it has chosen its snapshot.
-        self.route = Route::Undecided;
+        self.read_path = ReadPath::Undecided;
         let exclusive = if flags & ffi::SHM_EXCLUSIVE == 0 { 0..0 } else { first..first + count };
         if flags & ffi::SHM_LOCK == 0 {
             self.hold_index_locks(exclusive, false);
@@ -319,17 +325,17 @@ impl Handle {
     }
 
     fn hold_index_locks(&mut self, locks: Range<c_int>, held: bool) {
-        self.route = Route::Undecided;
-        if locks.contains(&WalIndex::WRITE_LOCK) && self.logging != held {
-            self.logging = held;
-            self.database.update(|state| state.set_logging(held, &self.source));
+        self.read_path = ReadPath::Undecided;
+        if locks.contains(&WalIndex::WRITE_LOCK) && self.wal_writer != held {
+            self.wal_writer = held;
+            self.database.update(|state| state.set_wal_writer(held, &self.source));
         }
         if locks.contains(&WalIndex::CHECKPOINT_LOCK) && self.checkpointing != held {
             self.checkpointing = held;
             if held {
-                self.database.update(|state| state.begin_guard(&self.source));
+                self.database.update(|state| state.begin_exclusive(&self.source));
             } else {
-                self.end_guard();
+                self.end_exclusive();
             }
         }
     }
@@ -340,6 +346,6 @@ impl Handle {
         self.set_copying(false);
         self.unmapping();
         self.unlocking(ffi::LOCK_NONE);
-        self.database.process.databases.disconnect(&self.database);
+        self.process.databases.disconnect(&self.database);
     }
 }

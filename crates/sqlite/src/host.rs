@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::sync::OnceLock;
 
-use crate::Error;
+use crate::error::Error;
 use crate::ffi::{self, Code, Connection, Context};
 
 /// 3.31.0, which brought `SQLITE_VTAB_DIRECTONLY`.
@@ -67,7 +67,7 @@ impl Host {
     ///
     /// # Safety
     /// `table` is the entry point's third argument.
-    pub(crate) unsafe fn meet(table: *const c_void) -> Result<&'static Self, Error> {
+    pub(crate) unsafe fn init(table: *const c_void) -> Result<&'static Self, Error> {
         if table.is_null() {
             return Err(Error::new("this SQLite was built with SQLITE_OMIT_LOAD_EXTENSION"));
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 pub(crate) type Identity = (u64, u64);
 
 pub(crate) fn identify(path: &Path) -> Option<Identity> {
-    fs::metadata(path).ok().map(|status| Stamp::from(status).identity)
+    fs::metadata(path).ok().map(|status| Stat::from(status).identity)
 }
 
 /// An `O_PATH` descriptor: the only kind whose closing leaves the process's POSIX locks alone.
@@ -22,11 +22,11 @@ impl Inode {
     pub(crate) fn open(path: &Path, identity: Identity) -> Option<Self> {
         let file = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
         let inode = Self(clear_of_stdio(file.into()).ok()?);
-        (inode.stamp()?.identity == identity).then_some(inode)
+        (inode.stat()?.identity == identity).then_some(inode)
     }
 
-    pub(crate) fn stamp(&self) -> Option<Stamp> {
-        self.0.metadata().ok().map(Stamp::from)
+    pub(crate) fn stat(&self) -> Option<Stat> {
+        self.0.metadata().ok().map(Stat::from)
     }
 
     /// A path that no renaming can lead astray.
@@ -43,7 +43,7 @@ pub(crate) fn clear_of_stdio(descriptor: OwnedFd) -> io::Result<File> {
 
 /// What `stat` says. No program can set the time of change back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct Stat {
     identity: Identity,
     pub(crate) size: u64,
     changed: Duration,
@@ -51,7 +51,7 @@ pub(crate) struct Stamp {
     modified: (i64, i64),
 }
 
-impl From<Metadata> for Stamp {
+impl From<Metadata> for Stat {
     fn from(status: Metadata) -> Self {
         Self {
             identity: (status.dev(), status.ino()),
@@ -62,13 +62,13 @@ impl From<Metadata> for Stamp {
     }
 }
 
-impl Stamp {
+impl Stat {
     /// The time since the file last changed.
     pub(crate) fn age(&self) -> Duration {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(self.changed)
     }
 
-    /// Whether any write that begins from now on gives another stamp. Files' clocks advance in
+    /// Whether any write that begins from now on gives another stat. Files' clocks advance in
     /// ticks of up to 10 ms, or of whole seconds on some file systems.
     pub(crate) fn is_settled(&self) -> bool {
         self.age() > Duration::from_millis(if self.changed.subsec_nanos() == 0 { 3000 } else { 50 })
@@ -80,11 +80,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_fresh_stamp_is_not_settled() {
+    fn a_fresh_stat_is_not_settled() {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
         let at = |seconds| {
             let changed = Duration::from_secs(seconds);
-            Stamp { identity: (0, 0), size: 0, changed, modified: (0, 0) }
+            Stat { identity: (0, 0), size: 0, changed, modified: (0, 0) }
         };
         assert!(!at(now + 3600).is_settled());
         assert!(at(now - 10).is_settled());

@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use crate::error::contain;
+use crate::error::catch_panic;
 use crate::ffi::{self, Code, File};
 use crate::handle::Handle;
 use crate::host::Host;
@@ -39,28 +39,21 @@ impl Shim {
     #[inline]
     fn pooled(&mut self, call: impl FnOnce(&mut Handle) -> Code) -> Option<Code> {
         let handle = self.handle.as_deref_mut().filter(|handle| !handle.is_inherited())?;
-        Some(contain(|| call(handle)).unwrap_or_else(|| {
+        Some(catch_panic(|| call(handle)).unwrap_or_else(|| {
             // It may have stopped between a write and the removal of its pages.
-            contain(|| handle.distrust());
+            catch_panic(|| handle.invalidate());
             ffi::IOERR
         }))
     }
 
     /// Tells the handle of something that goes ahead whatever it does.
     #[inline]
-    fn tell(&mut self, news: impl FnOnce(&mut Handle)) {
+    fn notify(&mut self, event: impl FnOnce(&mut Handle)) {
         self.pooled(|handle| {
-            news(handle);
+            event(handle);
             ffi::OK
         });
     }
-}
-
-/// # Safety
-/// The module's contract.
-unsafe fn shim<'a>(file: *mut File) -> &'a mut Shim {
-    // SAFETY: the module's contract.
-    unsafe { &mut *file.cast() }
 }
 
 /// Defines callbacks whose first argument is the [`Shim`].
@@ -68,7 +61,7 @@ macro_rules! callbacks {
     ($(fn $name:ident($shim:ident $(, $argument:ident: $type:ty)*) $(-> $output:ty)? $body:block)*) => {$(
         unsafe extern "C" fn $name(file: *mut File $(, $argument: $type)*) $(-> $output)? {
             // SAFETY: the module's contract.
-            let $shim = unsafe { shim(file) };
+            let $shim = unsafe { &mut *file.cast::<Shim>() };
             $body
         }
     )*};
@@ -98,10 +91,10 @@ static METHODS: ffi::IoMethods = ffi::IoMethods {
 
 callbacks! {
     fn close(shim) -> Code {
-        shim.tell(Handle::closing);
+        shim.notify(Handle::closing);
         match shim.handle.take() {
             Some(handle) if handle.is_inherited() => std::mem::forget(handle),
-            handle => _ = contain(|| drop(handle)),
+            handle => _ = catch_panic(|| drop(handle)),
         }
         // SAFETY: the handle is gone, and SQLite makes no more calls.
         unsafe { shim.stock.close() }
@@ -143,7 +136,7 @@ callbacks! {
     }
 
     fn unlock(shim, level: c_int) -> Code {
-        shim.tell(|handle| handle.unlocking(level));
+        shim.notify(|handle| handle.unlocking(level));
         shim.stock.unlock(level)
     }
 
@@ -164,7 +157,7 @@ callbacks! {
                 return ffi::OK;
             }
             ffi::FCNTL_VFSNAME => {
-                let name = contain(|| Host::get().allocate("numapool/unix"));
+                let name = catch_panic(|| Host::get().allocate("numapool/unix"));
                 // SAFETY: this operation gives text from SQLite's allocator.
                 unsafe { *argument.cast::<*mut c_char>() = name.unwrap_or(ptr::null_mut()) };
                 return ffi::OK;
@@ -173,9 +166,9 @@ callbacks! {
             ffi::FCNTL_SIZE_HINT => {
                 return shim.pooled(|handle| handle.writing(pass_on)).unwrap_or_else(|| pass_on(shim.stock));
             }
-            ffi::FCNTL_COMMIT_PHASETWO => shim.tell(Handle::committed),
-            ffi::FCNTL_CKPT_START => shim.tell(|handle| handle.set_copying(true)),
-            ffi::FCNTL_CKPT_DONE => shim.tell(|handle| handle.set_copying(false)),
+            ffi::FCNTL_COMMIT_PHASETWO => shim.notify(Handle::committed),
+            ffi::FCNTL_CKPT_START => shim.notify(|handle| handle.set_copying(true)),
+            ffi::FCNTL_CKPT_DONE => shim.notify(|handle| handle.set_copying(false)),
             _ => {}
         }
         pass_on(shim.stock)
@@ -194,7 +187,7 @@ callbacks! {
         let code = shim.stock.shm_map(region, size, grow, &mut start);
         if let (0, Some(start)) = (region, NonNull::new(start)) {
             // SAFETY: it stays mapped until `shm_unmap`, where the handle gives it up first.
-            shim.tell(|handle| handle.mapped(unsafe { WalIndex::new(start.cast()) }));
+            shim.notify(|handle| handle.mapped(unsafe { WalIndex::new(start.cast()) }));
         }
         // SAFETY: the module's contract.
         unsafe { *at = start };
@@ -211,7 +204,7 @@ callbacks! {
     }
 
     fn shm_unmap(shim, delete: c_int) -> Code {
-        shim.tell(Handle::unmapping);
+        shim.notify(Handle::unmapping);
         shim.stock.shm_unmap(delete)
     }
 
@@ -226,7 +219,7 @@ callbacks! {
     }
 
     fn unfetch(shim, _offset: i64, address: *mut c_void) -> Code {
-        shim.tell(|handle| handle.unfetch(address));
+        shim.notify(|handle| handle.unfetch(address));
         ffi::OK
     }
 }
@@ -256,7 +249,7 @@ mod tests {
                 SQLITE_FCNTL_FILE_POINTER,
                 (&raw mut file).cast(),
             );
-            shim(file)
+            &mut *file.cast::<Shim>()
         };
         assert_eq!(shim.pooled(|_| panic!("planted")), Some(ffi::IOERR));
         assert_eq!(files(), 0);

@@ -12,7 +12,7 @@ use crate::ffi::{self, Code};
 use crate::stock::StockFile;
 
 /// Why the pool did not serve a read.
-pub(crate) enum Miss {
+pub(crate) enum NotServed {
     /// The file does not have the whole frame.
     PastEnd,
     /// The file could not be read.
@@ -32,7 +32,7 @@ pub(crate) struct Pages {
 
 impl Pages {
     pub(crate) fn attach(pool: &Pool, name: &Path) -> Option<Self> {
-        let file = pool.attach(name, Lent::default()).ok()?;
+        let file = pool.attach(name, CallerStore::default()).ok()?;
         Some(Self { shift: file.page_len().ilog2(), file, growing: Mutex::new(()) })
     }
 
@@ -43,7 +43,7 @@ impl Pages {
         stock: StockFile,
         mut buffer: &mut [u8],
         mut offset: u64,
-    ) -> Result<(), Miss> {
+    ) -> Result<(), NotServed> {
         while !buffer.is_empty() {
             let page = self.get(stock, offset >> self.shift, PageFile::read)?;
             let rest = &page[offset as usize & (page.len() - 1)..];
@@ -63,7 +63,7 @@ impl Pages {
         stock: StockFile,
         offset: u64,
         len: usize,
-    ) -> Option<Result<PagePin<'_>, Miss>> {
+    ) -> Option<Result<PagePin<'_>, NotServed>> {
         let is_a_frame = len == 1 << self.shift && offset.trailing_zeros() >= self.shift;
         is_a_frame.then(|| self.get(stock, offset >> self.shift, PageFile::pin))
     }
@@ -74,32 +74,34 @@ impl Pages {
         stock: StockFile,
         page: u64,
         take: impl FnOnce(&'a PageFile, u64) -> numapool::Result<T>,
-    ) -> Result<T, Miss> {
+    ) -> Result<T, NotServed> {
         if page >= self.file.pages() {
             self.grow(stock, page)?;
         }
-        let _loan = Loan::of(stock);
+        let _caller = CallerScope::enter(stock);
         take(&self.file, page).map_err(|error| {
             let failed = error.io_error().and_then(|cause| cause.get_ref()?.downcast_ref());
             match (failed, error.kind()) {
-                (Some(Failed(ffi::IOERR_SHORT_READ)), _) | (_, ErrorKind::PastEnd) => Miss::PastEnd,
-                (Some(&Failed(code)), _) => Miss::Io(code),
-                (None, _) => Miss::Refused,
+                (Some(Failed(ffi::IOERR_SHORT_READ)), _) | (_, ErrorKind::PastEnd) => {
+                    NotServed::PastEnd
+                }
+                (Some(&Failed(code)), _) => NotServed::Io(code),
+                (None, _) => NotServed::Refused,
             }
         })
     }
 
     #[cold]
-    fn grow(&self, stock: StockFile, page: u64) -> Result<(), Miss> {
-        let whole = stock.size().map_err(Miss::Io)? >> self.shift;
+    fn grow(&self, stock: StockFile, page: u64) -> Result<(), NotServed> {
+        let whole = stock.size().map_err(NotServed::Io)? >> self.shift;
         if page >= whole {
-            return Err(Miss::PastEnd);
+            return Err(NotServed::PastEnd);
         }
         let _alone = self.growing.lock();
         self.file
             .extend(whole.saturating_sub(self.file.pages()))
             .map(drop)
-            .map_err(|_| Miss::Refused)
+            .map_err(|_| NotServed::Refused)
     }
 
     /// Removes the frames that have any of these bytes, once loads of them have ended.
@@ -109,7 +111,7 @@ impl Pages {
     }
 
     /// Removes the frames that are not wholly within `size` bytes.
-    pub(crate) fn cut(&self, size: u64) -> numapool::Result<()> {
+    pub(crate) fn truncate(&self, size: u64) -> numapool::Result<()> {
         let _alone = self.growing.lock();
         self.file.truncate(self.file.pages().min(size >> self.shift))
     }
@@ -124,43 +126,36 @@ impl Drop for Pages {
 
 thread_local! {
     /// The file of the connection that is asking the pool for a page on this thread.
-    static LENT: Cell<Option<StockFile>> = const { Cell::new(None) };
+    static CALLER: Cell<Option<StockFile>> = const { Cell::new(None) };
 }
 
-struct Loan;
+struct CallerScope;
 
-impl Loan {
+impl CallerScope {
     #[inline]
-    fn of(stock: StockFile) -> Self {
-        LENT.set(Some(stock));
+    fn enter(stock: StockFile) -> Self {
+        CALLER.set(Some(stock));
         Self
     }
 }
 
-impl Drop for Loan {
+impl Drop for CallerScope {
     #[inline]
     fn drop(&mut self) {
-        LENT.set(None);
+        CALLER.set(None);
     }
 }
 
 /// A store that reads through the asking connection's file, and so needs no descriptor of its own.
 /// Its size is only a number.
 #[derive(Default)]
-struct Lent(Mutex<u64>);
+struct CallerStore(Mutex<u64>);
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("SQLite's code {0}")]
 struct Failed(Code);
 
-impl std::fmt::Display for Failed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "SQLite's code {}", self.0)
-    }
-}
-
-impl std::error::Error for Failed {}
-
-impl Store for Lent {
+impl Store for CallerStore {
     fn size(&self) -> io::Result<u64> {
         Ok(*self.0.lock())
     }
@@ -171,7 +166,7 @@ impl Store for Lent {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let stock = LENT.get().ok_or(io::ErrorKind::NotConnected)?;
+        let stock = CALLER.get().ok_or(io::ErrorKind::NotConnected)?;
         ffi::check(stock.read(buffer, offset)).map_err(|code| io::Error::other(Failed(code)))?;
         Ok(buffer.len())
     }

@@ -8,19 +8,16 @@ use numapool::Pool;
 use parking_lot::Mutex;
 
 use crate::database::Databases;
+use crate::error::Error;
+use crate::ffi;
 use crate::host::Host;
-use crate::inotify::Inotify;
 use crate::settings::Settings;
-use crate::{Error, ffi};
 
 #[derive(Default)]
 pub(crate) struct Process {
     pool: OnceLock<(Pool, Settings)>,
     building: Mutex<()>,
     pub(crate) databases: Databases,
-    pub(crate) inotify: Inotify,
-    /// Times that a file's pages were dropped because they might be stale.
-    pub(crate) invalidations: AtomicU64,
     /// Reads that the pool should have served, and could not.
     pub(crate) fallbacks: AtomicU64,
     pub(crate) last_error: Mutex<Option<Error>>,
@@ -31,7 +28,7 @@ pub(crate) struct Process {
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static WATCHING_FORKS: AtomicBool = AtomicBool::new(false);
 
-extern "C" fn start_afresh() {
+extern "C" fn reset_after_fork() {
     CURRENT.store(ptr::null_mut(), Ordering::Release);
 }
 
@@ -41,7 +38,7 @@ impl Process {
             // A race may register it twice, or leak an empty `Process`. Neither does harm.
             if !WATCHING_FORKS.load(Ordering::Acquire) {
                 // SAFETY: the handler is async-signal-safe.
-                let failed = unsafe { libc::pthread_atfork(None, None, Some(start_afresh)) };
+                let failed = unsafe { libc::pthread_atfork(None, None, Some(reset_after_fork)) };
                 WATCHING_FORKS.store(failed == 0, Ordering::Release);
             }
             let new = Box::into_raw(Box::default());
@@ -78,21 +75,22 @@ impl Process {
     }
 
     /// Keeps the words of a failure that SQLite can only give as a code.
-    pub(crate) fn note(&self, code: ffi::Code, error: Error) {
+    pub(crate) fn record_error(&self, code: ffi::Code, error: Error) {
         Host::get().report(code, &error);
         *self.last_error.lock() = Some(error);
     }
 }
 
-/// The process's pool, once a database has been opened through the VFS or [`use_pool`] was called.
+/// Returns the pool that the VFS uses in this process. There is none until a database has been
+/// opened through the VFS or [`use_pool`] has been called.
 pub fn pool() -> Option<Pool> {
     Process::current().pool.get().map(|(pool, _)| pool.clone())
 }
 
-/// Makes the VFS use `pool`, which may serve your own files too, in place of building one.
+/// Makes the VFS use `pool` instead of building its own. The pool may serve your own files too.
 ///
 /// # Errors
-/// The VFS has a pool already.
+/// Fails if the VFS already has a pool, so call this before you open a database.
 pub fn use_pool(pool: Pool) -> Result<(), Error> {
     let process = Process::current();
     let _building = process.building.lock();

@@ -56,7 +56,7 @@ fn totals() -> Rows {
         ("hit_ratio", Real(counters.hit_ratio())),
         ("local_allocations", Count(counters.local_allocations)),
         ("remote_allocations", Count(counters.remote_allocations)),
-        ("invalidations", Count(process.invalidations.load(Ordering::Relaxed))),
+        ("invalidations", Count(process.databases.invalidations.load(Ordering::Relaxed))),
         ("fallbacks", Count(process.fallbacks.load(Ordering::Relaxed))),
         ("errors", Count(counters.errors)),
         ("last_error", last_error),
@@ -71,16 +71,10 @@ fn files() -> Rows {
 
 fn nodes() -> Rows {
     let row = |node: NodeStats| {
-        vec![
-            Count(node.id.into()),
-            Count(node.hits),
-            Count(node.misses),
-            Count(node.local_allocations),
-            Count(node.remote_allocations),
-            Count(node.bytes),
-            node.placed_bytes.map_or(Null, Count),
-            node.huge_bytes.map_or(Null, Count),
-        ]
+        let NodeStats { hits, misses, local_allocations, remote_allocations, bytes, .. } = node;
+        let counts = [node.id.into(), hits, misses, local_allocations, remote_allocations, bytes];
+        let if_known = [node.placed_bytes, node.huge_bytes].map(|it| it.map_or(Null, Count));
+        counts.map(Count).into_iter().chain(if_known).collect()
     };
     pool().into_iter().flat_map(|pool| pool.stats().nodes).map(row).collect()
 }

@@ -5,7 +5,7 @@ use std::env;
 
 use numapool::{Builder, IoEngine, Pool};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Each is `pool_NAME` in a URI and `NUMAPOOL_NAME` in the environment.
 const NAMES: &[&str] = &[

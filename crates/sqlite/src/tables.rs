@@ -6,7 +6,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
-use crate::error::contain;
+use crate::error::catch_panic;
 use crate::ffi::{self, Code, Connection};
 use crate::host::Host;
 use crate::reports::{REPORTS, Report, Rows, Value};
@@ -72,7 +72,7 @@ unsafe extern "C" fn connect(
         }
         code
     };
-    contain(declare).unwrap_or(ffi::ERROR)
+    catch_panic(declare).unwrap_or(ffi::ERROR)
 }
 
 extern "C" fn best_index(_table: *mut ffi::Table, _plan: *mut c_void) -> Code {
@@ -108,7 +108,7 @@ unsafe extern "C" fn filter(
     // SAFETY: the module's contract.
     let (report, cursor) =
         unsafe { ((*(*cursor).table.cast::<Table>()).report, &mut *cursor.cast::<Cursor>()) };
-    let Some(rows) = contain(report.rows) else { return ffi::ERROR };
+    let Some(rows) = catch_panic(report.rows) else { return ffi::ERROR };
     (cursor.rows, cursor.row) = (rows, 0);
     ffi::OK
 }
@@ -138,16 +138,12 @@ unsafe extern "C" fn column(
             Value::Count(count) => (host.result_int64)(context, *count as i64),
             Value::Real(real) => (host.result_double)(context, *real),
             Value::Text(text) => {
-                (host.result_text)(
-                    context,
-                    text.as_ptr().cast(),
-                    text.len() as c_int,
-                    ffi::TRANSIENT,
-                );
+                let len = text.len() as c_int;
+                (host.result_text)(context, text.as_ptr().cast(), len, ffi::TRANSIENT);
             }
         }
     };
-    contain(give).map_or(ffi::ERROR, |()| ffi::OK)
+    catch_panic(give).map_or(ffi::ERROR, |()| ffi::OK)
 }
 
 unsafe extern "C" fn rowid(cursor: *mut ffi::Cursor, rowid: *mut i64) -> Code {

@@ -12,10 +12,10 @@ use crate::stock::StockFile;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {
     /// With a rollback journal: the bytes by which SQLite validates its own cache.
-    Counted([u8; 16]),
+    Rollback([u8; 16]),
     /// In WAL mode only checkpoints write the file: which log it is, and how many of its frames
     /// they have copied. It means something only while the process has the log's index mapped.
-    Logged { salt: [u32; 2], copied: u32 },
+    Wal { salt: [u32; 2], backfilled: u32 },
 }
 
 /// The start of a database file: see "The Database Header" in SQLite's file format.
@@ -76,14 +76,14 @@ impl WalIndex {
             // Writers change the second copy first, so equal copies enclose a quiet moment.
             let first: [u32; Self::WORDS] = array::from_fn(|index| self.word(index));
             fence(Ordering::Acquire);
-            let copied = self.word(2 * Self::WORDS);
+            let backfilled = self.word(2 * Self::WORDS);
             fence(Ordering::Acquire);
             if first == array::from_fn(|index| self.word(Self::WORDS + index)) {
                 let (frames, salt) =
                     (first[Self::FRAMES], [first[Self::SALT], first[Self::SALT + 1]]);
                 // A restart publishes the empty log a moment before it clears the count.
-                let version = Version::Logged { salt, copied: copied.min(frames) };
-                return (first[0] == Self::FORMAT).then_some((version, copied >= frames));
+                let version = Version::Wal { salt, backfilled: backfilled.min(frames) };
+                return (first[0] == Self::FORMAT).then_some((version, backfilled >= frames));
             }
             thread::yield_now();
         }
@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn an_index_gives_no_version_that_a_later_checkpoint_could_repeat() {
-        let logged = |copied| Version::Logged { salt: [77, 0], copied };
+        let logged = |backfilled| Version::Wal { salt: [77, 0], backfilled };
         assert_eq!(version(|_| {}), Some((logged(5), false)));
         assert_eq!(version(|words| (words[4], words[16]) = (0, 0)), Some((logged(0), true)));
         assert_eq!(version(|words| words[16] = 10), None);

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
-use crate::Error;
-use crate::error::contain;
+use crate::error::{Error, catch_panic};
 use crate::ffi::{self, Code, Vfs};
 use crate::handle::{Handle, Source};
 use crate::host::Host;
@@ -94,7 +93,9 @@ unsafe extern "C" fn open(
 }
 
 fn attempt<T>(step: impl FnOnce() -> Result<T, Error>) -> Option<T> {
-    contain(|| step().map_err(|error| Process::current().note(ffi::CANTOPEN, error)).ok())?
+    catch_panic(|| {
+        step().map_err(|error| Process::current().record_error(ffi::CANTOPEN, error)).ok()
+    })?
 }
 
 /// `None` if there is no telling which file it is, as when it was moved while it was opened.
@@ -104,10 +105,10 @@ fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Han
     let pool = process.pool_for(settings, || Header::read(stock)?.page_size())?;
     let path = uri.path();
     let identity = identify(&path).filter(|_| !stock.has_moved());
-    let shared = identity.and_then(|it| process.databases.connect(process, pool, &path, it));
+    let shared = identity.and_then(|it| process.databases.connect(pool, &path, it));
     Ok(shared.map(|(database, inode)| {
         let source = Source { stock, path, inode, immutable: uri.is_immutable(), index: None };
-        Handle::new(source, database)
+        Handle::new(process, source, database)
     }))
 }
 

@@ -10,24 +10,24 @@ const PAUSE: Duration = Duration::from_micros(10);
 /// For a connection that never pauses.
 const PERIOD: Duration = Duration::from_millis(1);
 
-pub(crate) struct Pace {
+pub(crate) struct RecheckTimer {
     read: Instant,
-    looked: Instant,
+    checked: Instant,
 }
 
-impl Pace {
+impl RecheckTimer {
     /// The connection has just looked.
     pub(crate) fn starting(now: Instant) -> Self {
-        Self { read: now, looked: now }
+        Self { read: now, checked: now }
     }
 
     /// Notes a read, and tells whether a look comes first.
     #[inline]
-    pub(crate) fn is_look_due(&mut self, now: Instant) -> bool {
-        let is_due = now > self.read + PAUSE || now > self.looked + PERIOD;
+    pub(crate) fn is_due(&mut self, now: Instant) -> bool {
+        let is_due = now > self.read + PAUSE || now > self.checked + PERIOD;
         self.read = now;
         if is_due {
-            self.looked = now;
+            self.checked = now;
         }
         is_due
     }
@@ -41,9 +41,9 @@ mod tests {
     fn a_look_follows_each_pause_and_each_period() {
         let looks = |gap: u64| {
             let start = Instant::now();
-            let mut pace = Pace::starting(start);
+            let mut recheck = RecheckTimer::starting(start);
             let reads = (1..=1000).map(|read| start + Duration::from_micros(read * gap));
-            reads.filter(|&now| pace.is_look_due(now)).count()
+            reads.filter(|&now| recheck.is_due(now)).count()
         };
         assert_eq!([1, 5, 11].map(looks), [0, 4, 1000]);
     }
