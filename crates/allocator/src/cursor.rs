@@ -29,9 +29,4 @@ impl Cursor {
     pub fn node(&self) -> NodeRank {
         self.node
     }
-
-    /// The partition that counts its requests, and whose weights it spends.
-    pub fn home(&self) -> PartitionId {
-        self.home
-    }
 }

@@ -27,7 +27,7 @@ fn take(allocator: &Allocator) -> Option<PartitionId> {
 }
 
 #[test]
-fn the_count_of_stocked_lists_never_hides_an_empty_frame() {
+fn the_count_of_nonempty_lists_never_hides_an_empty_frame() {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(2);
     builder.check(|| {

@@ -10,16 +10,9 @@ use crate::output::{ClosedPipe, plain};
 
 const WRONG_USAGE: u8 = 2;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct WrongUsage(String);
-
-impl fmt::Display for WrongUsage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongUsage {}
 
 /// An error that the user mends by giving other arguments. Its exit status is 2.
 pub(crate) fn usage(message: impl fmt::Display) -> anyhow::Error {

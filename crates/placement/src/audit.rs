@@ -24,10 +24,8 @@ pub struct Audit {
 #[non_exhaustive]
 pub struct RegionAudit {
     /// Whose frames and metadata it holds; `None` for the shared segment.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::rank"))]
     pub rank: Option<NodeRank>,
     /// The nodes that it is meant to be on.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::nodes"))]
     pub nodes: Vec<NodeId>,
     /// Its addresses, for checks of your own.
     #[cfg_attr(feature = "serde", serde(skip))]
@@ -46,7 +44,6 @@ pub struct RegionAudit {
 #[non_exhaustive]
 pub struct NodeBytes {
     /// The kernel's number for the node.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::node"))]
     pub id: NodeId,
     /// The bytes there.
     pub bytes: u64,

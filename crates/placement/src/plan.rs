@@ -30,7 +30,6 @@ pub struct Plan {
 #[non_exhaustive]
 pub struct NodePlan {
     /// The kernel's number for the node.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::node"))]
     pub id: NodeId,
     /// The bytes of frames and their metadata.
     pub bytes: u64,

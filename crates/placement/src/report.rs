@@ -36,10 +36,8 @@ pub struct Report {
 #[non_exhaustive]
 pub struct RegionReport {
     /// Whose frames and metadata it holds; `None` for the shared segment.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::rank"))]
     pub rank: Option<NodeRank>,
     /// The nodes that it is meant to be on.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::nodes"))]
     pub nodes: Vec<NodeId>,
     /// The frames in it.
     pub frames: usize,

@@ -1,10 +1,9 @@
-//! Options and sizes as their text, and ids as their numbers.
+//! Options and sizes as their text.
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use numapool_ids::{NodeId, NodeRank};
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -53,16 +52,4 @@ impl<T: FromStr<Err: Display>> Visitor<'_> for Text<T> {
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
         self.visit_str(&number.to_string())
     }
-}
-
-pub(crate) fn node<S: Serializer>(node: &NodeId, serializer: S) -> Result<S::Ok, S::Error> {
-    node.get().serialize(serializer)
-}
-
-pub(crate) fn nodes<S: Serializer>(nodes: &[NodeId], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(nodes.iter().map(|node| node.get()))
-}
-
-pub(crate) fn rank<S: Serializer>(rank: &Option<NodeRank>, to: S) -> Result<S::Ok, S::Error> {
-    rank.map(NodeRank::get).serialize(to)
 }

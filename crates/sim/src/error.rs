@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -9,6 +9,7 @@ pub(crate) type Fault = String;
 
 /// A failure, with the line of the input that caused it if one did.
 #[derive(Debug, thiserror::Error)]
+#[error("{}{message}", line.map_or_else(String::new, |line| format!("line {line}: ")))]
 pub struct Error {
     kind: ErrorKind,
     line: Option<u64>,
@@ -52,14 +53,5 @@ impl Error {
     /// The line at fault, counted from 1.
     pub fn line(&self) -> Option<u64> {
         self.line
-    }
-}
-
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "line {line}: {}", self.message),
-            None => f.write_str(&self.message),
-        }
     }
 }

@@ -9,7 +9,6 @@ pub struct Node {
     pub(crate) cpus: Vec<CpuId>,
     pub(crate) memory: Option<u64>,
     pub(crate) free: Option<u64>,
-    pub(crate) reclaimable: Option<u64>,
     pub(crate) distances: Vec<(NodeId, u32)>,
     pub(crate) huge_pages: Vec<HugePagePool>,
 }
@@ -21,7 +20,6 @@ impl Node {
             cpus: Vec::new(),
             memory: None,
             free: None,
-            reclaimable: None,
             distances: Vec::new(),
             huge_pages: Vec::new(),
         }
@@ -50,11 +48,6 @@ impl Node {
     /// The memory that was unused when the node was read, explicit huge pages aside.
     pub fn free_bytes(&self) -> Option<u64> {
         self.free
-    }
-
-    /// The page cache and kernel caches that could be given up, beyond the free memory.
-    pub fn reclaimable_bytes(&self) -> Option<u64> {
-        self.reclaimable
     }
 
     /// The firmware's distance to each node, by ascending id; 10 means local. Empty if unknown.

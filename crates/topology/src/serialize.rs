@@ -4,25 +4,22 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Node, Topology};
+use crate::{CpuId, Node, NodeId, Topology};
 
 /// `{"nodes": [...], "allowed": {"cpus": [0, 1], "nodes": [0]}}`
 impl Serialize for Topology {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
-        struct Allowed {
-            cpus: Vec<u32>,
-            nodes: Vec<u32>,
+        struct Allowed<'a> {
+            cpus: &'a [CpuId],
+            nodes: &'a [NodeId],
         }
         #[derive(Serialize)]
         struct Topology<'a> {
             nodes: &'a [Node],
-            allowed: Allowed,
+            allowed: Allowed<'a>,
         }
-        let allowed = Allowed {
-            cpus: self.allowed_cpus().iter().map(|cpu| cpu.get()).collect(),
-            nodes: self.allowed_nodes().iter().map(|node| node.get()).collect(),
-        };
+        let allowed = Allowed { cpus: self.allowed_cpus(), nodes: self.allowed_nodes() };
         Topology { nodes: self.nodes(), allowed }.serialize(serializer)
     }
 }
@@ -32,16 +29,16 @@ impl Serialize for Topology {
 impl Serialize for Node {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
-        struct Node {
-            id: u32,
-            cpus: Vec<u32>,
+        struct Node<'a> {
+            id: NodeId,
+            cpus: &'a [CpuId],
             memory_bytes: Option<u64>,
             distances: BTreeMap<u32, u32>,
             huge_pages: BTreeMap<u64, u64>,
         }
         let node = Node {
-            id: self.id.get(),
-            cpus: self.cpus.iter().map(|cpu| cpu.get()).collect(),
+            id: self.id,
+            cpus: &self.cpus,
             memory_bytes: self.memory,
             distances: self.distances.iter().map(|&(to, distance)| (to.get(), distance)).collect(),
             huge_pages: self.huge_pages.iter().map(|p| (p.page_size, p.total)).collect(),

@@ -3,7 +3,7 @@
 use numapool_ids::{CpuId, NodeId, counted};
 
 use crate::ids::{MAX_CPUS, MAX_NODES};
-use crate::{Error, HugePagePool, Node, ThpMode, Topology};
+use crate::{Error, HugePagePool, Node, Topology};
 
 /// The description of a machine; see [`Topology::synthetic`].
 #[derive(Clone, Debug)]
@@ -15,7 +15,6 @@ pub struct Synthetic {
     exceptions: Vec<(NodeId, usize, u64)>,
     distances: Option<Vec<Vec<u32>>>,
     huge_pages: Vec<HugePagePool>,
-    thp: Option<(ThpMode, u64)>,
     base_page_size: u64,
 }
 
@@ -44,7 +43,6 @@ impl Topology {
             exceptions: Vec::new(),
             distances: None,
             huge_pages: Vec::new(),
-            thp: None,
             base_page_size: 4096,
         }
     }
@@ -81,11 +79,6 @@ impl Synthetic {
         self
     }
 
-    /// Offers transparent huge pages of `page_size` bytes.
-    pub fn thp(self, mode: ThpMode, page_size: u64) -> Self {
-        Self { thp: Some((mode, page_size)), ..self }
-    }
-
     /// Sets the bytes in an ordinary page.
     pub fn base_page_size(self, bytes: u64) -> Self {
         Self { base_page_size: bytes, ..self }
@@ -113,7 +106,6 @@ impl Synthetic {
                 cpus: (next_cpu..next_cpu + cpus).map(CpuId::from_index).collect(),
                 memory,
                 free: memory.map(|bytes| bytes.saturating_sub(in_huge_pages)),
-                reclaimable: memory.map(|_| 0),
                 distances: ids().map(|to| (to, self.distance(id, to))).collect(),
                 huge_pages: if memory == Some(0) { Vec::new() } else { self.huge_pages.clone() },
             });
@@ -124,7 +116,6 @@ impl Synthetic {
         }
         let mut machine = Topology::new(nodes);
         machine.base_page_size = Some(self.base_page_size);
-        (machine.thp_mode, machine.thp_size) = self.thp.unzip();
         Ok(machine)
     }
 
@@ -141,7 +132,7 @@ impl Synthetic {
         let square =
             |rows: &Vec<Vec<u32>>| rows.len() == nodes && rows.iter().all(|row| row.len() == nodes);
         let huge_sizes = self.huge_pages.iter().map(|pages| pages.page_size);
-        let mut sizes = huge_sizes.chain(self.thp.map(|thp| thp.1)).chain([self.base_page_size]);
+        let mut sizes = huge_sizes.chain([self.base_page_size]);
         let problem = if !(1..=MAX_NODES).contains(&nodes) {
             format!("a machine has 1 to {MAX_NODES} nodes, not {nodes}")
         } else if let Some((id, ..)) = self.exceptions.iter().find(|node| node.0.index() >= nodes) {

@@ -115,10 +115,6 @@ fn read_memory(folder: &Path, node: &mut Node) -> Result<(), Error> {
         return Err(meminfo.blame(Error::invalid("has no `MemTotal:` line"), 1));
     }
     node.free = field("MemFree")?;
-    if let (Some(active), Some(inactive)) = (field("Active(file)")?, field("Inactive(file)")?) {
-        let slabs = field("SReclaimable")?.unwrap_or(0);
-        node.reclaimable = Some(active.saturating_add(inactive).saturating_add(slabs));
-    }
     Ok(())
 }
 

@@ -38,7 +38,7 @@ fn a_sparse_machine_with_missing_files() {
     let [low, high] = machine.nodes() else { panic!("{machine:?}") };
     assert_eq!((low.cpus(), high.cpus()), (&[0, 1, 2].map(CpuId::new)[..], &[CpuId::new(32)][..]));
     assert_eq!((low.memory_bytes(), high.memory_bytes()), (Some(64 << 10), None));
-    assert_eq!((low.free_bytes(), low.reclaimable_bytes()), (Some(8 << 10), Some(7 << 10)));
+    assert_eq!(low.free_bytes(), Some(8 << 10));
     assert_eq!(machine.distance(NodeId::new(10), NodeId::new(2)), Some(22));
     let pages = low.huge_pages_of(2 << 20).unwrap();
     assert_eq!((pages.total(), pages.free()), (5, Some(3)));

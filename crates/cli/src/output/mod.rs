@@ -7,7 +7,7 @@ pub(crate) mod scratch;
 mod table;
 mod text;
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -53,16 +53,9 @@ pub(crate) fn json(object: &impl Serialize) -> Result<String> {
 }
 
 /// Nobody reads standard output any more. The program ends quietly.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
 pub(crate) struct ClosedPipe;
-
-impl Display for ClosedPipe {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output is closed")
-    }
-}
-
-impl std::error::Error for ClosedPipe {}
 
 /// Prints text that ends in one newline on standard output.
 pub(crate) fn print(text: impl Display) -> Result<()> {

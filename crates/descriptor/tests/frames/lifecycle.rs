@@ -26,7 +26,7 @@ fn a_page_turns_clean_only_by_a_write_that_succeeded_unchanged() {
 }
 
 #[test]
-fn each_company_objects_to_what_it_names() {
+fn each_pin_policy_objects_to_what_it_names() {
     use PinPolicy::*;
     let rig = Rig::new(None);
     let (frame, reader) = (rig.frame(), rig.reader());

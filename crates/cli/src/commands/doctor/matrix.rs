@@ -10,8 +10,7 @@ use std::{iter, thread};
 use anyhow::{Context, Result, ensure};
 use numapool::NodeId;
 use numapool::topology::Topology;
-use numapool_arena::Placed;
-use numapool_segment::{Headroom, Pages, Segment};
+use numapool_segment::{Headroom, Pages, Placed, Segment};
 use serde::Serialize;
 
 use super::check::{Check, Status};
@@ -198,7 +197,7 @@ mod tests {
     #[test]
     fn the_chain_visits_distant_lines_once_each_and_out_of_order() {
         for bytes in [MIN_BUFFER, MAX_BUFFER] {
-            let lines = numapool_arena::Arena::heap().slice(bytes / 64, |_| Line(0)).unwrap();
+            let lines = numapool_segment::Arena::heap().slice(bytes / 64, |_| Line(0)).unwrap();
             let mut visited: Vec<_> = Buffer::chained(lines).chain().collect();
             assert!(visited.len() >= 128 && !visited.is_sorted());
             visited.sort_unstable();
