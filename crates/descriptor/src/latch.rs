@@ -111,12 +111,17 @@ impl<'f> Frame<'f> {
             open.then(|| state.write_latched(Touch::Use, &self.common.scale))
         };
         let before = self.try_update(latch).ok()?;
-        let mut latch = WriteLatch::new(self, reader.free_slot(self), before);
-        if self.has(page) {
-            return Some(latch);
+        if !self.has(page) {
+            self.give_back(before);
+            return None;
         }
-        latch.leave_unchanged();
-        None
+        Some(WriteLatch::new(self, reader.free_slot(self), before))
+    }
+
+    /// Undoes a write latch that was taken from the state `before`, on another page than was meant.
+    #[cold]
+    fn give_back(self, before: State) {
+        WriteLatch::new(self, None, before).leave_unchanged();
     }
 }
 
