@@ -71,11 +71,8 @@ impl PoolInner {
 
     pub(crate) fn rank_of(&self, node: NodeId) -> Result<NodeRank> {
         self.memory.ranks().rank_of(node).ok_or_else(|| {
-            let nodes: Vec<_> = self.memory.ranks().nodes().iter().map(NodeId::to_string).collect();
-            Error::new(
-                ErrorKind::Config,
-                format!("the pool has no node {node}; it has {}", nodes.join(", ")),
-            )
+            let nodes = numapool_topology::format_id_list(self.memory.ranks().nodes());
+            Error::new(ErrorKind::Config, format!("the pool has no node {node}; it has {nodes}"))
         })
     }
 

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Test;
 use super::archive::Archive;
 use super::kernel::Kernel;
 use super::shape::Shape;
+use super::test::Test;
 use crate::process::find;
 
 const BOOT_SECONDS: usize = 120;

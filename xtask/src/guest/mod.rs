@@ -5,11 +5,12 @@ mod archive;
 mod boot;
 mod kernel;
 mod shape;
+mod test;
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
-use std::{fmt, iter, thread};
+use std::{iter, thread};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -18,31 +19,13 @@ use self::boot::Emulator;
 use self::kernel::Kernel;
 pub(crate) use self::kernel::kernels;
 use self::shape::Shape;
+use self::test::Test;
 use crate::process::{Run, cargo};
 use crate::suites::EVERYTHING;
 use crate::workspace::{Target, Workspace};
 
 /// A guest keeps little more than one core busy.
 const AT_ONCE: usize = 2;
-
-struct Test {
-    /// The folder of the crate that it belongs to.
-    owner: String,
-    program: PathBuf,
-    name: String,
-}
-
-impl Test {
-    fn needs(&self, shape: &Shape) -> bool {
-        self.name.split("::").next() == Some(shape.name)
-    }
-}
-
-impl fmt::Display for Test {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.owner, self.name)
-    }
-}
 
 /// Cargo's message about a program that it built.
 #[derive(Deserialize)]

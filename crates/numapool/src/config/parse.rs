@@ -53,24 +53,15 @@ pub(super) fn engine(text: &str) -> Option<IoEngine> {
     IoEngine::ALL.into_iter().find(|engine| is_named(engine))
 }
 
-fn node(text: &str) -> Option<u32> {
-    parsed(text).filter(|&id| (id as usize) < numapool_topology::MAX_NODES)
-}
-
 pub(super) fn nodes(text: &str) -> Option<Vec<NodeId>> {
-    let mut ids = Vec::new();
-    for range in text.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let range = Some(node(first)?..=node(last)?).filter(|range| !range.is_empty())?;
-        ids.extend(range.map(NodeId::new));
-    }
-    Some(ids)
+    numapool_topology::parse_node_list(text).ok().filter(|nodes| !nodes.is_empty())
 }
 
 pub(super) fn node_sizes(text: &str) -> Option<Vec<(NodeId, u64)>> {
     let sized = |item: &str| {
         let (id, bytes) = item.split_once([':', '='])?;
-        Some((NodeId::new(node(id)?), size(bytes)?))
+        let id = parsed(id).filter(|&id| (id as usize) < numapool_topology::MAX_NODES)?;
+        Some((NodeId::new(id), size(bytes)?))
     };
     text.split(',').map(sized).collect()
 }
