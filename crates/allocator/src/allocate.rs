@@ -103,7 +103,10 @@ impl<F: Frames> Miss<'_, F> {
     ) -> Option<Grant<F::Frame>> {
         self.take_empty(order.clone())
             .or_else(|| order.clone().find_map(|id| self.evict(id, Effort::Quick)))
-            .or_else(|| order.clone().find_map(|id| self.evict(id, Effort::Thorough)))
+            .or_else(|| {
+                self.frames.search_thoroughly().then_some(())?;
+                order.clone().find_map(|id| self.evict(id, Effort::Thorough))
+            })
             .or_else(|| self.take_empty(order))
     }
 

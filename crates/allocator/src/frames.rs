@@ -15,6 +15,12 @@ pub trait Frames {
     fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand)
     -> Verdict<Self::Frame>;
 
+    /// Called when a quick search met only busy frames. It is the moment to become less choosy, or
+    /// to answer false, which spares the search of every frame.
+    fn search_thoroughly(&mut self) -> bool {
+        true
+    }
+
     /// A hint that the frame will be visited soon, and should be brought into the CPU's cache.
     fn prefetch(&mut self, _partition: PartitionId, _slot: Slot) {}
 

@@ -25,7 +25,22 @@ impl<'f> Frame<'f> {
     /// A read latch, if the frame holds `page` and nothing stands in the way.
     #[inline]
     pub fn try_read(self, reader: &Reader, page: PageId, touch: Touch) -> Option<ReadLatch<'f>> {
-        let slot = reader.free_slot(self);
+        self.try_read_in(reader.free_slot(self), page, touch)
+    }
+
+    /// As [`try_read`](Self::try_read), for a thread that has no [`Reader`] and will wait for no
+    /// latch while it holds this one. It counts as no use.
+    pub fn try_peek(self, page: PageId) -> Option<ReadLatch<'f>> {
+        self.try_read_in(None, page, Touch::None)
+    }
+
+    #[inline]
+    fn try_read_in(
+        self,
+        slot: Option<&'f ReaderSlot>,
+        page: PageId,
+        touch: Touch,
+    ) -> Option<ReadLatch<'f>> {
         loop {
             match self.attempt_read(slot, page, touch) {
                 Attempt::Latched => {

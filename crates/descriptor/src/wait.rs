@@ -149,6 +149,14 @@ impl<'f> Frame<'f> {
         self.wait_for(page, deadline, step).map(drop)
     }
 
+    /// Waits until `page` has been read into this frame.
+    pub fn await_load(self, page: PageId, deadline: Deadline) -> Result<(), LatchError> {
+        let step = |state: State, _| {
+            if state.any(VALID) { Step::Take(state) } else { Step::Wait { announce: 0 } }
+        };
+        self.wait_for(page, deadline, step).map(drop)
+    }
+
     /// Follows `decide` until it takes or refuses, and gives the state that it took from.
     /// `decide` also learns whether this thread is starving.
     #[cold]

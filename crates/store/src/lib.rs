@@ -4,6 +4,7 @@
 mod aligned;
 mod checksum;
 mod codec;
+mod double_write;
 mod fault;
 mod fully;
 mod memory;
@@ -17,6 +18,7 @@ mod transfer;
 pub use aligned::AlignedBytes;
 pub use checksum::{ChecksumError, Crc32c};
 pub use codec::{BoxError, Codec, is_zeros};
+pub use double_write::DoubleWrite;
 pub use fault::{Call, Fault, FaultDisk, FaultStore};
 pub use fully::{read_fully, write_fully};
 pub use memory::MemoryStore;

@@ -1,6 +1,7 @@
 //! A store in memory.
 
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -89,5 +90,15 @@ impl Store for MemoryStore {
 
     fn fills_buffers(&self) -> bool {
         true
+    }
+
+    /// Memory has no quota, so there is nothing to reserve.
+    fn allocate(&self, _bytes: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn deallocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.bytes_mut().clear(bytes);
+        Ok(())
     }
 }

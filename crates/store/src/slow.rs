@@ -1,6 +1,7 @@
 //! A device of known speed.
 
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -73,5 +74,13 @@ impl<S: Store> Store for SlowStore<S> {
 
     fn is_unlinked(&self) -> io::Result<bool> {
         self.inner.is_unlinked()
+    }
+
+    fn allocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.inner.allocate(bytes)
+    }
+
+    fn deallocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.inner.deallocate(bytes)
     }
 }

@@ -32,6 +32,20 @@ impl SparseBytes {
         self.size = size;
     }
 
+    pub(crate) fn clear(&mut self, bytes: Range<u64>) {
+        let touched = bytes.start / CHUNK as u64..bytes.end.max(bytes.start).div_ceil(CHUNK as u64);
+        let becomes_empty = |&index: &u64, chunk: &mut Arc<[u8; CHUNK]>| {
+            let within =
+                |at: u64| at.saturating_sub(index * CHUNK as u64).min(CHUNK as u64) as usize;
+            let part = within(bytes.start)..within(bytes.end.max(bytes.start));
+            part.len() == CHUNK || {
+                Arc::make_mut(chunk)[part].fill(0);
+                false
+            }
+        };
+        self.chunks.extract_if(touched, becomes_empty).for_each(drop);
+    }
+
     pub(crate) fn read(&self, buffer: &mut [u8], offset: u64) -> usize {
         let count = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
         for (index, start, part) in pieces(offset, count, CHUNK) {

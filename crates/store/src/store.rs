@@ -1,6 +1,7 @@
 //! The contract of a store.
 
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -74,6 +75,18 @@ pub trait Store: Send + Sync + 'static {
     /// Whether the store was deleted or replaced, so that nobody will find what is written to it.
     fn is_unlinked(&self) -> io::Result<bool> {
         Ok(false)
+    }
+
+    /// Reserves space for `bytes`, which may lie past the end, so that writing them cannot fail for
+    /// lack of it. The size and the contents stay. By default it is not supported.
+    fn allocate(&self, _bytes: Range<u64>) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "the store cannot reserve space"))
+    }
+
+    /// Gives back the space of `bytes`, which then read as zeros. The size stays. By default it is
+    /// not supported.
+    fn deallocate(&self, _bytes: Range<u64>) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "the store cannot give back space"))
     }
 }
 
@@ -161,6 +174,12 @@ macro_rules! forward {
             }
             fn is_unlinked(&self) -> io::Result<bool> {
                 (**self).is_unlinked()
+            }
+            fn allocate(&self, bytes: Range<u64>) -> io::Result<()> {
+                (**self).allocate(bytes)
+            }
+            fn deallocate(&self, bytes: Range<u64>) -> io::Result<()> {
+                (**self).deallocate(bytes)
             }
         }
     };

@@ -29,6 +29,10 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    pub fn lock_until(&self, deadline: Deadline) -> Option<impl DerefMut<Target = T> + '_> {
+        if deadline.has_passed() { self.0.try_lock().ok() } else { self.0.lock().ok() }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +49,14 @@ impl<T> RwLock<T> {
 
     pub fn write(&self) -> impl DerefMut<Target = T> + '_ {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn read_until(&self, deadline: Deadline) -> Option<impl Deref<Target = T> + '_> {
+        if deadline.has_passed() { self.0.try_read().ok() } else { self.0.read().ok() }
+    }
+
+    pub fn write_until(&self, deadline: Deadline) -> Option<impl DerefMut<Target = T> + '_> {
+        if deadline.has_passed() { self.0.try_write().ok() } else { self.0.write().ok() }
     }
 }
 

@@ -37,6 +37,11 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
         self.0.lock()
     }
+
+    /// Waits for the lock, but not past `deadline`.
+    pub fn lock_until(&self, deadline: Deadline) -> Option<impl DerefMut<Target = T> + '_> {
+        deadline.instant().map_or_else(|| Some(self.0.lock()), |at| self.0.try_lock_until(at))
+    }
 }
 
 /// A reader-writer lock that a panic does not poison.
@@ -57,6 +62,16 @@ impl<T> RwLock<T> {
     /// Waits for exclusive access.
     pub fn write(&self) -> impl DerefMut<Target = T> + '_ {
         self.0.write()
+    }
+
+    /// Waits for shared access, but not past `deadline`.
+    pub fn read_until(&self, deadline: Deadline) -> Option<impl Deref<Target = T> + '_> {
+        deadline.instant().map_or_else(|| Some(self.0.read()), |at| self.0.try_read_until(at))
+    }
+
+    /// Waits for exclusive access, but not past `deadline`.
+    pub fn write_until(&self, deadline: Deadline) -> Option<impl DerefMut<Target = T> + '_> {
+        deadline.instant().map_or_else(|| Some(self.0.write()), |at| self.0.try_write_until(at))
     }
 }
 

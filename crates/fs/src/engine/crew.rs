@@ -50,6 +50,10 @@ impl Crew {
         Ok(())
     }
 
+    pub(super) fn detach(&self) {
+        lock(&self.members).unjoined.clear();
+    }
+
     /// Waits for every thread to end, unless the caller is one of them.
     pub(super) fn join(&self) {
         if lock(&self.members).ids.contains(&thread::current().id()) {

@@ -37,7 +37,7 @@ pub enum EngineChoice {
 pub enum EngineKind {
     /// One ring per node, up to 256 transfers deep. Stores without a descriptor still go to threads.
     Uring,
-    /// Up to 64 threads per node, with one transfer each.
+    /// Up to 512 threads per node, with one transfer each.
     Threads,
 }
 
@@ -108,15 +108,27 @@ impl FileEngine {
     ///
     /// On one of the engine's own threads it does not wait, but the transfers still finish.
     pub fn shutdown(&self) {
-        // In a forked child there is no thread to join, and a lock may be held for good.
-        if process::id() != self.process {
-            return;
+        if self.close() {
+            self.crew.join();
         }
-        if let Some(rings) = &self.rings {
-            rings.close();
+    }
+
+    /// As [`shutdown`](Self::shutdown), but neither this call nor a later one waits for the threads.
+    /// Use it when a transfer may never finish.
+    pub fn detach(&self) {
+        if self.close() {
+            self.crew.detach();
         }
-        self.workers.iter().for_each(|workers| workers.close());
-        self.crew.join();
+    }
+
+    /// False in a forked child, where there is no thread to join and a lock may be held for good.
+    fn close(&self) -> bool {
+        let is_ours = process::id() == self.process;
+        if is_ours {
+            self.rings.iter().for_each(Rings::close);
+            self.workers.iter().for_each(|workers| workers.close());
+        }
+        is_ours
     }
 }
 

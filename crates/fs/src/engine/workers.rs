@@ -10,8 +10,9 @@ use numapool_store::{Job, Transfer, perform};
 use super::crew::{Crew, contain};
 use super::sync::{Condvar, Mutex, lock};
 
+/// More than a cache ever has in flight, so that nothing waits in line behind a store that hangs.
 /// A model must be able to reach the limit.
-const MAX_THREADS: usize = if cfg!(loom) { 2 } else { 64 };
+const MAX_THREADS: usize = if cfg!(loom) { 2 } else { 512 };
 
 /// A queue, and threads that each do one blocking transfer at a time. One more starts whenever none is idle.
 pub(super) struct Workers {

@@ -18,6 +18,7 @@ use super::{FileIdentity, FileStore, OpenError, direct};
 pub struct OpenOptions {
     read_only: bool,
     direct_page_size: Option<usize>,
+    mode: Option<u32>,
 }
 
 impl OpenOptions {
@@ -36,6 +37,11 @@ impl OpenOptions {
     /// Every transfer must then keep the file's [`Alignment`](crate::Alignment).
     pub fn direct(self, page_size: usize) -> Self {
         Self { direct_page_size: Some(page_size), ..self }
+    }
+
+    /// Gives a file that it creates these permission bits, less the umask. Default: `0o666`.
+    pub fn mode(self, mode: u32) -> Self {
+        Self { mode: Some(mode), ..self }
     }
 
     /// Opens and locks a regular file that exists.
@@ -68,7 +74,9 @@ impl OpenOptions {
             );
         }
         let path = path.as_ref();
-        let file = above_stdio(|| File::create_new(path))?;
+        let (mut how, mode) = (File::options(), self.mode.unwrap_or(0o666));
+        let file =
+            above_stdio(|| how.read(true).write(true).create_new(true).mode(mode).open(path))?;
         let identity = FileIdentity::from_metadata(&file.metadata()?)?;
         let created = self.adopt(file, path).and_then(|store| {
             store.sync_creation()?;

@@ -2,11 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSliceMut};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use numapool_store::{Identity, Metadata, Store};
+use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::{Errno, ReadWriteFlags, pread, preadv, preadv2, pwrite};
 
 use super::descriptor::above_stdio;
@@ -99,6 +101,17 @@ impl FileStore {
             return Err(io::Error::new(ErrorKind::PermissionDenied, "the file is open read-only"));
         }
         Ok(())
+    }
+
+    fn change_space(&self, how: FallocateFlags, bytes: Range<u64>) -> io::Result<()> {
+        self.check_writable()?;
+        check_range(bytes.end, 0)?;
+        // The kernel refuses a length of zero.
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let len = bytes.end - bytes.start;
+        Ok(fallocate(&*self.file, how | FallocateFlags::KEEP_SIZE, bytes.start, len)?)
     }
 
     /// The kernel says only "invalid argument" of a misaligned transfer.
@@ -204,6 +217,14 @@ impl Store for FileStore {
 
     fn is_unlinked(&self) -> io::Result<bool> {
         self.name.is_lost(&self.file, self.identity)
+    }
+
+    fn allocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.change_space(FallocateFlags::empty(), bytes)
+    }
+
+    fn deallocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.change_space(FallocateFlags::PUNCH_HOLE, bytes)
     }
 }
 

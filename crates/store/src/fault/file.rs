@@ -1,5 +1,7 @@
 //! One file as the kernel shows it and as the disk holds it.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 
 use crate::sparse::SparseBytes;
@@ -18,6 +20,7 @@ pub(super) struct SimulatedFile {
 enum Change {
     Shrink(u64),
     Grow(u64),
+    Clear(Range<u64>),
     /// Whole sectors as a write left them, since that is what the kernel sends to the disk.
     Sectors {
         offset: u64,
@@ -34,6 +37,11 @@ impl SimulatedFile {
         let shrinks = size < self.visible.size();
         self.unsynced.push(if shrinks { Change::Shrink(size) } else { Change::Grow(size) });
         self.visible.set_size(size);
+    }
+
+    pub(super) fn clear(&mut self, bytes: Range<u64>) {
+        self.visible.clear(bytes.clone());
+        self.unsynced.push(Change::Clear(bytes));
     }
 
     /// The end of the write must fit in 64 bits.
@@ -83,7 +91,8 @@ impl SimulatedFile {
                     durable.set_size(size.min(durable.size()))
                 }
                 Change::Grow(size) if sizes.roll(rng) => durable.set_size(size.max(durable.size())),
-                Change::Shrink(_) | Change::Grow(_) => {}
+                Change::Clear(bytes) if sizes.roll(rng) => durable.clear(bytes),
+                Change::Shrink(_) | Change::Grow(_) | Change::Clear(_) => {}
                 Change::Sectors { offset, bytes } => {
                     let (whole, torn) = (writes.roll(rng), rng.bool());
                     // What lies past the size that the disk knows is lost with that size.

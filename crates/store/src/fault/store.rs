@@ -1,6 +1,7 @@
 //! A handle to one store of a simulated disk.
 
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 
 use super::disk::{Descriptor, FaultDisk};
 use super::plan::Call;
@@ -61,5 +62,18 @@ impl Store for FaultStore {
         let mut disk = self.disk.lock();
         let limit = disk.admit_transfer(&self.descriptor, Call::Read, offset, length)?;
         Ok(disk.file(&self.descriptor).0.visible().scatter(buffers, offset, limit))
+    }
+
+    /// It fails as [`Call::SetSize`] does.
+    fn allocate(&self, _bytes: Range<u64>) -> io::Result<()> {
+        self.disk.lock().admit(&self.descriptor, Call::SetSize)
+    }
+
+    /// It fails as [`Call::SetSize`] does, and a power cut undoes all of it or nothing.
+    fn deallocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        let mut disk = self.disk.lock();
+        disk.admit(&self.descriptor, Call::SetSize)?;
+        disk.file(&self.descriptor).0.clear(bytes);
+        Ok(())
     }
 }
