@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Log,
     /// A change to the page was left half made: by a panic, or without a log position.
     Poisoned,
-    /// Others held a page for longer than the pool waits.
+    /// Others held a page, or a store kept another thread, for longer than the pool waits.
     Timeout,
     /// The calling thread holds a latch on the page, and would wait for itself.
     Deadlock,
@@ -85,6 +85,15 @@ impl Error {
 
     pub(crate) fn out_of_room(cause: OutOfRoom) -> Self {
         Self::new(ErrorKind::Memory, "cannot place the cache's bookkeeping").caused_by(cause)
+    }
+
+    /// The caller waited in vain for a call of the store or the log that another thread made.
+    pub(crate) fn stalled() -> Self {
+        Self::new(ErrorKind::Timeout, "gave up waiting").caused_by(Stalled)
+    }
+
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.cause().is_some_and(|cause| cause.is::<Stalled>())
     }
 
     /// Adds the underlying error.
@@ -184,6 +193,17 @@ impl From<Error> for io::Error {
         Self::new(kind, error)
     }
 }
+
+#[derive(Debug)]
+struct Stalled;
+
+impl fmt::Display for Stalled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("another thread's call to the file's store or log has not returned")
+    }
+}
+
+impl std::error::Error for Stalled {}
 
 /// What held the frames when a miss found none to take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

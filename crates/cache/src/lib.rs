@@ -6,6 +6,8 @@ mod error;
 
 mod host;
 
+mod summary;
+
 mod worker;
 
 mod wal;
@@ -33,6 +35,7 @@ pub use maintenance::{BackgroundWriter, Checkpoint, Progress};
 pub use miss::RingKind;
 pub use numapool_ids::{NodeRank, PartitionId};
 pub use numapool_store::{BoxError, Codec, MemoryStore, Store};
+pub use wal::Log;
 #[doc(hidden)]
 pub use worker::WorkerRef;
 pub use worker::{Counter, Counts, Worker, WorkerGroup};

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use numapool_cache::Cache;
 use numapool_ids::NodeRank;
@@ -18,6 +19,8 @@ pub(crate) struct PoolInner {
     pub(crate) memory: Arc<Memory>,
     pub(crate) background: Background,
     pub(crate) baseline: Mutex<Baseline>,
+    /// How long to wait for another thread that opens or closes the same file.
+    pub(crate) timeout: Duration,
     process: u32,
     engine: Option<Arc<numapool_fs::FileEngine>>,
     on_error: Option<ErrorCallback>,
@@ -30,6 +33,7 @@ impl PoolInner {
         engine: Option<Arc<numapool_fs::FileEngine>>,
         background: Background,
         on_error: Option<ErrorCallback>,
+        timeout: Duration,
     ) -> Self {
         Self {
             cache,
@@ -39,6 +43,7 @@ impl PoolInner {
             baseline: Mutex::default(),
             engine,
             on_error,
+            timeout,
         }
     }
 
@@ -88,11 +93,15 @@ impl PoolInner {
         }
     }
 
-    /// Ends the pool's threads, once all that is in flight has landed.
+    /// Ends the pool's threads, once every file that can be closed is. A transfer that is still in
+    /// flight then may hang, so its thread is not waited for.
     pub(crate) fn stop(&self) {
-        self.background.stop();
-        if let Some(engine) = &self.engine {
-            engine.shutdown();
+        let may_hang = self.cache.has_transfers();
+        self.background.stop(!may_hang);
+        match &self.engine {
+            Some(engine) if may_hang => engine.detach(),
+            Some(engine) => engine.shutdown(),
+            None => {}
         }
     }
 }
@@ -103,7 +112,6 @@ impl Drop for PoolInner {
             self.background.disown();
             return std::mem::forget((self.cache.clone(), self.engine.clone()));
         }
-        self.background.stop();
         // Only files that could not be saved are left, and that has been reported.
         if let Ok(worker) = self.cache.worker(self.current_home()) {
             self.cache.files().iter().for_each(|file| _ = file.close_unused(&worker));

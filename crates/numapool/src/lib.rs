@@ -26,7 +26,8 @@ pub use config::{Builder, IoEngine, Setting};
 pub use file::{Affinity, FileOptions, FormatCheck, PageFile, PagePin, Ring, Scan};
 pub use numapool_allocator::{Policy, Replacement, UnknownPolicy, UnknownReplacement};
 pub use numapool_cache::{
-    Error, ErrorKind, FrameHint, FrameShortage, Progress, ReadGuard, Result, RingKind, WriteGuard,
+    Error, ErrorKind, FrameHint, FrameShortage, Log, Progress, ReadGuard, Result, RingKind,
+    WriteGuard,
 };
 pub use numapool_ids::{CpuId, NodeId};
 pub use numapool_placement::{HugePages, Placement};
@@ -40,8 +41,8 @@ pub use numapool_topology as topology;
 /// Stores in memory, stores that fail on purpose, and page checksums.
 pub mod store {
     pub use numapool_store::{
-        Call, ChecksumError, Crc32c, Fault, FaultDisk, FaultStore, Identity, MemoryStore, Metadata,
-        SlowStore, Store, read_fully, write_fully,
+        Call, ChecksumError, Crc32c, DoubleWrite, Fault, FaultDisk, FaultStore, Identity,
+        MemoryStore, Metadata, SlowStore, Store, read_fully, write_fully,
     };
 }
 
@@ -57,6 +58,7 @@ pub mod store {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub mod fs {
+    pub use crate::file::double_write_path;
     pub use numapool_fs::{Alignment, FileIdentity, FileStore, OpenError, OpenOptions};
 }
 

@@ -1,12 +1,13 @@
 //! The cache's handle.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use numapool_allocator::Allocator;
 use numapool_ids::{NodeRank, PartitionId};
-use numapool_store::Store;
+use numapool_store::{Store, call_store};
 
 use super::file::File;
 use super::parts::{FileInCache, Layers};
@@ -14,24 +15,31 @@ use super::ring::Ring;
 use super::settings::{FileSettings, Settings};
 use crate::buffers::{Buffers, FrameStats, Memory};
 use crate::error::Result;
-use crate::file::{FileTable, Storage};
+use crate::file::{FileTable, NewFile, Storage, StorageSettings};
 use crate::flush::Flusher;
 use crate::maintenance::{BackgroundWriter, Checkpoint, Maintainer};
 use crate::miss::{Loader, RingFrames, RingKind};
-use crate::wal::{FileWal, Lsn, WalFlush};
+use crate::wal::{FileWal, Log, Lsn};
 use crate::worker::{Worker, WorkerGroup, Workers};
+
+/// A file's double-write copies start again, at the cost of a sync, once they are so many pools'
+/// worth or so many bytes.
+const POOLS_OF_COPIES: usize = 4;
+const MAX_BYTES_OF_COPIES: usize = 128 << 20;
 
 /// Page frames in front of any number of stores.
 pub struct Cache {
     layers: Arc<Layers>,
     workers: Arc<Workers>,
-    wal_flush: Option<Arc<WalFlush>>,
+    log: Option<Log>,
+    transfer_timeout: Duration,
 }
 
 impl Cache {
     /// An empty cache.
     pub fn new(settings: Settings, memory: Memory) -> Result<Arc<Self>> {
-        let Settings { engine, host, full_timeout, wait_timeout, .. } = settings;
+        let Settings { engine, host, full_timeout, wait_timeout, transfer_timeout, log, .. } =
+            settings;
         let workers = Arc::new(Workers::new(memory.nodes(), host.clone()));
         let buffers = Arc::new(Buffers::new(
             memory,
@@ -39,17 +47,18 @@ impl Cache {
             &settings.allocator,
             settings.usage_cap,
         )?);
-        let flusher = Arc::new(Flusher { buffers: buffers.clone(), engine, host });
+        let flusher =
+            Arc::new(Flusher { buffers: buffers.clone(), workers: workers.clone(), engine, host });
         let loader = Loader {
             buffers: buffers.clone(),
             flusher: flusher.clone(),
             full_timeout,
             wait_timeout,
         };
-        let maintainer =
-            Arc::new(Maintainer { files: FileTable::default(), buffers, flusher, wait_timeout });
+        let files = FileTable::new(buffers.nodes(), buffers.frame_count(), transfer_timeout);
+        let maintainer = Arc::new(Maintainer { files, buffers, flusher, wait_timeout });
         let layers = Arc::new(Layers { loader, maintainer, scans: 0.into() });
-        Ok(Arc::new(Self { layers, workers, wal_flush: settings.wal_flush }))
+        Ok(Arc::new(Self { layers, workers, log, transfer_timeout }))
     }
 
     /// A record for a thread that is at home on `node`.
@@ -66,14 +75,53 @@ impl Cache {
         store: impl Store,
         settings: FileSettings,
     ) -> Result<File> {
-        let (name, FileSettings { codec, affinity, read_only }) = (name.into(), settings);
-        let wal = FileWal::new(self.wal_flush.clone(), self.workers.nodes());
-        Storage::open(Box::new(store), codec, self.page_size())
-            .and_then(|storage| {
-                self.file_table().open(name.clone(), storage, wal, affinity, read_only)
+        let name = name.into();
+        let FileSettings { codec, affinity, read_only, log, copies, reserve_space } = settings;
+        let (page_size, timeout) = (self.page_size(), self.transfer_timeout);
+        let capacity =
+            (self.frames() * page_size).saturating_mul(POOLS_OF_COPIES).min(MAX_BYTES_OF_COPIES);
+        let copies = copies.filter(|_| !read_only).map(|store| (store, capacity as u64));
+        let open = || {
+            if copies.is_some() {
+                let identity =
+                    call_store(|| store.metadata()).ok().and_then(|found| found.identity);
+                self.file_table().check_not_in_use(&name, identity)?;
+            }
+            let settings = StorageSettings {
+                codec,
+                copies,
+                reserves_space: reserve_space,
+                page_size,
+                timeout,
+            };
+            self.file_table().open(NewFile {
+                name: name.clone(),
+                storage: Storage::open(Box::new(store), settings)?,
+                wal: FileWal::new(log.or_else(|| self.log.clone()), self.workers.nodes()),
+                dirty_blocks: self.buffers().no_dirty_blocks(),
+                affinity,
+                read_only,
             })
+        };
+        open()
             .map(|state| File(FileInCache::new(&self.layers, state)))
-            .map_err(|error| error.in_file(name))
+            .map_err(|error| error.in_file(&name))
+    }
+
+    /// Fails if a file of this name was closed while a call of its store hung, and that still hangs.
+    #[doc(hidden)]
+    pub fn check_not_hung(&self, name: &Path) -> Result<()> {
+        self.file_table().check_not_hung(name, None)
+    }
+
+    /// Whether any thread is reading or writing for a file, open or closed. It may never return.
+    pub fn has_transfers(&self) -> bool {
+        self.file_table().has_transfers()
+    }
+
+    /// The log of the files that have none of their own.
+    pub fn log(&self) -> Option<&Log> {
+        self.log.as_ref()
     }
 
     /// The files that are open.
@@ -92,11 +140,16 @@ impl Cache {
         Checkpoint::of_all_files(&self.layers.maintainer)
     }
 
-    /// The position from which the log is needed: the least that any file was given since its last
-    /// finished checkpoint began. It waits for write guards that have not yet named a position,
+    /// The position from which the cache's log is needed: the least that any of its files was given
+    /// since that file's last finished checkpoint began. It waits for write guards that have not yet named a position,
     /// and fails for a page that was poisoned before it had one.
     pub fn oldest_dirty_position(&self, worker: &Worker) -> Result<Option<u64>> {
-        Ok(self.layers.maintainer.redo_lsn(worker)?.map(Lsn::get))
+        Ok(self.layers.maintainer.redo_lsn(worker, self.log())?.map(Lsn::get))
+    }
+
+    /// The same for the files of `log`.
+    pub fn oldest_dirty_position_in(&self, worker: &Worker, log: &Log) -> Result<Option<u64>> {
+        Ok(self.layers.maintainer.redo_lsn(worker, Some(log))?.map(Lsn::get))
     }
 
     /// Closes every file, as [`File::close`] does, and refuses new ones. If one must stay open,
@@ -116,7 +169,7 @@ impl Cache {
         node: NodeRank,
         settings: numapool_pacer::Settings,
     ) -> BackgroundWriter {
-        BackgroundWriter::new(&self.layers.loader.flusher, &self.workers, node, settings)
+        BackgroundWriter::new(&self.layers.loader.flusher, node, settings)
     }
 
     /// One round of balancing. Call it on a steady period.

@@ -1,11 +1,11 @@
 //! A file's handle.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, slice};
 
-use numapool_descriptor::{Frame, LatchError, PinPolicy, ReadGroup, Touch};
+use numapool_descriptor::{Frame, LatchError, PinPolicy, ReadGroup};
 use numapool_ids::{FrameId, NodeRank, PageId};
 use numapool_sync::Deadline;
 
@@ -126,7 +126,7 @@ impl File {
     pub fn read_cached(&self, worker: &Worker, number: u64) -> Result<Option<ReadGuard<'_>>> {
         let page = self.0.state.check_bounds(number)?;
         let Some(frame) = self.0.buffers.find_exact(page) else { return Ok(None) };
-        match Loader::acquire(worker, frame, page, Shared, Touch::Use, Deadline::NEVER) {
+        match Loader::acquire(&self.0.request(worker), frame, page, Shared, Deadline::NEVER)? {
             Ok(latch) => Ok(Some(ReadGuard::new(&self.0, latch))),
             Err(LatchError::Gone) => Ok(None),
             Err(error) => Err(self.0.state.latch_error(error, number)),
@@ -197,9 +197,23 @@ impl File {
         Scan::new(&self.0, pages)
     }
 
-    /// Starts to load `pages`, as far as an eighth of the pool. Pages past the end are ignored.
+    /// Starts to load `pages`, as far as an eighth of the pool. It stops at a page for which no clean
+    /// frame is at hand, or when the file has its share of the reads in flight.
     pub fn prefetch(&self, worker: &Worker, pages: Range<u64>) {
-        scan::prefetch(&self.0, worker, pages);
+        self.prefetch_with(|| Some(worker), pages);
+    }
+
+    /// As [`prefetch`](Self::prefetch), asking for the worker anew for each read.
+    #[doc(hidden)]
+    pub fn prefetch_with<W: Deref<Target = Worker>>(
+        &self,
+        worker: impl Fn() -> Option<W>,
+        pages: Range<u64>,
+    ) {
+        let start = |run| {
+            worker().is_some_and(|worker| self.0.loader().prefetch(self.0.request(&worker), run))
+        };
+        scan::runs_to_prefetch(&self.0, pages).all(start);
     }
 
     /// Drops a page from the cache, with any change that was not yet written. The next read of it
@@ -230,6 +244,11 @@ impl File {
             let mode = Exclusive(PinPolicy::NoWrite);
             self.0.loader().fix(self.0.request(worker), last, mode, self.0.deadline())
         })
+    }
+
+    /// Turns `pages` into zeros, and has the store give back their space. The file keeps its size.
+    pub fn deallocate(&self, worker: &Worker, pages: Range<u64>) -> Result<()> {
+        self.maintainer().deallocate(worker, &self.0.state, pages)
     }
 
     /// Hands this file's dirty pages to its store, and does not sync it.
@@ -263,7 +282,7 @@ impl File {
         self.maintainer().close_unused(worker, &self.0.state)
     }
 
-    /// Takes the file out of the cache and drops what was not yet written.
+    /// Takes the file out of the cache and drops what was not yet written, even if its store hangs.
     pub fn abandon(&self, worker: &Worker) -> Result<()> {
         self.maintainer().abandon(worker, &self.0.state)
     }

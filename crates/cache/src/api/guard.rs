@@ -129,9 +129,8 @@ impl<'a> WriteGuard<'a> {
     /// before it makes it, and a checkpoint that begins in between must wait for it.
     #[inline]
     pub(super) fn new(file: &'a FileInCache, latch: WriteLatch<'a>) -> Self {
-        if latch.found_clean() {
-            file.buffers.mark_dirty(latch.frame());
-        }
+        let latch =
+            if latch.found_clean() { file.buffers.mark_dirty(&file.state, latch) } else { latch };
         let (epoch, logging) = (file.state.wal.epoch(), Logging::Unsaid);
         Self { latch: Some(latch), file, change: Change::None, logging, epoch }
     }
@@ -153,6 +152,9 @@ impl<'a> WriteGuard<'a> {
         (self.change, self.logging) = (self.change.max(Change::Partial), Logging::Logged);
         let (lsn, node) = (Lsn::new(position), self.file.buffers.node_of(self.latch().frame()));
         self.file.state.wal.record(lsn, self.epoch, node);
+        if !self.meta().lsn.was_logged_in(self.epoch) {
+            self.file.state.wal.images.insert(self.page(), self.epoch);
+        }
         self.meta().lsn.record(lsn, self.epoch);
     }
 
@@ -167,9 +169,10 @@ impl<'a> WriteGuard<'a> {
     /// Whether the page has had no change with a log position since its file's last checkpoint
     /// began, so that its next write could tear it with no full image in the log.
     ///
-    /// The pool forgets this with the page: after an eviction the answer is yes again.
+    /// It is true once for each page and checkpoint, however often the page is evicted.
     pub fn is_first_change_since_checkpoint(&self) -> bool {
         !self.meta().lsn.was_logged_in(self.epoch)
+            && !self.file.state.wal.images.contains(self.page(), self.epoch)
     }
 
     /// Becomes a read guard. No writer comes in between.

@@ -53,12 +53,15 @@ pub struct Scan<'f, I> {
     affinity: Option<Affinity>,
 }
 
-pub(super) fn prefetch(file: &FileInCache, worker: &Worker, pages: Range<u64>) {
+pub(super) fn runs_to_prefetch(
+    file: &FileInCache,
+    pages: Range<u64>,
+) -> impl Iterator<Item = Range<u64>> + use<> {
     let most = (file.buffers.frame_count() / POOL_PART) as u64;
     let end = pages.end.min(file.state.extent.pages()).min(pages.start.saturating_add(most));
-    for start in (pages.start..end).step_by(RUN_PAGES as usize) {
-        file.loader().read_ahead(file.request(worker), start..end.min(start + RUN_PAGES));
-    }
+    (pages.start..end)
+        .step_by(RUN_PAGES as usize)
+        .map(move |start| start..end.min(start + RUN_PAGES))
 }
 
 impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {

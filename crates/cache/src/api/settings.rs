@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use numapool_store::{BoxError, Codec, Engine};
+use numapool_store::{BoxError, Codec, Engine, Store};
 
 use crate::file::Affinity;
 use crate::host::Host;
-use crate::wal::WalFlush;
+use crate::wal::Log;
 
 /// How a cache behaves.
 #[derive(Clone)]
@@ -19,7 +19,8 @@ pub struct Settings {
     pub(super) usage_cap: Option<u8>,
     pub(super) wait_timeout: Duration,
     pub(super) full_timeout: Duration,
-    pub(super) wal_flush: Option<Arc<WalFlush>>,
+    pub(super) transfer_timeout: Duration,
+    pub(super) log: Option<Log>,
     pub(super) engine: Option<Arc<dyn Engine>>,
     pub(super) host: Arc<dyn Host>,
 }
@@ -34,7 +35,8 @@ impl Settings {
             usage_cap: None,
             wait_timeout: Duration::from_secs(10),
             full_timeout: Duration::from_millis(100),
-            wal_flush: None,
+            transfer_timeout: Duration::from_secs(10),
+            log: None,
             engine: None,
             host: Arc::new(()),
         }
@@ -60,10 +62,18 @@ impl Settings {
         Self { usage_cap: Some(usage_cap), frames: self.frames.bias_after(bias_after), ..self }
     }
 
-    /// How long a checkpoint, a truncation or a close waits for others' guards. Default: 10 s.
+    /// Takes every transfer in flight for one that hangs, since no time passes in a model.
+    #[cfg(loom)]
+    #[must_use]
+    pub fn suspect_every_transfer(self) -> Self {
+        Self { transfer_timeout: Duration::ZERO, ..self }
+    }
+
+    /// How long a checkpoint, a truncation or a close waits for others' guards. It is also how long
+    /// any call waits for another thread's transfer, which gets at least a second. Default: 10 s.
     #[must_use]
     pub fn wait_timeout(self, wait_timeout: Duration) -> Self {
-        Self { wait_timeout, ..self }
+        Self { wait_timeout, transfer_timeout: wait_timeout.max(Duration::from_secs(1)), ..self }
     }
 
     /// How long a miss waits for somebody to let go when every frame is pinned. Default: 100 ms.
@@ -72,13 +82,13 @@ impl Settings {
         Self { full_timeout, ..self }
     }
 
-    /// What makes the log durable up to a position.
+    /// What makes the log durable up to a position, for files that have no [`Log`] of their own.
     #[must_use]
     pub fn flush_log(
         self,
         flush: impl Fn(u64) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Self {
-        Self { wal_flush: Some(Arc::new(flush)), ..self }
+        Self { log: Some(Log::new(flush)), ..self }
     }
 
     /// What carries out reads and writes in flight. Without one, callers do them in turn.
@@ -110,6 +120,9 @@ pub struct FileSettings {
     pub(super) codec: Option<Arc<dyn Codec>>,
     pub(super) affinity: Affinity,
     pub(super) read_only: bool,
+    pub(super) log: Option<Log>,
+    pub(super) copies: Option<Arc<dyn Store>>,
+    pub(super) reserve_space: bool,
 }
 
 impl FileSettings {
@@ -123,6 +136,25 @@ impl FileSettings {
     #[must_use]
     pub fn affinity(self, affinity: Affinity) -> Self {
         Self { affinity, ..self }
+    }
+
+    /// The log of its positions, in place of the cache's.
+    #[must_use]
+    pub fn log(self, log: Log) -> Self {
+        Self { log: Some(log), ..self }
+    }
+
+    /// Makes a copy of each page durable in `copies` before the page is written, and mends torn pages
+    /// from there on opening. The codec must add checksums. A read-only file ignores this.
+    #[must_use]
+    pub fn double_write(self, copies: Arc<dyn Store>) -> Self {
+        Self { copies: Some(copies), ..self }
+    }
+
+    /// Has the store [allocate](Store::allocate) the space for new pages when the file grows.
+    #[must_use]
+    pub fn reserve_space(self, reserve_space: bool) -> Self {
+        Self { reserve_space, ..self }
     }
 
     /// Refuses every change.

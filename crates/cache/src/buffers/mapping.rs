@@ -5,17 +5,21 @@ use std::sync::Arc;
 use numapool_allocator::Allocator;
 use numapool_arena::Placed;
 use numapool_descriptor::{
-    Detached, Frame, Frames, Loading, SweepOutcome, Vacant, WriteLatch, Writing,
+    Detached, Frame, Frames, Loading, PinPolicy, Reader, SweepOutcome, Touch, Vacant, WriteLatch,
+    Writing,
 };
 use numapool_ids::{FileId, FrameId, NodeRank, PageId, PartitionId};
+use numapool_sync::Deadline;
 use numapool_table::{Entries, Link, Table};
 
+use super::dirty::Blocks;
 use super::file_frames::FileRef;
 use super::memory::Memory;
 use super::meta::FrameMeta;
 use super::partition::Partition;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::FileState;
+use crate::summary::Summary;
 
 /// The frames, their descriptors, the page table and the allocator.
 // The order keeps what every hit reads away from what anybody writes.
@@ -24,6 +28,7 @@ pub(crate) struct Buffers {
     table: Table,
     pub(crate) frames: Frames,
     partitions: Box<[Placed<Partition>]>,
+    blocks: Blocks,
     frame_count: usize,
     nodes: usize,
     pub(crate) allocator: Allocator,
@@ -56,6 +61,7 @@ impl Buffers {
         }
         let arena_of = |node: NodeRank| nodes[node.index()].clone();
         let frame_count = partitions.iter().map(|&(_, frames)| frames as usize).sum();
+        let largest = partitions.iter().map(|&(_, frames)| frames as usize).max();
 
         // Pages come first in an arena, as they are what needs alignment.
         let shares: Vec<_> =
@@ -72,6 +78,7 @@ impl Buffers {
                 .map(place)
                 .collect::<Result<_, _>>()
                 .map_err(Error::out_of_room)?,
+            blocks: Blocks::new(partitions.len(), largest.unwrap_or(0)),
             frame_count,
             nodes: nodes.len(),
             allocator,
@@ -98,6 +105,11 @@ impl Buffers {
     #[inline]
     pub(crate) fn node_of(&self, frame: Frame<'_>) -> NodeRank {
         self.partition(frame.place().0).node
+    }
+
+    /// The frame of an id that came from one.
+    pub(crate) fn frame(&self, id: FrameId) -> Frame<'_> {
+        self.frames.get(id).expect("the id came from a frame")
     }
 
     #[inline]
@@ -182,11 +194,19 @@ impl Buffers {
         latch.discard().into_iter().for_each(|vacant| self.free(vacant));
     }
 
-    /// For the holder of a write latch that found the page clean.
-    #[inline]
-    pub(crate) fn mark_dirty(&self, frame: Frame<'_>) {
-        let (partition, slot) = frame.place();
+    /// An empty [`FileState::dirty_blocks`].
+    pub(crate) fn no_dirty_blocks(&self) -> Summary {
+        Summary::of_parts(self.blocks.count)
+    }
+
+    /// For a write latch that found the page clean. It passes through, so that a caller which
+    /// seldom comes here can keep it in registers.
+    #[inline(never)]
+    pub(crate) fn mark_dirty<'b>(&self, file: &FileState, latch: WriteLatch<'b>) -> WriteLatch<'b> {
+        let (partition, slot) = latch.frame().place();
         self.partition(partition).dirty.insert(slot);
+        file.dirty_blocks.note(self.blocks.of(partition, slot));
+        latch
     }
 
     #[inline]
@@ -216,6 +236,40 @@ impl Buffers {
             });
         }
         found
+    }
+
+    /// At least every page of `file` that was dirty throughout the call.
+    pub(crate) fn dirty_pages_of(&self, file: &FileState) -> Vec<(PageId, FrameId)> {
+        let mut found = Vec::new();
+        file.dirty_blocks.scan(|block| {
+            let (before, (id, words)) = (found.len(), self.blocks.words(block));
+            let frames =
+                self.partition(id).dirty.in_words(words).map(|slot| self.frames.at(id, slot));
+            let pages = frames.filter_map(|frame| Some((frame.page()?, frame.id())));
+            found.extend(pages.filter(|(page, _)| page.file() == file.id));
+            found.len() > before
+        });
+        found
+    }
+
+    /// Forgets the pages of a closed file, as far as that takes no waiting. Those that are being
+    /// written are poisoned instead, which keeps stale handles off them until the next call.
+    pub(crate) fn forget_pages(&self, reader: &Reader, file: FileId) {
+        for (page, frame) in self.pages_of(file) {
+            let latch = |policy| frame.write(reader, page, Touch::None, policy, Deadline::NOW);
+            let alone = latch(PinPolicy::Nobody).or_else(|_| {
+                let mut hidden = latch(PinPolicy::NoPins)?;
+                if hidden.found_clean() {
+                    hidden.leave_unchanged()
+                } else {
+                    hidden.poison()
+                }
+                drop(hidden);
+                // The write may have ended meanwhile, and its own try failed for our latch.
+                latch(PinPolicy::Nobody)
+            });
+            alone.into_iter().for_each(|latch| self.invalidate(latch));
+        }
     }
 
     /// How many frames `file` has in each partition, with that partition's node.

@@ -8,7 +8,6 @@ mod meta;
 mod partition;
 mod stats;
 
-pub(crate) use file_frames::FileRef;
 pub(crate) use mapping::{Buffers, DetachedLoads, Mapping, PendingLoad, Victim};
 pub use memory::Memory;
 pub(crate) use meta::FrameMeta;

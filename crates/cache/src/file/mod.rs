@@ -3,6 +3,7 @@
 //! Nothing here knows of frames.
 
 mod affinity;
+mod double_write;
 mod extent;
 mod ids;
 mod monitor;
@@ -11,8 +12,12 @@ mod state;
 mod storage;
 mod sync;
 mod table;
+mod transfers;
+mod write;
 
 pub use affinity::Affinity;
 pub(crate) use state::FileState;
-pub(crate) use storage::{Storage, read_failed};
-pub(crate) use table::FileTable;
+pub(crate) use storage::{Storage, StorageSettings, Stores, read_failed};
+pub(crate) use table::{FileTable, NewFile};
+pub(crate) use transfers::{Permit, SLOW};
+pub(crate) use write::Run;

@@ -69,11 +69,17 @@ impl Monitor {
         }
     }
 
-    pub(super) fn resized(&mut self, store: &dyn Store, len: u64) {
-        self.samples.retain(|sample| sample.bytes.end <= len);
+    /// The cache has left the store `len` bytes long, and destroyed what lay in `bytes`.
+    pub(super) fn changed(&mut self, store: &dyn Store, len: u64, bytes: Range<u64>) {
+        self.forget_samples(&bytes);
         let now = metadata(store).unwrap_or(Metadata::new(len));
         (self.greatest_size, self.cut_to, self.is_unverified) = (now.size.max(len), None, true);
         self.modified = now.modified.or(self.modified);
+    }
+
+    /// The cache has written pages again that it had written before.
+    pub(super) fn rewritten(&mut self, store: &dyn Store) {
+        self.modified = metadata(store).ok().and_then(|now| now.modified).or(self.modified);
     }
 
     /// Announces a write that ends at byte `end`. Unless this fails, [`end_write`](Self::end_write)
@@ -96,7 +102,7 @@ impl Monitor {
         if self.modified.is_none() {
             return;
         }
-        self.samples.retain(|old| old.bytes.end <= bytes.start || old.bytes.start >= bytes.end);
+        self.forget_samples(&bytes);
         self.samples.truncate(SAMPLES - 1);
         if let Some(page) = last_page {
             self.samples.push_front(Sample::of(bytes.end - page.len() as u64, page));
@@ -106,6 +112,10 @@ impl Monitor {
         {
             self.modified = now.modified.or(self.modified);
         }
+    }
+
+    fn forget_samples(&mut self, bytes: &Range<u64>) {
+        self.samples.retain(|old| old.bytes.end <= bytes.start || old.bytes.start >= bytes.end);
     }
 
     /// Checks the first `kept` bytes, and gives the store's size.

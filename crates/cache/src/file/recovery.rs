@@ -10,7 +10,7 @@ use numapool_sync::Mutex;
 use numapool_sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::wal::{Epoch, Lsn};
+use crate::wal::{Epoch, Log, Lsn};
 
 /// What a file had lost when it was closed.
 #[derive(Clone)]
@@ -18,6 +18,7 @@ pub(crate) struct Loss {
     /// It names the file.
     pub(crate) error: Error,
     pub(crate) identity: Option<Identity>,
+    pub(crate) log: Option<Log>,
     pub(crate) redo_lsn: Option<Lsn>,
 }
 

@@ -1,9 +1,11 @@
 //! Everything that the cache knows of one open file.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use numapool_descriptor::LatchError;
 use numapool_ids::{FileId, PageId};
+use numapool_sync::{Deadline, Mutex};
 
 use super::affinity::FileAffinity;
 use super::extent::Extent;
@@ -11,15 +13,19 @@ use super::ids::IdLease;
 use super::recovery::Recovery;
 use super::storage::Storage;
 use super::sync::SyncState;
+use super::transfers::Transfers;
 use crate::error::{Error, ErrorCount, ErrorKind, Result};
-use crate::wal::{Epoch, FileWal, Lsn};
-use crate::worker::Worker;
+use crate::summary::Summary;
+use crate::wal::{Epoch, FileWal};
 
 pub(crate) struct FileState {
     pub(crate) id: FileId,
     pub(crate) name: PathBuf,
     pub(crate) read_only: bool,
     pub(crate) storage: Storage,
+    pub(crate) transfers: Arc<Transfers>,
+    /// The blocks of frames in which it may have dirty pages.
+    pub(crate) dirty_blocks: Summary,
     pub(crate) extent: Extent,
     pub(crate) sync: SyncState,
     pub(crate) wal: FileWal,
@@ -74,17 +80,42 @@ impl FileState {
     /// Passes on the `outcome` of reading a page from the store.
     #[inline]
     pub(crate) fn verify_read(&self, number: u64, outcome: Result<()>) -> Result<()> {
-        // A sync that failed during the read may have dropped what we were to find.
-        self.sync.check().and(outcome).map_err(|error| self.failed(error.at_page(number)))
+        self.check_read().and(outcome).map_err(|error| self.failed(error.at_page(number)))
     }
 
-    pub(crate) fn flush_wal(&self, worker: &Worker, newest: Option<Lsn>) -> Result<()> {
-        self.wal.flush_to(worker, newest).map_err(|error| self.failed(error))
+    /// For the end of a read. A sync that failed meanwhile may have dropped what it was to find.
+    #[inline]
+    pub(crate) fn check_read(&self) -> Result<()> {
+        if self.extent.is_abandoned() { self.check_open() } else { self.sync.check() }
     }
 
-    /// Makes all that was written before this call durable.
-    pub(crate) fn sync(&self, worker: &Worker) -> Result<()> {
-        self.sync.sync(worker, || self.storage.sync().map_err(|error| self.failed(error)))
+    pub(crate) fn lock_for_resize(&self) -> Result<impl Sized> {
+        self.lock(&self.extent.resize_lock)
+    }
+
+    pub(crate) fn lock_for_close(&self) -> Result<impl Sized> {
+        self.lock(&self.extent.close_lock)
+    }
+
+    pub(crate) fn begin_close(&self) -> Result<()> {
+        self.lock_for_resize().map(|_between_resizes| self.extent.begin_close())
+    }
+
+    /// Does nothing unless the close has begun: until then the limit may be a truncation's.
+    pub(crate) fn cancel_close(&self) {
+        if self.extent.is_closing() {
+            self.extent.cancel_close();
+        }
+    }
+
+    /// The holder may be waiting for one timeout itself, and must be the first to give up.
+    fn lock<'l>(&self, lock: &'l Mutex<()>) -> Result<impl Sized + use<'l>> {
+        let deadline = Deadline::after(self.transfers.timeout().saturating_mul(2));
+        lock.lock_until(deadline).ok_or_else(|| self.stalled())
+    }
+
+    pub(crate) fn stalled(&self) -> Error {
+        Error::stalled().in_file(&self.name)
     }
 
     /// For the checkpoint that began `epoch` and saved every dirty page: checks that the file lacks
@@ -93,8 +124,13 @@ impl FileState {
         let stored = if self.read_only { Ok(()) } else { self.storage.verify() };
         let stored = stored.or_else(|error| {
             // A file that was closed or removed meanwhile is anybody's to change.
-            let _settled = self.extent.is_closing().then(|| self.extent.close_lock.lock());
-            if self.extent.is_closed() { Ok(()) } else { Err(self.failed(error)) }
+            let _settled = (self.extent.is_closing() && !self.extent.is_abandoned())
+                .then(|| self.lock_for_close());
+            if self.extent.is_closed() || self.extent.is_abandoned() {
+                Ok(())
+            } else {
+                Err(self.failed(error))
+            }
         });
         stored.and(self.recovery.check(epoch).map_err(|error| error.in_file(&self.name)))
     }

@@ -4,54 +4,104 @@
 //! nor poisons the pages that the calling thread happens to hold.
 
 use std::io::{self, IoSliceMut};
-use std::sync::Arc;
+use std::ops::{DerefMut, Range};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use numapool_store::{
-    AlignedBytes, Codec, Identity, Store, call_store, catch_panic, is_zeros, read_fully,
-    write_fully,
+    AlignedBytes, Codec, Crc32c, DoubleWrite, Identity, Store, call_store, catch_panic, is_zeros,
+    read_fully, write_fully,
 };
-use numapool_sync::Mutex;
 use numapool_sync::atomic::{AtomicU64, Ordering};
+use numapool_sync::{Deadline, Mutex, Spin};
 
+use super::double_write::Copies;
 use super::monitor::{Monitor, cut_short, metadata};
 use crate::error::{Error, ErrorKind, Result};
 
+pub(crate) struct StorageSettings {
+    pub(crate) codec: Option<Arc<dyn Codec>>,
+    /// The store for double-write copies, and how many bytes of them it takes.
+    pub(crate) copies: Option<(Arc<dyn Store>, u64)>,
+    pub(crate) reserves_space: bool,
+    pub(crate) page_size: usize,
+    /// How long to wait for another thread's call of the store.
+    pub(crate) timeout: Duration,
+}
+
+/// A file's stores. They live until it is closed and the last call of them has returned.
+pub(crate) struct Stores {
+    pub(crate) data: Box<dyn Store>,
+    pub(super) copies: Option<Copies>,
+}
+
 pub(crate) struct Storage {
-    store: Box<dyn Store>,
+    /// `None` once the file is closed. A read borrows them without writing anything shared.
+    stores: ArcSwapOption<Stores>,
     codec: Option<Arc<dyn Codec>>,
     page_size: usize,
     pub(super) identity: Option<Identity>,
+    pub(crate) has_copies: bool,
+    reserves_space: bool,
     // Asked once, as these calls could panic too.
     pub(crate) is_buffered: bool,
     fills_buffers: bool,
     len: AtomicU64,
     monitor: Mutex<Monitor>,
+    timeout: Duration,
 }
 
 impl Storage {
-    pub(crate) fn open(
-        store: Box<dyn Store>,
-        codec: Option<Arc<dyn Codec>>,
-        page_size: usize,
-    ) -> Result<Self> {
+    pub(crate) fn open(data: Box<dyn Store>, settings: StorageSettings) -> Result<Self> {
+        let StorageSettings { codec, copies, reserves_space, page_size, timeout } = settings;
         if codec.as_ref().is_some_and(|codec| codec.reserved() >= page_size) {
             return Err(Error::new(ErrorKind::Config, "the codec reserves the whole page"));
         }
-        let found = metadata(&*store)?;
+        let open_copies = |(store, capacity)| {
+            let checksums = codec.clone().filter(|codec| codec.reserved() >= Crc32c::RESERVED);
+            let refused = || Error::new(ErrorKind::Config, "double-write needs checksums");
+            Copies::open(
+                DoubleWrite::new(store, checksums.ok_or_else(refused)?, page_size),
+                &*data,
+                capacity,
+            )
+        };
+        let copies = copies.map(open_copies).transpose()?;
+        let found = metadata(&*data)?;
         Ok(Self {
             codec,
             page_size,
             identity: found.identity,
-            is_buffered: store.is_buffered(),
-            fills_buffers: store.fills_buffers(),
+            has_copies: copies.is_some(),
+            reserves_space,
+            is_buffered: data.is_buffered(),
+            fills_buffers: data.fills_buffers(),
             len: AtomicU64::new(found.size),
             monitor: Mutex::new(Monitor::new(found)),
-            store,
+            stores: ArcSwapOption::from_pointee(Stores { data, copies }),
+            timeout,
         })
     }
 
-    pub(crate) fn store(&self) -> &dyn Store {
-        &*self.store
+    pub(crate) fn stores(&self) -> Result<Arc<Stores>> {
+        self.stores.load_full().ok_or_else(closed)
+    }
+
+    pub(crate) fn is_released(&self) -> bool {
+        self.stores.load().is_none()
+    }
+
+    /// Lets go of the stores, and waits until `deadline` for calls of them to return. The result is
+    /// alive for as long as one has not.
+    pub(super) fn release(&self, deadline: Deadline) -> Weak<Stores> {
+        let Some(stores) = self.stores.swap(None) else { return Weak::new() };
+        let (in_use, mut spin) = (Arc::downgrade(&stores), Spin::new());
+        while Arc::strong_count(&stores) > 1 && !deadline.has_passed() {
+            spin.rest();
+        }
+        let _ = catch_panic(|| io::Result::Ok(drop(stores)));
+        in_use
     }
 
     /// How many bytes the store should have.
@@ -79,7 +129,9 @@ impl Storage {
     pub(crate) fn read_page(&self, number: u64, bytes: &mut [u8]) -> Result<()> {
         let (len, offset) = (self.len(), self.offset_of(number));
         self.prepare_buffer(bytes);
-        let read = catch_panic(|| read_fully(&*self.store, &mut [IoSliceMut::new(bytes)], offset));
+        let stores = self.stores.load();
+        let store = &*stores.as_ref().ok_or_else(closed)?.data;
+        let read = catch_panic(|| read_fully(store, &mut [IoSliceMut::new(bytes)], offset));
         self.decode(number, bytes, read.map_err(read_failed)?, len)
     }
 
@@ -118,22 +170,22 @@ impl Storage {
         })
     }
 
-    /// Encodes `copies` of adjacent pages from `first` on, and writes them.
-    pub(crate) fn write_pages(&self, first: u64, copies: &mut AlignedBytes) -> Result<()> {
-        self.encode(first, copies)?;
-        let bytes = self.offset_of(first)..self.offset_of(first) + copies.len() as u64;
-        self.monitor.lock().begin_write(&*self.store, self.len(), bytes.end)?;
-        let outcome = catch_panic(|| write_fully(&*self.store, copies, bytes.start));
+    /// Writes encoded pages from `first` on.
+    pub(super) fn write_pages(&self, stores: &Stores, first: u64, pages: &[u8]) -> Result<()> {
+        let bytes = self.offset_of(first)..self.offset_of(first) + pages.len() as u64;
+        self.monitor()?.begin_write(&*stores.data, self.len(), bytes.end)?;
+        let outcome = catch_panic(|| write_fully(&*stores.data, pages, bytes.start));
         let mut monitor = self.monitor.lock();
         if outcome.is_ok() && bytes.end > self.len() {
             self.len.store(bytes.end, Ordering::Release);
         }
-        let last_page = copies.chunks(self.page_size).next_back().filter(|_| outcome.is_ok());
-        monitor.end_write(&*self.store, bytes, last_page);
+        let last_page = pages.chunks(self.page_size).next_back().filter(|_| outcome.is_ok());
+        monitor.end_write(&*stores.data, bytes, last_page);
         outcome.map_err(|cause| Error::new(ErrorKind::Io, "cannot write").caused_by(cause))
     }
 
-    fn encode(&self, first: u64, copies: &mut AlignedBytes) -> Result<()> {
+    /// Turns `copies` of adjacent pages from `first` on into what is stored.
+    pub(super) fn encode(&self, first: u64, copies: &mut AlignedBytes) -> Result<()> {
         let Some(codec) = &self.codec else {
             // A partial last page keeps its length, unless its padding was given data.
             let stored = self.len().saturating_sub(self.offset_of(first));
@@ -152,34 +204,80 @@ impl Storage {
 
     /// Cuts or grows the store. A cut from outside does not matter if this cuts at least as much.
     pub(crate) fn resize(&self, len: u64) -> Result<()> {
-        let mut monitor = self.monitor.lock();
-        monitor.check(&*self.store, self.len(), self.len().min(len))?;
-        call_store(|| self.store.set_size(len)).map_err(|cause| {
+        let (stores, mut monitor, before) = (self.stores()?, self.monitor()?, self.len());
+        let store = &*stores.data;
+        monitor.check(store, before, before.min(len))?;
+        if self.reserves_space
+            && len > before
+            && let Err(cause) = call_store(|| store.allocate(before..len))
+        {
+            // A file system keeps the part that it could give, until the size is next set.
+            let _ = call_store(|| store.set_size(before));
+            monitor.changed(store, before, before..len);
+            let message = format!("cannot reserve space for {len} bytes");
+            return Err(Error::new(ErrorKind::Io, message).caused_by(cause));
+        }
+        call_store(|| store.set_size(len)).map_err(|cause| {
             Error::new(ErrorKind::Io, format!("cannot change the size to {len}")).caused_by(cause)
         })?;
         self.len.store(len, Ordering::Release);
-        monitor.resized(&*self.store, len);
+        monitor.changed(store, len, len..u64::MAX);
         Ok(())
+    }
+
+    pub(crate) fn deallocate(&self, pages: Range<u64>) -> Result<()> {
+        let (stores, mut monitor, len) = (self.stores()?, self.monitor()?, self.len());
+        let bytes = self.offset_of(pages.start)..self.offset_of(pages.end);
+        monitor.check(&*stores.data, len, len)?;
+        let outcome = call_store(|| stores.data.deallocate(bytes.clone()));
+        monitor.changed(&*stores.data, len, bytes);
+        outcome.map_err(|cause| Error::new(ErrorKind::Io, "cannot deallocate").caused_by(cause))
+    }
+
+    /// Pages were mended from their copies.
+    pub(super) fn note_rewritten(&self, stores: &Stores) {
+        self.monitor.lock().rewritten(&*stores.data);
     }
 
     pub(super) fn sync(&self) -> Result<()> {
         let message = "a sync failed, so writes may be lost; close the file, open it again, \
             recover it and call `mark_recovered`";
-        call_store(|| self.store.sync())
+        // Whoever closed the file has synced it, or did not want its changes.
+        let Ok(stores) = self.stores() else { return Ok(()) };
+        call_store(|| stores.data.sync())
             .map_err(|cause| Error::new(ErrorKind::SyncFailed, message).caused_by(cause))
+    }
+
+    /// Gives back the space of double-write copies that are void.
+    pub(crate) fn shrink_copies(&self) {
+        let stores = self.stores();
+        stores
+            .iter()
+            .flat_map(|stores| &stores.copies)
+            .for_each(|copies| copies.shrink(Deadline::NOW));
     }
 
     /// Fails if the store was deleted, replaced, cut, grown or written over from outside.
     pub(super) fn verify(&self) -> Result<()> {
-        let mut monitor = self.monitor.lock();
-        monitor.check(&*self.store, self.len(), self.len())?;
+        let (stores, mut monitor) = (self.stores()?, self.monitor()?);
+        monitor.check(&*stores.data, self.len(), self.len())?;
         monitor.is_unverified = false;
         Ok(())
     }
 
     pub(crate) fn has_unverified_changes(&self) -> bool {
-        self.monitor.lock().is_unverified
+        self.monitor().map_or(true, |monitor| monitor.is_unverified)
     }
+
+    /// Its holder calls the store, and may hang there.
+    fn monitor(&self) -> Result<impl DerefMut<Target = Monitor>> {
+        self.monitor.lock_until(Deadline::after(self.timeout)).ok_or_else(Error::stalled)
+    }
+}
+
+#[cold]
+fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the file is closed")
 }
 
 pub(crate) fn read_failed(cause: io::Error) -> Error {

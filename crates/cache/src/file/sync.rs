@@ -1,11 +1,11 @@
 //! Whether a file needs a sync, and the failures that its next checkpoint must report.
 
-use numapool_sync::Mutex;
 use numapool_sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use numapool_sync::atomic::{AtomicBool, fence};
+use numapool_sync::{Deadline, Mutex};
 
 use crate::error::{Error, Result};
-use crate::worker::{Counter, Worker};
+use crate::worker::{Counter, Tally};
 
 pub(crate) struct SyncState {
     /// Whether anything was written since the last sync began.
@@ -46,15 +46,24 @@ impl SyncState {
         }
     }
 
+    pub(crate) fn is_requested(&self) -> bool {
+        self.requested.load(SeqCst)
+    }
+
     /// Runs `sync` if it was requested. A failure is final.
-    pub(super) fn sync(&self, worker: &Worker, sync: impl FnOnce() -> Result<()>) -> Result<()> {
-        let _running = self.running.lock();
+    pub(super) fn sync(
+        &self,
+        tally: Tally<'_>,
+        deadline: Deadline,
+        sync: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let _running = self.running.lock_until(deadline).ok_or_else(Error::stalled)?;
         self.check()?;
         if !self.requested.swap(false, SeqCst) {
             return Ok(());
         }
         fence(SeqCst);
-        worker.count(Counter::Syncs, 1);
+        tally.count(Counter::Syncs, 1);
         sync().inspect_err(|error| {
             self.failures.lock().sync = Some(error.clone());
             self.has_failed.store(true, Release);

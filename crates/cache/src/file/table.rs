@@ -1,31 +1,43 @@
 //! The open files, and the changes that closed ones have lost.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use numapool_ids::{FileId, PageId};
 use numapool_store::Identity;
-use numapool_sync::Mutex;
+use numapool_sync::{Deadline, Mutex};
 
 use super::affinity::{Affinity, FileAffinity};
 use super::extent::Extent;
 use super::ids::FileIds;
 use super::recovery::{Loss, Recovery};
 use super::state::FileState;
-use super::storage::Storage;
+use super::storage::{Storage, Stores};
 use super::sync::SyncState;
+use super::transfers::{Budget, Transfers};
 use crate::error::{Error, ErrorCount, ErrorKind, Result};
-use crate::wal::{FileWal, Lsn};
+use crate::summary::Summary;
+use crate::wal::{FileWal, Log, Lsn};
 
-#[derive(Default)]
+pub(crate) struct NewFile {
+    pub(crate) name: PathBuf,
+    pub(crate) storage: Storage,
+    pub(crate) wal: FileWal,
+    pub(crate) dirty_blocks: Summary,
+    pub(crate) affinity: Affinity,
+    pub(crate) read_only: bool,
+}
+
 pub(crate) struct FileTable {
     open: CachePadded<Mutex<Open>>,
     ids: FileIds,
+    budget: Arc<Budget>,
     pub(crate) errors: ErrorCount,
     /// Held while the cache closes.
-    pub(crate) close_lock: Mutex<()>,
+    close_lock: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -33,7 +45,9 @@ struct Open {
     files: BTreeMap<FileId, Arc<FileState>>,
     /// For each store that has an identity, its open files and whether they may write.
     stores: HashMap<Identity, (usize, bool)>,
-    /// Of files that are closed. Weak, so that the store and its lock can go.
+    /// Files that were closed while a call of their store hung. It could still change them.
+    hung: Vec<(PathBuf, Option<Identity>, Weak<Stores>)>,
+    /// Of files that are closed.
     losses: Vec<(Weak<FileState>, Loss)>,
     /// A failure of a file that has since lost its last handle, for the next checkpoint to tell of.
     unreported: Option<Error>,
@@ -45,7 +59,11 @@ impl Open {
         self.losses.first().map_or(Ok(()), |(_, loss)| Err(loss.error.clone()))
     }
 
-    fn remove(&mut self, file: &FileState) -> bool {
+    fn remove(&mut self, file: &FileState, stores: Weak<Stores>) -> bool {
+        self.hung.retain(|(.., stores)| stores.strong_count() > 0);
+        if stores.strong_count() > 0 {
+            self.hung.push((file.name.clone(), file.storage.identity, stores));
+        }
         let was_open = self.files.remove(&file.id).is_some();
         if let Some(identity) = file.storage.identity.filter(|_| was_open)
             && let Some((files, _)) = self.stores.get_mut(&identity)
@@ -66,14 +84,47 @@ impl Open {
 }
 
 impl FileTable {
-    pub(crate) fn open(
-        &self,
-        name: PathBuf,
-        storage: Storage,
-        wal: FileWal,
-        affinity: Affinity,
-        read_only: bool,
-    ) -> Result<Arc<FileState>> {
+    pub(crate) fn new(nodes: usize, frames: usize, transfer_timeout: Duration) -> Self {
+        Self {
+            open: CachePadded::default(),
+            ids: FileIds::default(),
+            budget: Budget::new(nodes, frames, transfer_timeout),
+            errors: ErrorCount::default(),
+            close_lock: Mutex::default(),
+        }
+    }
+
+    /// Fails if a file of this name or identity was closed, and its store may yet be written.
+    pub(crate) fn check_not_hung(&self, name: &Path, identity: Option<Identity>) -> Result<()> {
+        let is_it = |(its_name, its_identity, stores): &(PathBuf, _, Weak<Stores>)| {
+            stores.strong_count() > 0
+                && (its_name == name || identity.is_some() && identity == *its_identity)
+        };
+        let message = "it was closed while a call to its store hung, and that has not returned";
+        match self.open.lock().hung.iter().any(is_it) {
+            true => Err(Error::new(ErrorKind::Locked, message)),
+            false => Ok(()),
+        }
+    }
+
+    /// Fails if this store is open, or may yet be written. Then nothing may mend it.
+    pub(crate) fn check_not_in_use(&self, name: &Path, identity: Option<Identity>) -> Result<()> {
+        match identity.is_some_and(|identity| self.open.lock().stores.contains_key(&identity)) {
+            true => Err(open_already()),
+            false => self.check_not_hung(name, identity),
+        }
+    }
+
+    /// Whether any thread is at work for a file, open or closed.
+    pub(crate) fn has_transfers(&self) -> bool {
+        let open = self.open.lock();
+        open.hung.iter().any(|(.., stores)| stores.strong_count() > 0)
+            || open.files.values().any(|file| file.transfers.is_busy())
+    }
+
+    pub(crate) fn open(&self, new: NewFile) -> Result<Arc<FileState>> {
+        let NewFile { name, storage, wal, dirty_blocks, affinity, read_only } = new;
+        self.check_not_hung(&name, storage.identity)?;
         let pages = storage.len().div_ceil(storage.offset_of(1));
         if pages > PageId::PAGES_PER_FILE {
             return Err(Error::new(ErrorKind::Limit, "a file has at most 2^40 pages"));
@@ -84,6 +135,8 @@ impl FileTable {
             name,
             read_only,
             storage,
+            transfers: Transfers::new(&self.budget),
+            dirty_blocks,
             extent: Extent::new(pages),
             sync: SyncState::new(read_only),
             wal,
@@ -103,7 +156,7 @@ impl FileTable {
         if let Some(identity) = file.storage.identity {
             let (files, writes) = open.stores.entry(identity).or_insert((0, !file.read_only));
             if *files > 0 && (*writes || !file.read_only) {
-                return Err(file.error(ErrorKind::Locked, "the pool has this store open already"));
+                return Err(open_already());
             }
             *files += 1;
         }
@@ -122,29 +175,34 @@ impl FileTable {
 
     /// Takes out a file that is closed. Whoever misses it among the open ones finds what it lost.
     pub(crate) fn close(&self, file: &Arc<FileState>) {
+        // First, so that whoever finds the file closed can open it again.
+        let stores = file.storage.release(file.transfers.deadline());
         let mut open = self.open.lock();
         let inherited = file.recovery.inherited().and_then(|loss| loss.redo_lsn);
-        let error = file.check_lossless().err();
+        let error = file.check_lossless().err().filter(|_| !file.extent.is_closed());
         open.losses.extend(error.map(|error| {
             let loss = Loss {
                 error,
                 identity: file.storage.identity,
+                log: file.wal.log.clone(),
                 redo_lsn: inherited.into_iter().chain(file.wal.redo_lsn()).min(),
             };
             (Arc::downgrade(file), loss)
         }));
-        open.remove(file);
+        open.remove(file, stores);
     }
 
     /// Takes out a file, open or closed, whose own changes nobody wants. What it inherited is still
-    /// missed, unless the store was `deleted`.
-    pub(crate) fn forget(&self, file: &Arc<FileState>, deleted: bool) {
+    /// missed, unless the store was `deleted`. Calls of its store get until `deadline` to return.
+    pub(crate) fn forget(&self, file: &Arc<FileState>, deleted: bool, deadline: Deadline) {
+        file.extent.abandon();
+        let stores = file.storage.release(deadline);
         let mut open = self.open.lock();
         let is_gone = |loss: &Loss| {
             deleted && loss.identity.is_some() && loss.identity == file.storage.identity
         };
         let inherited = file.recovery.inherited().filter(|loss| !is_gone(loss));
-        if open.remove(file) {
+        if open.remove(file, stores) {
             open.losses.extend(inherited.map(|loss| (Weak::new(), loss)));
         } else if inherited.is_none() {
             open.losses.retain(|(of, _)| of.as_ptr() != Arc::as_ptr(file));
@@ -166,13 +224,15 @@ impl FileTable {
         file.recovery.end(|| file.wal.epoch());
     }
 
-    /// The LSN from which the log is needed for any file, open or closed.
-    pub(crate) fn redo_lsn(&self) -> Option<Lsn> {
+    /// The LSN from which `log` is needed for any file, open or closed.
+    pub(crate) fn redo_lsn(&self, log: Option<&Log>) -> Option<Lsn> {
         let open = self.open.lock();
-        let of_open = open.files.values().flat_map(|file| {
+        let files = open.files.values().filter(|file| file.wal.log.as_ref() == log);
+        let of_open = files.flat_map(|file| {
             [file.recovery.inherited().and_then(|loss| loss.redo_lsn), file.wal.redo_lsn()]
         });
-        of_open.chain(open.losses.iter().map(|(_, loss)| loss.redo_lsn)).flatten().min()
+        let losses = open.losses.iter().filter(|(_, loss)| loss.log.as_ref() == log);
+        of_open.chain(losses.map(|(_, loss)| loss.redo_lsn)).flatten().min()
     }
 
     pub(crate) fn report_later(&self, error: Error) {
@@ -207,6 +267,11 @@ impl FileTable {
         FileAffinity::review(&sized, room, pool_is_full);
     }
 
+    pub(crate) fn lock_for_close(&self) -> Result<impl Sized> {
+        let deadline = Deadline::after(self.budget.timeout.saturating_mul(2));
+        self.close_lock.lock_until(deadline).ok_or_else(Error::stalled)
+    }
+
     /// Refuses new files, or takes them again.
     pub(crate) fn set_sealed(&self, sealed: bool) {
         self.open.lock().sealed = sealed;
@@ -223,4 +288,8 @@ fn has_name_of(loss: &Loss, file: &FileState) -> bool {
 
 fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the pool is closed")
+}
+
+fn open_already() -> Error {
+    Error::new(ErrorKind::Locked, "the pool has this store open already")
 }

@@ -11,7 +11,7 @@ use numapool_pacer::{Allowance, Findings, Observation, Pacer, Settings};
 
 use super::cleaning::{Found, Round};
 use crate::flush::Flusher;
-use crate::worker::{Worker, Workers};
+use crate::worker::Worker;
 
 /// Claims' worth of frames that are kept ready however low the demand, except in a small
 /// partition. Threads claim ticks by the batch, so a hand that stood still can leap.
@@ -21,7 +21,6 @@ const RESERVED_CLAIMS: u64 = 4;
 #[doc(alias = "bgwriter")]
 pub struct BackgroundWriter {
     flusher: Arc<Flusher>,
-    workers: Arc<Workers>,
     settings: Settings,
     partitions: Vec<PartitionId>,
     /// Two for each partition: for the frames ahead of its hand, and for its probation queue.
@@ -32,19 +31,13 @@ pub struct BackgroundWriter {
 }
 
 impl BackgroundWriter {
-    pub(crate) fn new(
-        flusher: &Arc<Flusher>,
-        workers: &Arc<Workers>,
-        node: NodeRank,
-        settings: Settings,
-    ) -> Self {
+    pub(crate) fn new(flusher: &Arc<Flusher>, node: NodeRank, settings: Settings) -> Self {
         let own = flusher.buffers.partitions().filter(|(_, partition)| partition.node == node);
         let (partitions, sizes): (Vec<_>, Vec<_>) =
             own.map(|(id, part)| (id, part.frames())).unzip();
         let pacers = |frames| [(); 2].map(|()| Pacer::new(frames, settings));
         Self {
             flusher: flusher.clone(),
-            workers: workers.clone(),
             settings,
             pacers: sizes.into_iter().flat_map(pacers).collect(),
             served: vec![0; partitions.len()],
@@ -58,7 +51,7 @@ impl BackgroundWriter {
     pub fn run(&mut self, worker: &Worker, elapsed: Duration) -> Duration {
         let (buffers, allocator) = (&*self.flusher.buffers, &self.flusher.buffers.allocator);
         let counters: Vec<_> = self.partitions.iter().map(|&id| allocator.partition(id)).collect();
-        let threads: usize = self.workers.groups().iter().map(|group| group.active).sum();
+        let threads: usize = self.flusher.workers.groups().iter().map(|group| group.active).sum();
         let mut behind = Vec::with_capacity(counters.len());
         for (index, pacers) in self.pacers.chunks_exact_mut(2).enumerate() {
             let outlook = Outlook {
@@ -88,7 +81,7 @@ impl BackgroundWriter {
             };
             Findings::new(found.scanned, found.ready, found.written)
         });
-        round.finish();
+        round.write_chosen();
 
         let allocated =
             counters.iter().zip(&self.served).any(|(now, &before)| now.served != before);

@@ -1,25 +1,21 @@
-//! Checkpoints: write what is dirty now, in file order, then sync.
+//! Checkpoints: write what is dirty now, in file order, then sync. Files are done side by side.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use numapool_descriptor::{Frame, LatchError, Touch};
-use numapool_ids::{FileId, FrameId, PageId};
+use numapool_ids::{FileId, FrameId, NodeRank, PageId};
 use numapool_sync::Deadline;
 use numapool_sync::atomic::{Ordering, fence};
 
 use super::maintainer::Maintainer;
 use crate::error::{Error, Result};
-use crate::file::FileState;
-use crate::flush::{Batch, Origin};
+use crate::file::{FileState, SLOW};
+use crate::flush::{Batch, Jobs, Origin, WriteBack, side_by_side};
 use crate::wal::{Epoch, FileWal, Lsn};
-use crate::worker::Worker;
-
-/// A file with no more frames than this is searched for dirty pages. For a larger one it is
-/// cheaper to search the dirty pages for the file.
-const FEW_FRAMES: usize = 256;
+use crate::worker::{Tally, Worker};
 
 /// How far a checkpoint has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,15 +86,8 @@ impl Checkpoint {
         };
         let files: BTreeMap<_, _> = files.into_iter().map(cover).collect();
         fence(Ordering::SeqCst);
-        let mut pages = match files.keys().next() {
-            Some(&file) if files.len() == 1 && maintainer.buffers.resident(file) <= FEW_FRAMES => {
-                let dirty = maintainer
-                    .buffers
-                    .pages_of(file)
-                    .into_iter()
-                    .filter(|(_, frame)| frame.status().is_dirty());
-                dirty.map(|(page, frame)| (page, frame.id())).collect()
-            }
+        let mut pages = match files.values().next() {
+            Some(only) if files.len() == 1 => maintainer.buffers.dirty_pages_of(&only.file),
             _ => maintainer.buffers.dirty_pages(|page| files.contains_key(&page.file())),
         };
         pages.sort_unstable();
@@ -125,28 +114,56 @@ impl Checkpoint {
     /// possible is saved; `finish` reports the first.
     pub fn step(&mut self, worker: &Worker, limit: usize) -> Progress {
         let end = self.done.saturating_add(limit).min(self.pages.len());
-        let mut batch = Batch::new(&self.maintainer.flusher, worker, Origin::Checkpoint);
-        for &(page, frame) in &self.pages[self.done..end] {
-            let frame =
-                self.maintainer.buffers.frames.get(frame).expect("the id came from a frame");
-            if let Err(error) = save(&mut batch, worker, frame, page, self.timeout) {
-                if error == LatchError::Busy {
-                    self.timeout = Duration::ZERO;
-                }
-                let Covered { file, first_failure, .. } =
-                    self.files.get_mut(&page.file()).expect("its file was listed");
-                first_failure.get_or_insert_with(|| file.latch_error(error, page.number()));
+        let (flusher, is_alone) = (&self.maintainer.flusher, self.files.len() == 1);
+        let start = |pages: &[(PageId, FrameId)]| {
+            let covered = self.files.get_mut(&pages[0].0.file()).expect("its file was listed");
+            let file = &covered.file;
+            if file.transfers.is_hung() {
+                covered.first_failure = Some(file.stalled());
+                return None;
             }
-        }
-        for (file, error) in batch.finish() {
-            self.files
-                .get_mut(&file)
-                .expect("its file was listed")
-                .first_failure
-                .get_or_insert(error);
+            // A write that is in flight already may be the first sign that the store hangs.
+            let here = is_alone && !file.transfers.is_writing();
+            Some(WriteBack::start(flusher, worker, file, pages, (Origin::Checkpoint, here)))
+        };
+        let by_file = self.pages[self.done..end].chunk_by(|a, b| a.0.file() == b.0.file());
+        for writes in side_by_side(by_file.filter_map(start), |writes| _ = writes.pause()) {
+            let (busy, outcome) = writes.finish();
+            let outcome = match outcome {
+                Err(error) if error.is_stalled() => Err(error),
+                outcome => outcome.and(self.save_busy(worker, &writes.file, &busy)),
+            };
+            let covered = self.files.get_mut(&writes.file.id).expect("its file was listed");
+            match outcome {
+                // It is the graver news, since the file must not be called again.
+                Err(error) if error.is_stalled() => covered.first_failure = Some(error),
+                outcome => covered.first_failure = covered.first_failure.take().or(outcome.err()),
+            }
         }
         self.done = end;
         self.progress()
+    }
+
+    /// Sees to it that each of `pages`, as it is now, is in its store.
+    fn save_busy(
+        &mut self,
+        worker: &Worker,
+        file: &FileState,
+        pages: &[(PageId, FrameId)],
+    ) -> Result<()> {
+        let flusher = &*self.maintainer.flusher;
+        let (mut batch, mut first) =
+            (Batch::new(flusher, file, Tally::Own(worker), Origin::Checkpoint), Ok(()));
+        for &(page, frame) in pages {
+            let saved =
+                save(&mut batch, worker, file, (page, flusher.buffers.frame(frame)), self.timeout)?;
+            if saved == Err(LatchError::Busy) {
+                self.timeout = Duration::ZERO;
+            }
+            first =
+                first.and_then(|()| saved.map_err(|error| file.latch_error(error, page.number())));
+        }
+        first.and(batch.finish())
     }
 
     /// Writes the rest and syncs. On success, every change made before it began is durable.
@@ -162,49 +179,75 @@ impl Checkpoint {
 
     pub(super) fn finish_each(mut self, worker: &Worker) -> Vec<(Arc<FileState>, Result<()>)> {
         self.step(worker, usize::MAX);
-        let finish = |Covered { file, epoch, unflushed, first_failure }| {
+        let (flusher, is_alone) = (&*self.maintainer.flusher, self.files.len() == 1);
+        let mut nodes = (0..flusher.buffers.nodes()).map(NodeRank::from_index).cycle();
+        let start = |covered: Covered| {
+            let (job, synced) = (Jobs::default(), Arc::new(OnceLock::new()));
+            if let Some(error) = covered.first_failure.as_ref().filter(|error| error.is_stalled()) {
+                synced.get_or_init(|| Err(error.clone()));
+            } else if !is_alone && covered.file.sync.is_requested() {
+                let (file, synced) = (covered.file.clone(), synced.clone());
+                let sync = move |tally: Tally<'_>| _ = synced.set(file.sync(tally));
+                job.spawn(flusher, &covered.file, nodes.next().expect("a cache has a node"), sync);
+            }
+            (covered, job, synced)
+        };
+        let pause = |(_, job, _): &(_, Jobs, _)| _ = job.wait(Deadline::after(SLOW));
+        let syncs = side_by_side(self.files.into_values().map(start), pause);
+
+        let finish = |(covered, job, synced): (Covered, Jobs, Arc<OnceLock<Result<()>>>)| {
+            let Covered { file, epoch, unflushed, first_failure } = covered;
+            // A sync may rightly take minutes, and this one is the checkpoint's own.
+            while !job.wait(Deadline::after(SLOW)) {
+                if file.extent.is_abandoned() {
+                    return (file, Ok(()));
+                }
+            }
+            let synced = synced.get().cloned().unwrap_or_else(|| file.sync(Tally::Own(worker)));
             // A failed sync is the graver news.
-            let saved = file.sync(worker).and(first_failure.map_or(Ok(()), Err));
-            let outcome = saved
-                .and_then(|()| file.flush_wal(worker, unflushed))
+            let outcome = synced
+                .and(first_failure.map_or(Ok(()), Err))
+                .and_then(|()| file.flush_wal(Tally::Own(worker), unflushed))
                 .and_then(|()| file.verify(epoch));
             if outcome.is_ok() {
                 file.wal.retire_before(epoch);
             }
             (file, outcome)
         };
-        self.files.into_values().map(finish).collect()
+        syncs.into_iter().map(finish).collect()
     }
 }
 
-/// Sees to it that the page, as it is now, is in `batch` or in its store.
+/// Sees to it that the page, as it is now, is in `batch` or in its store. The outer error is that
+/// the store hangs.
 fn save<'c>(
-    batch: &mut Batch<'c, '_>,
+    batch: &mut Batch<'c>,
     worker: &Worker,
-    frame: Frame<'c>,
-    page: PageId,
+    file: &FileState,
+    (page, frame): (PageId, Frame<'c>),
     timeout: Duration,
-) -> Result<(), LatchError> {
+) -> Result<Result<(), LatchError>> {
     let is_saved = || !frame.status().is_dirty() || !frame.has(page);
-    if is_saved() || batch.try_add(frame, page) {
-        return Ok(());
-    }
-    batch.flush();
-    let mut attempt = || {
-        // A write in flight may predate the page's last change, or fail. It ends by itself, so
-        // only the wait for a guard is limited.
-        frame.await_write(page, Deadline::NEVER)?;
-        let latch = frame.read(worker.reader(), page, Touch::None, Deadline::after(timeout))?;
-        Ok(batch.add(latch, page))
-    };
-    loop {
-        match attempt() {
-            Ok(false) if !is_saved() => {}
+    while !is_saved() && !batch.try_add(frame, page) {
+        batch.flush();
+        // A write in flight may predate the page's last change, or fail.
+        if !file
+            .transfers
+            .wait_unless_hung(|by| frame.await_write(page, by) != Err(LatchError::Busy))
+        {
+            return Err(file.stalled());
+        }
+        match frame
+            .read(worker.reader(), page, Touch::None, Deadline::after(timeout))
+            .map(|latch| batch.add(latch, page))
+        {
+            Ok(false) => {}
             // A page leaves its frame only when it is clean or no longer wanted.
-            Ok(_) | Err(LatchError::Gone) => return Ok(()),
-            Err(error) => return Err(error),
+            Ok(true) | Err(LatchError::Gone) => break,
+            Err(error) => return Ok(Err(error)),
         }
     }
+    Ok(Ok(()))
 }
 
 impl fmt::Debug for Checkpoint {

@@ -1,13 +1,14 @@
 //! Finding and writing the dirty pages among the next victims.
 
+use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-use numapool_descriptor::Frame;
-use numapool_ids::{PageId, PartitionId, Slot};
+use numapool_ids::{FileId, FrameId, PageId, PartitionId, Slot};
 use numapool_pacer::Plan;
 
 use crate::buffers::Buffers;
-use crate::flush::{Batch, Flusher, Origin};
+use crate::flush::{Flusher, Origin, WriteBack, side_by_side};
 use crate::worker::Worker;
 
 /// Pages chosen before any is written: enough to find neighbours, few enough that the ones
@@ -24,8 +25,11 @@ struct Candidate {
 
 pub(super) struct Round<'c, 'w> {
     buffers: &'c Buffers,
-    batch: Batch<'c, 'w>,
-    chosen: Vec<(PageId, Frame<'c>)>,
+    flusher: &'c Arc<Flusher>,
+    worker: &'w Worker,
+    chosen: Vec<(PageId, FrameId)>,
+    /// Files whose stores have failed or been slow in this round. Their dirty pages are passed over.
+    troubled: HashSet<FileId>,
 }
 
 #[derive(Default)]
@@ -36,17 +40,14 @@ pub(super) struct Found {
 }
 
 impl<'c, 'w> Round<'c, 'w> {
-    pub(super) fn new(flusher: &'c Flusher, worker: &'w Worker) -> Self {
+    pub(super) fn new(flusher: &'c Arc<Flusher>, worker: &'w Worker) -> Self {
         Self {
             buffers: &flusher.buffers,
-            batch: Batch::new(flusher, worker, Origin::Writer),
+            flusher,
+            worker,
             chosen: Vec::new(),
+            troubled: HashSet::new(),
         }
-    }
-
-    pub(super) fn finish(mut self) {
-        self.write_chosen();
-        self.batch.finish();
     }
 
     /// Cleans the tickets `behind` the hand, and then follows the plan ahead of it.
@@ -105,10 +106,14 @@ impl<'c, 'w> Round<'c, 'w> {
             if status.is_pinned() || status.is_poisoned() || status.usage() > evicted_at {
                 continue;
             }
+            let dirty = frame.page().filter(|_| status.is_dirty());
+            if dirty.is_some_and(|page| self.troubled.contains(&page.file())) {
+                continue;
+            }
             found.ready += u64::from(counts);
-            if let Some(page) = frame.page().filter(|_| status.is_dirty()) {
+            if let Some(page) = dirty {
                 found.written += 1;
-                self.chosen.push((page, frame));
+                self.chosen.push((page, frame.id()));
                 if self.chosen.len() >= SORTED_AT_ONCE {
                     self.write_chosen();
                 }
@@ -117,12 +122,23 @@ impl<'c, 'w> Round<'c, 'w> {
         found
     }
 
-    fn write_chosen(&mut self) {
-        self.chosen.sort_unstable_by_key(|(page, _)| *page);
-        for (page, frame) in self.chosen.drain(..) {
-            if !self.batch.has_failed(page.file()) {
-                self.batch.try_add(frame, page);
+    pub(super) fn write_chosen(&mut self) {
+        self.chosen.sort_unstable();
+        let start = |pages: &[(PageId, FrameId)]| {
+            let file_of = |&(page, id): &(_, _)| self.buffers.file_of(self.buffers.frame(id), page);
+            let file = pages.iter().find_map(file_of)?;
+            if file.transfers.is_slow() {
+                self.troubled.insert(file.id);
+                return None;
+            }
+            Some(WriteBack::start(self.flusher, self.worker, &file, pages, (Origin::Writer, false)))
+        };
+        let by_file = self.chosen.chunk_by(|a, b| a.0.file() == b.0.file());
+        for writes in side_by_side(by_file.filter_map(start), |writes| _ = writes.pause()) {
+            if writes.finish().1.is_err() {
+                self.troubled.insert(writes.file.id);
             }
         }
+        self.chosen.clear();
     }
 }

@@ -5,6 +5,7 @@ use std::{io, slice};
 
 use numapool_descriptor::LatchError;
 use numapool_store::catch_panic;
+use numapool_sync::Deadline;
 
 use super::checkpoint::Checkpoint;
 use super::invalidate::DirtyLatches;
@@ -12,7 +13,7 @@ use super::maintainer::Maintainer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::FileState;
 use crate::flush::{Batch, Origin};
-use crate::worker::Worker;
+use crate::worker::{Tally, Worker};
 
 /// What becomes of changes that are not yet durable.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +27,7 @@ enum Changes {
 impl Maintainer {
     /// Closes every file and refuses new ones. If one must stay open, all do.
     pub(crate) fn close_all(self: &Arc<Self>, worker: &Worker) -> Result<()> {
-        let _closing = self.files.close_lock.lock();
+        let _closing = self.files.lock_for_close()?;
         self.files.set_sealed(true);
         let outcome = self.close(worker, &self.files.open_files());
         self.files.set_sealed(self.files.open_files().is_empty());
@@ -50,8 +51,17 @@ impl Maintainer {
         files.iter().try_for_each(|file| file.check_lossless())
     }
 
+    /// If the store hangs, this takes no lock and leaves behind what the hung calls hold.
     pub(crate) fn abandon(&self, worker: &Worker, file: &Arc<FileState>) -> Result<()> {
-        self.close_together(worker, slice::from_ref(file), Changes::Drop, || Ok(()))
+        if !file.transfers.is_hung() {
+            match self.close_together(worker, slice::from_ref(file), Changes::Drop, || Ok(())) {
+                Err(error) if error.is_stalled() => {}
+                outcome => return outcome,
+            }
+        }
+        self.files.forget(file, false, Deadline::NOW);
+        self.buffers.forget_pages(worker.reader(), file.id);
+        Ok(())
     }
 
     pub(crate) fn remove(
@@ -64,7 +74,7 @@ impl Maintainer {
             if file.extent.is_closed() {
                 return file.check_open();
             }
-            self.flush_every_wal(worker)?;
+            self.flush_whole_log(worker, file)?;
             catch_panic(|| io::Result::Ok(delete()))
                 .map_err(|cause| file.error(ErrorKind::Io, "cannot delete").caused_by(cause))?
         })
@@ -75,7 +85,7 @@ impl Maintainer {
         worker: &Worker,
         file: &Arc<FileState>,
     ) -> Result<()> {
-        let _closing = file.extent.close_lock.lock();
+        let _closing = file.lock_for_close()?;
         if file.extent.is_closed() {
             return Ok(());
         }
@@ -89,7 +99,8 @@ impl Maintainer {
         let is_futile = |error: &Error| error.kind() == ErrorKind::Changed && !file.wal.has_lsns();
         match failure.clone() {
             Some(error)
-                if matches!(error.kind(), ErrorKind::Io | ErrorKind::Log | ErrorKind::Corrupt) =>
+                if matches!(error.kind(), ErrorKind::Io | ErrorKind::Log | ErrorKind::Corrupt)
+                    || error.is_stalled() =>
             {
                 return Err(error);
             }
@@ -100,10 +111,11 @@ impl Maintainer {
         if let Some(error) = futile.clone().or(file.sync.take_unreported()) {
             self.files.report_later(error);
         }
-        file.extent.begin_close();
+        file.begin_close()?;
         self.invalidate_unheld(worker, file);
+        file.storage.shrink_copies();
         if futile.is_some() {
-            self.files.forget(file, false)
+            self.files.forget(file, false, file.transfers.deadline())
         } else {
             self.files.close(file)
         }
@@ -118,9 +130,9 @@ impl Maintainer {
         changes: Changes,
         last_step: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let _closing: Vec<_> = files.iter().map(|file| file.extent.close_lock.lock()).collect();
+        let _closing: Vec<_> =
+            files.iter().map(|file| file.lock_for_close()).collect::<Result<_>>()?;
         let open: Vec<_> = files.iter().filter(|file| !file.extent.is_closing()).collect();
-        open.iter().for_each(|file| file.extent.begin_close());
         let mut unwanted = DirtyLatches::new();
         let empty = |file: &&Arc<FileState>| {
             let dirty = self.invalidate_clean_from(worker, file, 0)?;
@@ -130,15 +142,25 @@ impl Maintainer {
             }
             Ok(())
         };
-        let outcome = open.iter().try_for_each(empty).and_then(|()| last_step());
+        let begun = open.iter().try_for_each(|file| file.begin_close());
+        let outcome =
+            begun.and_then(|()| open.iter().try_for_each(empty)).and_then(|()| last_step());
         if outcome.is_err() {
-            open.iter().for_each(|file| file.extent.cancel_close());
+            drop(unwanted);
+            for file in open {
+                file.cancel_close();
+                if file.extent.is_abandoned() {
+                    self.buffers.forget_pages(worker.reader(), file.id);
+                }
+            }
             return outcome;
         }
         unwanted.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
         match changes {
             Changes::Save => open.iter().for_each(|file| self.files.close(file)),
-            _ => files.iter().for_each(|file| self.files.forget(file, changes == Changes::Delete)),
+            _ => files.iter().for_each(|file| {
+                self.files.forget(file, changes == Changes::Delete, file.transfers.deadline());
+            }),
         }
         Ok(())
     }
@@ -157,10 +179,11 @@ impl Maintainer {
             {
                 return Err(file.latch_error(LatchError::Poisoned, page.number()));
             }
-            let mut batch = Batch::new(&self.flusher, worker, Origin::Checkpoint);
+            let mut batch = Batch::new(&self.flusher, file, Tally::Own(worker), Origin::Checkpoint);
             dirty.iter().for_each(|(page, latch)| batch.add_held(latch, *page));
-            batch.finish().pop().map_or(Ok(()), |(_, error)| Err(error))?;
-            file.sync(worker).or_else(unless_final)?;
+            batch.finish()?;
+            file.sync(Tally::Own(worker)).or_else(unless_final)?;
+            file.storage.shrink_copies();
         }
         dirty.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
         Ok(())

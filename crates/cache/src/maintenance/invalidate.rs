@@ -3,6 +3,8 @@
 //! Clean pages go at once, as nothing is lost with them. Dirty ones are only latched, so that the
 //! caller can still turn back.
 
+use std::ops::Range;
+
 use numapool_descriptor::{Frame, LatchError, PinPolicy, Touch, WriteLatch};
 use numapool_ids::PageId;
 use numapool_sync::{Deadline, Spin};
@@ -25,17 +27,22 @@ impl Maintainer {
         from: u64,
     ) -> Result<DirtyLatches<'_>> {
         file.extent.stop_loads_from(from);
-        let end = file.extent.pages();
-        let resident = self.buffers.resident(file.id);
-        let pages = if end - from < resident as u64 {
-            let ids = (from..end).filter_map(|number| PageId::new(file.id, number));
+        self.invalidate_clean_in(worker, file, from..file.extent.pages())
+    }
+
+    /// The caller has stopped loads of `numbers`.
+    pub(super) fn invalidate_clean_in(
+        &self,
+        worker: &Worker,
+        file: &FileState,
+        numbers: Range<u64>,
+    ) -> Result<DirtyLatches<'_>> {
+        let pages = if numbers.end - numbers.start < self.buffers.resident(file.id) as u64 {
+            let ids = numbers.filter_map(|number| PageId::new(file.id, number));
             ids.filter_map(|page| Some((page, self.buffers.find_exact(page)?))).collect()
         } else {
-            self.buffers
-                .pages_of(file.id)
-                .into_iter()
-                .filter(|(page, _)| page.number() >= from)
-                .collect()
+            let pages = self.buffers.pages_of(file.id).into_iter();
+            pages.filter(|(page, _)| numbers.contains(&page.number())).collect()
         };
         self.invalidate_clean(worker, file, pages)
     }
@@ -70,6 +77,9 @@ impl Maintainer {
                     dirty.push((page, latch));
                 }
                 Err(LatchError::Gone) => {}
+                Err(LatchError::Busy) if frame.status().is_in_transfer() => {
+                    return Err(file.stalled().at_page(page.number()));
+                }
                 Err(error) => return Err(file.latch_error(error, page.number())),
             }
         }
@@ -85,9 +95,7 @@ impl Maintainer {
             while frame.status().is_in_transfer() && frame.has(page) && !deadline.has_passed() {
                 spin.rest();
             }
-            let latch =
-                frame.write(worker.reader(), page, Touch::None, PinPolicy::Nobody, Deadline::NOW);
-            latch.into_iter().for_each(|latch| self.buffers.invalidate(latch));
         }
+        self.buffers.forget_pages(worker.reader(), file.id);
     }
 }

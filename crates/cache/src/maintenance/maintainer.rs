@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use numapool_descriptor::{LatchError, Touch};
+use numapool_ids::PageId;
 use numapool_sync::Deadline;
 
 use crate::buffers::Buffers;
 use crate::error::Result;
-use crate::file::FileTable;
+use crate::file::{FileState, FileTable};
 use crate::flush::Flusher;
-use crate::wal::Lsn;
-use crate::worker::Worker;
+use crate::wal::{Log, Lsn};
+use crate::worker::{Tally, Worker};
 
 /// The open files, and the means to write and drop their pages.
 pub(crate) struct Maintainer {
@@ -27,19 +28,27 @@ impl Maintainer {
         Deadline::after(self.wait_timeout)
     }
 
-    /// Makes every LSN so far durable. That comes before stored pages are destroyed, since their
-    /// rows may have moved to any file.
-    pub(super) fn flush_every_wal(&self, worker: &Worker) -> Result<()> {
-        let files = self.files.open_files();
-        files.iter().try_for_each(|file| file.flush_wal(worker, file.wal.newest_unflushed()))
+    /// Makes every LSN so far durable in the log of `file`. That comes before stored pages are
+    /// destroyed, since their rows may have moved to any file that shares the log.
+    pub(super) fn flush_whole_log(&self, worker: &Worker, file: &FileState) -> Result<()> {
+        let flush =
+            |file: Arc<FileState>| file.flush_wal(Tally::Own(worker), file.wal.newest_unflushed());
+        file.wal.log.iter().flat_map(|log| self.files_of(Some(log))).try_for_each(flush)
     }
 
-    /// The least redo point of any file, once every write guard has named an LSN or ended.
-    pub(crate) fn redo_lsn(&self, worker: &Worker) -> Result<Option<Lsn>> {
-        let (files, deadline) = (self.files.open_files(), self.deadline());
+    fn files_of(&self, log: Option<&Log>) -> Vec<Arc<FileState>> {
+        let mut files = self.files.open_files();
+        files.retain(|file| file.wal.log.as_ref() == log);
+        files
+    }
+
+    /// The least redo point of any file of `log`, once every write guard has named an LSN or ended.
+    pub(crate) fn redo_lsn(&self, worker: &Worker, log: Option<&Log>) -> Result<Option<Lsn>> {
+        let (files, deadline) = (self.files_of(log), self.deadline());
+        let file_of = |page: PageId| files.binary_search_by_key(&page.file(), |file| file.id).ok();
         let mut stand_ins = Vec::new();
-        for (page, frame) in self.buffers.dirty_pages(|_| true) {
-            let frame = self.buffers.frames.get(frame).expect("the id came from a frame");
+        for (page, frame) in self.buffers.dirty_pages(|page| file_of(page).is_some()) {
+            let frame = self.buffers.frame(frame);
             let status = frame.status();
             if !status.is_pinned() && !status.is_poisoned() {
                 continue;
@@ -49,11 +58,11 @@ impl Maintainer {
                 stand_ins.push(lsn);
             } else if let Err(error @ (LatchError::Busy | LatchError::Poisoned)) =
                 frame.read(worker.reader(), page, Touch::None, deadline)
-                && let Some(file) = files.iter().find(|file| file.id == page.file())
+                && let Some(file) = file_of(page).map(|index| &files[index])
             {
                 return Err(file.latch_error(error, page.number()));
             }
         }
-        Ok(stand_ins.into_iter().chain(self.files.redo_lsn()).min())
+        Ok(stand_ins.into_iter().chain(self.files.redo_lsn(log)).min())
     }
 }

@@ -1,17 +1,20 @@
-//! Growing and shrinking a file, and dropping single pages.
+//! Growing and shrinking a file, and dropping pages from it or from the pool.
+
+use std::ops::Range;
 
 use numapool_descriptor::WriteLatch;
 use numapool_ids::PageId;
 use numapool_sync::atomic::Ordering;
 
+use super::invalidate::DirtyLatches;
 use super::maintainer::Maintainer;
 use crate::error::{ErrorKind, Result};
 use crate::file::FileState;
-use crate::worker::Worker;
+use crate::worker::{Tally, Worker};
 
 impl Maintainer {
     pub(crate) fn extend(&self, file: &FileState, count: u64) -> Result<u64> {
-        let _resizing = file.extent.resize_lock.lock();
+        let _resizing = file.lock_for_resize()?;
         file.check_usable()?;
         let first = file.extent.pages();
         if count > 0 {
@@ -21,7 +24,7 @@ impl Maintainer {
     }
 
     pub(crate) fn truncate(&self, worker: &Worker, file: &FileState, pages: u64) -> Result<()> {
-        let _resizing = file.extent.resize_lock.lock();
+        let _resizing = file.lock_for_resize()?;
         file.check_open().and(file.check_writable())?;
         let before = file.extent.pages();
         if pages > before {
@@ -41,7 +44,7 @@ impl Maintainer {
         bytes: u64,
         latch: impl FnOnce(u64) -> Result<WriteLatch<'b>>,
     ) -> Result<()> {
-        let _resizing = file.extent.resize_lock.lock();
+        let _resizing = file.lock_for_resize()?;
         file.check_usable()?;
         let (last, kept) = (bytes / self.page_size(), (bytes % self.page_size()) as usize);
         if kept > 0 && file.storage.has_codec() {
@@ -69,7 +72,28 @@ impl Maintainer {
             }
             self.buffers.invalidate(latch);
         }
+        file.wal.images.forget(number..number + 1);
         Ok(())
+    }
+
+    pub(crate) fn deallocate(
+        &self,
+        worker: &Worker,
+        file: &FileState,
+        pages: Range<u64>,
+    ) -> Result<()> {
+        let _resizing = file.lock_for_resize()?;
+        file.check_usable()?;
+        if pages.is_empty() {
+            return Ok(());
+        }
+        file.check_bounds(pages.end - 1)?;
+        file.extent.stop_loads_of(pages.clone());
+        let outcome = self.invalidate_clean_in(worker, file, pages.clone()).and_then(|dirty| {
+            self.destroy(worker, file, pages.clone(), dirty, || file.storage.deallocate(pages))
+        });
+        file.extent.stop_loads_of(0..0);
+        outcome
     }
 
     fn grow(&self, file: &FileState, bytes: u64) -> Result<()> {
@@ -77,29 +101,42 @@ impl Maintainer {
         if pages > PageId::PAGES_PER_FILE {
             return Err(file.error(ErrorKind::Limit, "a file has at most 2^40 pages"));
         }
-        resize_store(file, bytes).map(|()| file.extent.set_pages(pages))
+        file.storage.resize(bytes).map_err(|error| file.failed(error))?;
+        file.sync.request();
+        file.extent.set_pages(pages);
+        Ok(())
     }
 
     fn shrink(&self, worker: &Worker, file: &FileState, bytes: u64) -> Result<()> {
         let (before, pages) = (file.extent.pages(), bytes.div_ceil(self.page_size()));
         let outcome = self.invalidate_clean_from(worker, file, pages).and_then(|dirty| {
-            self.flush_every_wal(worker)?;
-            resize_store(file, bytes)?;
-            dirty.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
-            file.recovery.restore(|lost| lost >= pages, || file.wal.epoch());
-            Ok(())
+            self.destroy(worker, file, pages..before, dirty, || file.storage.resize(bytes))
         });
         file.extent.set_pages(if outcome.is_ok() { pages } else { before });
+        outcome
+    }
+
+    /// Lets `in_store` destroy `pages`, and then forgets those of them that are `dirty`.
+    fn destroy(
+        &self,
+        worker: &Worker,
+        file: &FileState,
+        pages: Range<u64>,
+        dirty: DirtyLatches<'_>,
+        in_store: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        file.wal.images.forget(pages.clone());
+        let outcome = self
+            .flush_whole_log(worker, file)
+            .and_then(|()| file.without_copies(Tally::Own(worker), in_store));
+        if outcome.is_ok() || file.extent.is_abandoned() {
+            dirty.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
+            file.recovery.restore(|lost| pages.contains(&lost), || file.wal.epoch());
+        }
         outcome
     }
 
     fn page_size(&self) -> u64 {
         self.buffers.frames.page_size() as u64
     }
-}
-
-fn resize_store(file: &FileState, bytes: u64) -> Result<()> {
-    file.storage.resize(bytes).map_err(|error| file.failed(error))?;
-    file.sync.request();
-    Ok(())
 }

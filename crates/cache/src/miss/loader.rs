@@ -10,7 +10,7 @@ use numapool_sync::{Deadline, Spin};
 
 use super::mode::Mode;
 use super::strategy::AccessStrategy;
-use super::victim::VictimSearch;
+use super::victim::{VictimSearch, Victims};
 use crate::buffers::{Buffers, Mapping};
 use crate::error::Result;
 use crate::file::{Affinity, FileState};
@@ -94,7 +94,7 @@ impl Loader {
                     }
                 },
             };
-            match Self::acquire(worker, frame, page, mode, request.strategy.touch, deadline) {
+            match Self::acquire(&request, frame, page, mode, deadline)? {
                 // It is being evicted, or its load failed.
                 Err(LatchError::Gone) => spin.pause(),
                 outcome => return Ok(outcome),
@@ -105,28 +105,34 @@ impl Loader {
     /// Holds a page that was found in `frame`, and counts the hit.
     #[inline]
     pub(crate) fn acquire<'b, M: Mode<'b>>(
-        worker: &Worker,
+        request: &Request<'_, '_>,
         frame: Frame<'b>,
         page: PageId,
         mode: M,
-        touch: Touch,
         deadline: Deadline,
-    ) -> Result<M::Hold, LatchError> {
-        let hold = match mode.acquire(frame, worker.reader(), page, touch, Deadline::NOW) {
+    ) -> Result<Result<M::Hold, LatchError>> {
+        let (worker, file, touch) = (request.worker, request.file, request.strategy.touch);
+        let acquire = |deadline| mode.acquire(frame, worker.reader(), page, touch, deadline);
+        let hold = match acquire(Deadline::NOW) {
             Err(LatchError::Busy) if !deadline.has_passed() => {
                 worker.count(Counter::LatchWaits, 1);
-                mode.acquire(frame, worker.reader(), page, touch, deadline)
+                await_load(file, frame, page)?;
+                acquire(deadline)
             }
             outcome => outcome,
-        }?;
+        };
         // A scan counted its own page as a miss when it read ahead.
-        worker.count(Counter::Hits, u64::from(touch != Touch::None));
+        worker.count(Counter::Hits, u64::from(hold.is_ok() && touch != Touch::None));
         Ok(hold)
     }
 
     /// Gives `page` a frame, waiting for one if need be.
     fn map(&self, request: &mut Request<'_, '_>, page: PageId) -> Result<Mapping<'_>> {
-        let mut search = VictimSearch::new(&self.flusher, request.worker);
+        if request.file.extent.is_being_deallocated(page.number()) {
+            request.file.lock_for_resize()?;
+        }
+        let mut search =
+            VictimSearch::new(&self.flusher, request.worker, page.file(), Victims::Logged);
         loop {
             if let Some(mapping) = self.try_map(request, page, &mut search)? {
                 return Ok(mapping);
@@ -152,8 +158,10 @@ impl Loader {
         let usual = if strategy.ring.is_some() { Affinity::Local } else { file.affinity.setting };
         let node = worker.node_in(&self.buffers.frames);
         let wish = file.affinity.wish(strategy.affinity.unwrap_or(usual), node);
-        let reused =
-            strategy.ring.as_mut().and_then(|ring| ring.reuse(&self.flusher, worker, wish));
+        let reused = strategy
+            .ring
+            .as_mut()
+            .and_then(|ring| ring.reuse(&self.flusher, worker, file.id, wish));
         let Some(victim) = reused.or_else(|| search.next(page, wish)) else { return Ok(None) };
 
         // 2. Map the page to it, unless another thread was first.
@@ -163,11 +171,25 @@ impl Loader {
             // 3. A truncation or a close either finds the frame now, or has lowered the limit.
             fence(Ordering::SeqCst);
             file.check_bounds(page.number())?;
+            if file.extent.is_being_deallocated(page.number()) {
+                // The load is undone, so the caller finds the page gone and starts again.
+                return Ok(Some(Mapping::Existing(load.frame())));
+            }
             if let Some(ring) = &mut strategy.ring {
                 ring.remember(load.frame().id(), page, usage);
             }
             worker.count(Counter::Misses, 1);
         }
         Ok(Some(mapping))
+    }
+}
+
+/// A guard is waited for as long as its holder likes, but another thread's read may hang.
+#[cold]
+fn await_load(file: &FileState, frame: Frame<'_>, page: PageId) -> Result<()> {
+    let is_loading = || !frame.status().is_loaded() && frame.status().is_in_transfer();
+    match is_loading().then(|| frame.await_load(page, file.transfers.deadline())) {
+        Some(Err(LatchError::Busy)) => Err(file.stalled().at_page(page.number())),
+        _ => Ok(()),
     }
 }

@@ -11,9 +11,9 @@ use numapool_descriptor::Loading;
 use numapool_store::{Operation, Transfer, catch_panic, read_fully};
 
 use super::loader::{Loader, Request};
-use super::victim::VictimSearch;
+use super::victim::{VictimSearch, Victims};
 use crate::buffers::{DetachedLoads, Mapping, PendingLoad};
-use crate::file::{FileState, read_failed};
+use crate::file::{FileState, Permit, Stores, read_failed};
 use crate::worker::Counter;
 
 /// The most pages in one read.
@@ -26,14 +26,32 @@ pub(crate) struct Started {
     pub(crate) ours: u32,
     /// Whether a read is still under way.
     pub(crate) in_flight: bool,
+    /// Whether every page had a frame or got one.
+    is_whole: bool,
 }
 
 impl Loader {
-    /// Starts to load those of `pages` that are missing, as far as frames are to be had at once.
-    pub(crate) fn read_ahead(&self, mut request: Request<'_, '_>, pages: Range<u64>) -> Started {
+    /// Starts to load `pages` as far as that takes no waiting: not for a victim's write, and not for
+    /// room among the reads in flight. False if it is no use asking for more just now.
+    pub(crate) fn prefetch(&self, request: Request<'_, '_>, pages: Range<u64>) -> bool {
+        request.file.transfers.has_room_to_read((pages.end - pages.start) as usize)
+            && self.load_run(request, pages, Victims::Clean).is_whole
+    }
+
+    /// Starts to load those of `pages` that are missing, for a scan that will wait for them anyway.
+    pub(crate) fn read_ahead(&self, request: Request<'_, '_>, pages: Range<u64>) -> Started {
+        self.load_run(request, pages, Victims::Logged)
+    }
+
+    fn load_run(
+        &self,
+        mut request: Request<'_, '_>,
+        pages: Range<u64>,
+        victims: Victims,
+    ) -> Started {
         let Request { worker, file, .. } = request;
         let (mut started, mut search) =
-            (Started::default(), VictimSearch::new(&self.flusher, worker));
+            (Started::default(), VictimSearch::new(&self.flusher, worker, file.id, victims));
         let mut run = Vec::with_capacity(RUN_PAGES as usize);
         let mut next = pages.start;
         for number in pages.clone() {
@@ -48,44 +66,61 @@ impl Loader {
                     run.push(load);
                 }
                 Ok(Some(Mapping::Existing(_))) => {
-                    started.in_flight |= self.start(file, number, &mut run)
+                    started.in_flight |= self.start(file, number, &mut run, victims)
                 }
                 Ok(None) | Err(_) => break,
             }
             next = number + 1;
         }
-        started.in_flight |= self.start(file, next, &mut run);
+        started.in_flight |= self.start(file, next, &mut run, victims);
+        started.is_whole = next == pages.end;
         worker.count(Counter::ReadAhead, started.ours.count_ones().into());
         started
     }
 
     /// Reads the pages of `run`, which end before page `end`. True if that goes on after the call.
-    fn start(&self, file: &Arc<FileState>, end: u64, run: &mut Vec<PendingLoad<'_>>) -> bool {
+    fn start(
+        &self,
+        file: &Arc<FileState>,
+        end: u64,
+        run: &mut Vec<PendingLoad<'_>>,
+        victims: Victims,
+    ) -> bool {
         let Some(node) = run.first().map(|first| self.buffers.node_of(first.frame())) else {
             return false;
         };
-        let (storage, first) = (&file.storage, end - run.len() as u64);
-        let (len, offset, wanted) =
-            (storage.len(), storage.offset_of(first), storage.offset_of(run.len() as u64));
+        let (storage, first, frames) = (&file.storage, end - run.len() as u64, run.len());
+        let (len, offset) = (storage.len(), storage.offset_of(first));
+        let Ok(stores) = storage.stores() else {
+            run.clear();
+            return false;
+        };
         let mut buffers: Vec<_> =
             run.iter_mut().map(|load| IoSliceMut::new(load.bytes_mut())).collect();
         buffers.iter_mut().for_each(|buffer| storage.prepare_buffer(buffer));
-        let Some(engine) = &self.flusher.engine else {
-            let read = catch_panic(|| read_fully(storage.store(), &mut buffers, offset));
-            finish_loads(file, first, run.drain(..), read, len);
-            return false;
-        };
+        let engine = self.flusher.engine.as_ref();
         // Bytes that are already in memory are copied fastest by the thread that will read them.
-        if storage.is_buffered {
-            let read = catch_panic(|| storage.store().try_read_vectored_at(&mut buffers, offset));
-            if read.as_ref().is_ok_and(|&read| read as u64 == wanted) {
+        if engine.is_some() && storage.is_buffered {
+            let read = catch_panic(|| stores.data.try_read_vectored_at(&mut buffers, offset));
+            if read.as_ref().is_ok_and(|&read| read as u64 == storage.offset_of(frames as u64)) {
                 finish_loads(file, first, run.drain(..), read, len);
                 return false;
             }
         }
-        let loads = DetachedLoads::new(&self.buffers, run.drain(..));
-        engine.submit(node, Box::new(Read { loads, file: file.clone(), first, len }));
-        true
+        match engine.map(|engine| (engine, file.transfers.permit_read(frames))) {
+            Some((engine, Some(_permit))) => {
+                let (loads, file) =
+                    (DetachedLoads::new(&self.buffers, run.drain(..)), file.clone());
+                engine.submit(node, Box::new(Read { loads, file, stores, first, len, _permit }));
+                return true;
+            }
+            Some((_, None)) if victims == Victims::Clean => run.clear(),
+            _ => {
+                let read = catch_panic(|| read_fully(&*stores.data, &mut buffers, offset));
+                finish_loads(file, first, run.drain(..), read, len);
+            }
+        }
+        false
     }
 }
 
@@ -101,7 +136,7 @@ fn finish_loads<'b>(
     for (number, mut load) in (first..).zip(run) {
         let read = left.min(load.bytes_mut().len());
         left -= read;
-        if file.sync.check().and(file.storage.decode(number, load.bytes_mut(), read, len)).is_ok() {
+        if file.check_read().and(file.storage.decode(number, load.bytes_mut(), read, len)).is_ok() {
             load.finish(Loading::finish);
         }
     }
@@ -111,14 +146,16 @@ fn finish_loads<'b>(
 struct Read {
     loads: DetachedLoads,
     file: Arc<FileState>,
+    stores: Arc<Stores>,
     first: u64,
     len: u64,
+    _permit: Permit,
 }
 
 impl Transfer for Read {
     fn operation(&mut self) -> Operation<'_> {
         let (storage, buffers) = (&self.file.storage, self.loads.buffers().map(IoSliceMut::new));
-        Operation::read(storage.store(), storage.offset_of(self.first), buffers.collect())
+        Operation::read(&*self.stores.data, storage.offset_of(self.first), buffers.collect())
     }
 
     fn finish(mut self: Box<Self>, read: io::Result<usize>) {

@@ -1,13 +1,15 @@
 //! Rings: a few frames used over and over, so that bulk work does not flush the pool.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use numapool_allocator::Wish;
 use numapool_descriptor::SweepOutcome;
-use numapool_ids::{FrameId, PageId};
+use numapool_ids::{FileId, FrameId, PageId};
 
+use super::victim::write_for_miss;
 use crate::buffers::{Buffers, Victim};
-use crate::flush::{Batch, Flusher, Origin};
+use crate::flush::Flusher;
 use crate::worker::{Counter, Worker};
 
 /// No ring is larger than this part of the pool.
@@ -67,8 +69,9 @@ impl RingFrames {
     /// The oldest frame, if the ring is full and nobody else has taken an interest in it.
     pub(super) fn reuse<'c>(
         &mut self,
-        flusher: &'c Flusher,
+        flusher: &'c Arc<Flusher>,
         worker: &Worker,
+        asker: FileId,
         wish: Wish,
     ) -> Option<Victim<'c>> {
         if self.slots.len() < self.capacity {
@@ -82,7 +85,7 @@ impl RingFrames {
         let rule = |usage| (usage > 1).then_some(usage);
         let mut swept = flusher.buffers.sweep(frame, rule).0;
         if matches!(swept, SweepOutcome::Dirty) {
-            self.clean(flusher, worker, (id, page));
+            self.clean(flusher, worker, asker, (id, page));
             swept = flusher.buffers.sweep(frame, rule).0;
         }
         let SweepOutcome::Taken(vacant) = swept else { return None };
@@ -90,25 +93,26 @@ impl RingFrames {
         Some(Victim { vacant, usage: self.usage })
     }
 
-    fn clean(&self, flusher: &Flusher, worker: &Worker, oldest: (FrameId, PageId)) {
-        let mut batch = Batch::new(flusher, worker, Origin::Foreground);
-        let next = self
-            .slots
-            .iter()
-            .copied()
-            .take(WRITTEN_TOGETHER.min(self.capacity / 2).saturating_sub(1));
-        for (id, page) in std::iter::once(oldest).chain(next) {
-            let Some(frame) = flusher.buffers.frames.get(id) else { break };
-            let needs_log = || {
-                let file = flusher.buffers.file_of(frame, page);
-                let newest = flusher.buffers.meta(id).lsn.newest();
-                file.is_some_and(|file| file.wal.needs_flush(newest))
-            };
-            if (self.kind == RingKind::BulkRead && needs_log()) || !batch.try_add(frame, page) {
-                break;
-            }
+    fn clean(
+        &self,
+        flusher: &Arc<Flusher>,
+        worker: &Worker,
+        asker: FileId,
+        oldest: (FrameId, PageId),
+    ) {
+        let buffers = &*flusher.buffers;
+        let Some(file) = buffers.file_of(buffers.frame(oldest.0), oldest.1) else { return };
+        let is_due = |&(id, page): &(FrameId, PageId)| {
+            let needs_log = || file.wal.needs_flush(buffers.meta(id).lsn.newest());
+            page.file() == file.id && !(self.kind == RingKind::BulkRead && needs_log())
+        };
+        let due = std::iter::once(oldest).chain(self.slots.iter().copied()).take_while(is_due);
+        let together = (self.capacity / 2).clamp(1, WRITTEN_TOGETHER);
+        let mut pages: Vec<_> = due.take(together).map(|(id, page)| (page, id)).collect();
+        if !pages.is_empty() {
+            pages.sort_unstable();
+            // A page that could not be written stays dirty, and leaves the ring.
+            let _ = write_for_miss(flusher, worker, asker, &file, &pages);
         }
-        // A page that could not be written stays dirty, and leaves the ring.
-        batch.finish();
     }
 }

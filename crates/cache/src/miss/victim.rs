@@ -1,41 +1,79 @@
 //! Finding a frame for a miss: what the allocator's demands mean for a page, and what to do when
 //! none is met.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use numapool_allocator::{Demand, Verdict, Wish};
 use numapool_descriptor::{Frame, SweepOutcome, Vacant};
-use numapool_ids::{FileId, PageId, PartitionId, Slot};
+use numapool_ids::{FileId, FrameId, PageId, PartitionId, Slot};
 use numapool_sync::{Deadline, Spin};
 
 use crate::buffers::{Buffers, Victim};
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::FileState;
-use crate::flush::{Batch, Flusher, Origin};
+use crate::flush::{Flusher, Origin, WriteBack};
 use crate::worker::{Counter, Worker};
 
 /// Failed writes after which one miss leaves a file's other dirty pages alone. With a full disk
-/// it would otherwise try every one of them.
+/// it would otherwise try every one of them. Files beyond the first few get one try.
 const TRIES_PER_FILE: usize = 3;
+const FILES_RETRIED: usize = 8;
+/// The frames after a victim that are searched for pages to share its double-write sync.
+const NEIGHBOURS: usize = 256;
 
-/// One miss's search for a frame, and what it has been through.
+/// Which pages a search may evict.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Victims {
+    /// Only clean ones, and only if they are quickly found.
+    Clean,
+    /// Also dirty ones that need no log flush. This turns to `Any` if none is quickly found.
+    Logged,
+    Any,
+}
+
+/// One miss's search for a frame.
 pub(super) struct VictimSearch<'b, 'w> {
     buffers: &'b Buffers,
-    flusher: &'b Flusher,
+    flusher: &'b Arc<Flusher>,
     worker: &'w Worker,
-    /// The file of each victim that could not be written.
-    failures: Vec<FileId>,
+    /// The file whose page needs the frame.
+    asker: FileId,
+    victims: Victims,
+    trouble: Option<Box<Trouble>>,
+}
+
+/// What a search that did not go smoothly has been through.
+#[derive(Default)]
+struct Trouble {
+    /// For each file, how many of its victims could not be written.
+    failures: HashMap<FileId, usize>,
     last_failure: Option<Error>,
+    /// Names a file whose pages were passed over because its store was slow.
+    stall: Option<Error>,
+    has_woken_writer: bool,
     /// For pins, and for everything else.
     deadlines: Option<(Deadline, Deadline)>,
     spin: Spin,
 }
 
+impl Trouble {
+    fn has_given_up_on(&self, file: FileId) -> bool {
+        let tries = if self.failures.len() > FILES_RETRIED { 1 } else { TRIES_PER_FILE };
+        self.failures.get(&file).is_some_and(|&failed| failed >= tries)
+    }
+}
+
 impl<'b, 'w> VictimSearch<'b, 'w> {
     #[inline]
-    pub(super) fn new(flusher: &'b Flusher, worker: &'w Worker) -> Self {
-        let (buffers, failures, spin) = (&*flusher.buffers, Vec::new(), Spin::new());
-        Self { buffers, flusher, worker, failures, last_failure: None, deadlines: None, spin }
+    pub(super) fn new(
+        flusher: &'b Arc<Flusher>,
+        worker: &'w Worker,
+        asker: FileId,
+        victims: Victims,
+    ) -> Self {
+        Self { buffers: &flusher.buffers, flusher, worker, asker, victims, trouble: None }
     }
 
     /// Takes an empty frame or evicts a page. `None` if every frame was busy when it was tried.
@@ -63,44 +101,101 @@ impl<'b, 'w> VictimSearch<'b, 'w> {
         full_timeout: Duration,
         wait_timeout: Duration,
     ) -> Result<()> {
+        let trouble = self.trouble.get_or_insert_default();
         let begin = || (Deadline::after(full_timeout), Deadline::after(wait_timeout));
-        let (for_pins, for_others) = *self.deadlines.get_or_insert_with(begin);
-        let shortage = self.buffers.shortage(|file| self.has_given_up_on(file));
+        let (for_pins, for_others) = *trouble.deadlines.get_or_insert_with(begin);
+        let shortage = self.buffers.shortage(|file| trouble.has_given_up_on(file));
         let may_search = shortage.available() > 0 && self.buffers.allocator.search();
-        let deadline = match (shortage.in_transfer > 0 || may_search, shortage.unwritable) {
+        let deadline = match (
+            shortage.in_transfer > 0 || may_search || trouble.stall.is_some(),
+            shortage.unwritable,
+        ) {
             (true, _) => for_others,
             (false, 0) => for_pins,
             (false, _) => Deadline::NOW,
         };
         if !deadline.has_passed() {
-            self.spin.rest();
+            trouble.spin.rest();
             return Ok(());
         }
-        Err(self.last_failure.take().filter(|_| shortage.unwritable > 0).unwrap_or_else(|| {
+        let unwritable = trouble.last_failure.take().filter(|_| shortage.unwritable > 0);
+        Err(unwritable.or(trouble.stall.take()).unwrap_or_else(|| {
             let error = file.error(ErrorKind::PoolFull, "no frame is free");
             error.caused_by(shortage).at_page(page.number())
         }))
     }
 
-    fn has_given_up_on(&self, file: FileId) -> bool {
-        self.failures.iter().filter(|&&failed| failed == file).count() >= TRIES_PER_FILE
-    }
-
     /// Writes the victim, if that takes no waiting for a latch: our caller may hold others.
     #[cold]
     fn clean(&mut self, frame: Frame<'b>) -> bool {
-        let Some(page) = frame.page().filter(|page| !self.has_given_up_on(page.file())) else {
+        let (buffers, trouble) = (self.buffers, self.trouble.get_or_insert_default());
+        let Some(page) = frame.page().filter(|page| !trouble.has_given_up_on(page.file())) else {
             return false;
         };
-        let mut batch = Batch::new(self.flusher, self.worker, Origin::Foreground);
-        if !batch.try_add(frame, page) {
+        let Some(file) = buffers.file_of(frame, page) else { return false };
+        let is_spared = match self.victims {
+            Victims::Clean => true,
+            Victims::Logged => {
+                file.wal.needs_flush(buffers.meta(frame.id()).lsn.newest())
+                    && file.wal.may_put_off_flush(buffers.frame_count())
+            }
+            Victims::Any => false,
+        };
+        if is_spared {
+            if !std::mem::replace(&mut trouble.has_woken_writer, true) {
+                self.flusher.host.wake_writer(buffers.node_of(frame));
+            }
             return false;
         }
-        let Some((file, error)) = batch.finish().pop() else { return true };
-        self.failures.push(file);
-        self.last_failure = Some(error);
+        let mut pages = vec![(page, frame.id())];
+        if file.storage.has_copies {
+            pages.extend(cold_neighbours(buffers, frame, file.id));
+            pages.sort_unstable();
+        }
+        match write_for_miss(self.flusher, self.worker, self.asker, &file, &pages) {
+            Ok(()) => return !frame.status().is_dirty(),
+            Err(error) if error.is_stalled() => trouble.stall = Some(error),
+            Err(error) => {
+                *trouble.failures.entry(file.id).or_default() += 1;
+                trouble.last_failure = Some(error);
+            }
+        }
         false
     }
+}
+
+/// Writes `pages` of `file` so that a miss on `asker` can have their frames. The caller risks
+/// hanging with its own file's store, but never with another's.
+pub(super) fn write_for_miss(
+    flusher: &Arc<Flusher>,
+    worker: &Worker,
+    asker: FileId,
+    file: &Arc<FileState>,
+    pages: &[(PageId, FrameId)],
+) -> Result<()> {
+    let here = file.id == asker || file.storage.is_released();
+    let is_stalled = if here { file.transfers.is_hung() } else { file.transfers.is_slow() };
+    if is_stalled && !file.storage.is_released() {
+        return Err(file.stalled());
+    }
+    WriteBack::start(flusher, worker, file, pages, (Origin::Foreground, here)).finish().1
+}
+
+/// Dirty pages of `file` that lie after `frame`, and that nobody has used lately.
+fn cold_neighbours(
+    buffers: &Buffers,
+    frame: Frame<'_>,
+    file: FileId,
+) -> impl Iterator<Item = (PageId, FrameId)> {
+    let (partition, slot) = frame.place();
+    let frames = buffers.partition(partition).frames() as usize;
+    let slots = (1..frames.min(NEIGHBOURS))
+        .map(move |step| Slot::from_index((slot.index() + step) % frames));
+    slots.map(move |slot| buffers.frames.at(partition, slot)).filter_map(move |frame| {
+        let status = frame.status();
+        let is_cold = status.is_dirty() && status.usage() <= 1 && !status.is_pinned();
+        Some((frame.page().filter(|page| is_cold && page.file() == file)?, frame.id()))
+    })
 }
 
 impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
@@ -127,6 +222,13 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
             (SweepOutcome::Spared, _) => Verdict::Spared,
             (SweepOutcome::Busy | SweepOutcome::Dirty, _) => Verdict::Busy,
         }
+    }
+
+    fn search_thoroughly(&mut self) -> bool {
+        if self.victims == Victims::Logged {
+            self.victims = Victims::Any;
+        }
+        self.victims == Victims::Any
     }
 
     #[inline]

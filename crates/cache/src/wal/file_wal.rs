@@ -1,28 +1,28 @@
 //! One file's view of its log. Files that share a cache need not share a log.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use numapool_ids::NodeRank;
-use numapool_store::{BoxError, catch_panic};
 use numapool_sync::atomic::Ordering::{Relaxed, SeqCst};
 use numapool_sync::atomic::{AtomicBool, AtomicU64};
 use numapool_sync::{Mutex, seq_cst_pair};
 
+use super::images::ImagedPages;
+use super::log::Log;
 use super::lsn::{Epoch, Lsn};
-use crate::error::{Error, ErrorKind, Result};
-use crate::worker::{Counter, Worker};
-
-/// Makes the log durable up to and including a position.
-pub(crate) type WalFlush = dyn Fn(u64) -> Result<(), BoxError> + Send + Sync;
+use crate::error::Result;
+use crate::worker::{Counter, Tally};
 
 /// Nodes beyond so many share their part of [`FileWal::unflushed_ends`].
 const STRIPES: usize = 8;
+/// Evictors pass over at most so many pools' worth of pages to spare the log one flush.
+const LAPS_WITHOUT_FLUSH: usize = 16;
 
 /// The LSNs that one file was given, and how far they are durable.
 pub(crate) struct FileWal {
-    flush: Option<Arc<WalFlush>>,
+    pub(crate) log: Option<Log>,
+    pub(crate) images: ImagedPages,
     has_lsns: AtomicBool,
     epoch: AtomicU64,
     /// The least LSN of the current epoch, to spare most changes the lock.
@@ -32,6 +32,8 @@ pub(crate) struct FileWal {
     /// How far flushes were begun, and how far they succeeded. Both change under the lock.
     requested_end: AtomicU64,
     durable_end: AtomicU64,
+    /// Evictions that passed a page over since the last flush. It is only a hint, so loom need not see it.
+    put_off: CachePadded<std::sync::atomic::AtomicUsize>,
     history: Mutex<History>,
 }
 
@@ -45,15 +47,17 @@ struct History {
 }
 
 impl FileWal {
-    pub(crate) fn new(flush: Option<Arc<WalFlush>>, nodes: usize) -> Self {
+    pub(crate) fn new(log: Option<Log>, nodes: usize) -> Self {
         Self {
-            flush,
+            log,
+            images: ImagedPages::default(),
             has_lsns: AtomicBool::new(false),
             epoch: AtomicU64::new(1),
             oldest_in_epoch: AtomicU64::new(u64::MAX),
             unflushed_ends: (0..nodes.min(STRIPES)).map(|_| CachePadded::default()).collect(),
             requested_end: AtomicU64::new(0),
             durable_end: AtomicU64::new(0),
+            put_off: CachePadded::default(),
             history: Mutex::default(),
         }
     }
@@ -105,6 +109,7 @@ impl FileWal {
         if !self.has_lsns() {
             self.has_lsns.store(true, Relaxed);
         }
+        self.log.iter().for_each(|log| log.note(lsn));
         let unflushed = &self.unflushed_ends[node.index() % self.unflushed_ends.len()];
         unflushed.fetch_max(lsn.end(), SeqCst);
         seq_cst_pair();
@@ -120,7 +125,17 @@ impl FileWal {
 
     /// Whether a page whose newest LSN is this must wait for the log.
     pub(crate) fn needs_flush(&self, newest: Option<Lsn>) -> bool {
-        self.flush.is_some() && newest.is_some_and(|lsn| lsn.get() >= self.durable_end.load(SeqCst))
+        self.not_flushed(newest).is_some_and(|(log, lsn)| !log.is_durable(lsn))
+    }
+
+    /// Whether an evictor may pass over one more page that needs a flush. Without a limit, such pages
+    /// could fill the pool and stay while the few others are evicted over and over.
+    pub(crate) fn may_put_off_flush(&self, frames: usize) -> bool {
+        self.put_off.fetch_add(1, Relaxed) < frames.saturating_mul(LAPS_WITHOUT_FLUSH)
+    }
+
+    fn not_flushed(&self, newest: Option<Lsn>) -> Option<(&Log, Lsn)> {
+        self.log.as_ref().zip(newest).filter(|(_, lsn)| lsn.get() >= self.durable_end.load(SeqCst))
     }
 
     pub(crate) fn newest_unflushed(&self) -> Option<Lsn> {
@@ -128,20 +143,20 @@ impl FileWal {
     }
 
     /// Makes the log durable up to `newest`, unless it is.
-    pub(crate) fn flush_to(&self, worker: &Worker, newest: Option<Lsn>) -> Result<()> {
-        let needed = newest.filter(|_| self.needs_flush(newest));
-        let Some((flush, lsn)) = self.flush.as_deref().zip(needed) else { return Ok(()) };
-        worker.count(Counter::LogWaits, 1);
+    pub(crate) fn flush_to(&self, tally: Tally<'_>, newest: Option<Lsn>) -> Result<()> {
+        let Some((log, lsn)) = self.not_flushed(newest) else { return Ok(()) };
         let rewinds = {
             let history = self.history.lock();
             self.requested_end.fetch_max(lsn.end(), SeqCst);
             history.rewinds
         };
         seq_cst_pair();
-        catch_panic(|| flush(lsn.get())).map_err(|cause| {
-            let message = format!("cannot make the log durable up to position {}", lsn.get());
-            Error::new(ErrorKind::Log, message).caused_by(cause)
-        })?;
+        // The engine's word stands in for a flush, so a log that starts again voids it likewise.
+        if !log.is_durable(lsn) {
+            tally.count(Counter::LogWaits, 1);
+            log.flush(lsn)?;
+        }
+        self.put_off.store(0, Relaxed);
         let history = self.history.lock();
         if history.rewinds == rewinds {
             self.durable_end.fetch_max(lsn.end(), SeqCst);

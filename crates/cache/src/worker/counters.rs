@@ -75,6 +75,12 @@ impl Counters {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts([u64; COUNTERS]);
 
+impl Counts {
+    pub(super) fn increase(&mut self, counter: Counter, amount: u64) {
+        self.0[counter as usize] += amount;
+    }
+}
+
 impl Index<Counter> for Counts {
     type Output = u64;
 

@@ -4,5 +4,5 @@ mod counters;
 mod record;
 
 pub use counters::{Counter, Counts};
-pub(crate) use record::Workers;
+pub(crate) use record::{Tally, Workers};
 pub use record::{Worker, WorkerGroup, WorkerRef};

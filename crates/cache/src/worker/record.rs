@@ -43,6 +43,8 @@ struct Group {
     idle: Vec<Record>,
     /// Of every record, idle or not.
     counters: Vec<Shared<CachePadded<Counters>>>,
+    /// Of the I/O threads, which have no records.
+    io_counts: Counts,
     /// Where the next records go, and how many more fit there.
     room: Option<(Arena, usize)>,
 }
@@ -70,6 +72,25 @@ impl<'w> From<&'w Worker> for WorkerRef<'w> {
     #[inline]
     fn from(worker: &'w Worker) -> Self {
         Self(worker.reader().into())
+    }
+}
+
+/// Where a thread counts its writes and syncs.
+#[derive(Clone, Copy)]
+pub(crate) enum Tally<'w> {
+    Own(&'w Worker),
+    /// For an I/O thread. A record would give every writer of a biased page more slots to check.
+    OfNode(&'w Workers, NodeRank),
+}
+
+impl Tally<'_> {
+    pub(crate) fn count(self, counter: Counter, amount: u64) {
+        match self {
+            Self::Own(worker) => worker.count(counter, amount),
+            Self::OfNode(workers, node) => {
+                workers.groups[node.index()].lock().io_counts.increase(counter, amount);
+            }
+        }
     }
 }
 
@@ -142,7 +163,7 @@ impl Workers {
                 node: NodeRank::from_index(rank),
                 active: group.counters.len() - group.idle.len(),
                 records: group.counters.len(),
-                counts: group.counters.iter().fold(Counts::default(), |sum, one| sum + one.read()),
+                counts: group.counters.iter().fold(group.io_counts, |sum, one| sum + one.read()),
             }
         };
         self.groups.iter().enumerate().map(describe).collect()

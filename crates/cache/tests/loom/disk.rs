@@ -1,6 +1,7 @@
 //! A store that tells what was written from what was synced.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -86,6 +87,11 @@ impl Store for Disk {
         written[offset as usize] = buffer[0];
         history.push((buffer[0], *logged));
         Ok(1)
+    }
+
+    fn deallocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.begin(Call::Resize)?.written[bytes.start as usize..bytes.end as usize].fill(0);
+        Ok(())
     }
 
     /// It covers only the writes that came before it began.

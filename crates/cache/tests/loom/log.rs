@@ -83,3 +83,19 @@ fn a_change_beside_a_checkpoint_is_saved_or_holds_the_log() {
         assert!(saved || rig.cache.oldest_dirty_position(&rig.worker).unwrap() == Some(21));
     });
 }
+
+#[test]
+fn the_engines_word_does_not_cover_a_position_that_is_given_again() {
+    model(2, || {
+        let rig = Rig::new(2);
+        rig.change(2).unwrap();
+        rig.cache.log().unwrap().set_durable_position(31);
+        // The log starts again, while a page of the old one is still being written.
+        let writer = rig.spawn(|rig| rig.change(0));
+        rig.flush().unwrap();
+        writer.join().unwrap().unwrap();
+        rig.flush().unwrap();
+        let history = rig.disk.contents().history.clone();
+        assert!(history.iter().any(|&(byte, logged)| byte == 11 && logged >= 11), "{history:?}");
+    });
+}

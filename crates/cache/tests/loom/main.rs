@@ -4,6 +4,8 @@
 mod checkpoint;
 mod closing;
 mod disk;
+mod double_write;
+mod lanes;
 mod log;
 mod misses;
 mod rig;

@@ -81,7 +81,7 @@ impl Rig {
         rig
     }
 
-    /// With two files, a checkpoint finds its pages through the dirty set.
+    /// With two files, a checkpoint uses the summaries of the partitions, and not that of the file.
     pub(crate) fn open_another(&self, bytes: &[u8]) -> File {
         self.cache.open("other", Disk::holding(bytes), FileSettings::default()).unwrap()
     }

@@ -3,7 +3,7 @@
 use numapool_cache::ErrorKind;
 
 use crate::disk::Call;
-use crate::rig::{Rig, model, unless};
+use crate::rig::{PAGES, Rig, model, unless};
 
 fn keep_one_page(rig: &Rig) {
     rig.file.truncate(&rig.worker, 1).unwrap();
@@ -94,5 +94,16 @@ fn one_that_fails_loses_nothing_and_wakes_the_checkpoint() {
         assert_eq!(rig.checkpointed(), [10, 21, 30]);
         assert_eq!(truncation.join().unwrap(), None);
         assert_eq!(rig.read(1).unwrap(), 21);
+    });
+}
+
+#[test]
+fn a_page_that_loads_during_its_deallocation_does_not_keep_its_bytes() {
+    model(3, || {
+        let rig = Rig::new(1);
+        let reader = rig.spawn(|rig| rig.read(1));
+        rig.file.deallocate(&rig.worker, 1..2).unwrap();
+        assert!([0, PAGES[1]].contains(&reader.join().unwrap().unwrap()));
+        assert_eq!(rig.read(1).unwrap(), 0);
     });
 }

@@ -105,7 +105,7 @@ impl Background {
         std::mem::forget(std::mem::take(self.threads.get_mut()));
     }
 
-    pub(crate) fn stop(&self) {
+    pub(crate) fn stop(&self, waits: bool) {
         self.wakeups
             .writers
             .iter()
@@ -113,8 +113,9 @@ impl Background {
             .for_each(|wakeup| wakeup.send(Call::Stop));
         let threads = std::mem::take(&mut *self.threads.lock());
         // A user's callback may close or drop the pool on one of them.
-        for thread in
-            threads.into_iter().filter(|other| other.thread().id() != thread::current().id())
+        for thread in threads
+            .into_iter()
+            .filter(|other| waits && other.thread().id() != thread::current().id())
         {
             let _ = thread.join();
         }

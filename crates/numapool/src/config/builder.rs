@@ -174,7 +174,8 @@ impl Builder {
     }
 
     /// How long a checkpoint, a truncation, a close or a write alone waits for others' guards and
-    /// pins. Default: 10 s.
+    /// pins. It is also how long any call waits for another thread's transfer, which gets at least
+    /// a second. Default: 10 s.
     pub fn wait_timeout(self, timeout: Duration) -> Self {
         Self { wait_timeout: timeout, ..self }
     }
@@ -187,8 +188,9 @@ impl Builder {
     /// What makes your write-ahead log durable up to and including a position.
     ///
     /// It is called before a page with that [position](crate::WriteGuard::set_log_position) is
-    /// written, on whichever thread writes it, which may be one of yours that holds guards. So it
-    /// must not wait for a page, nor for a lock that is held around calls on the pool.
+    /// written, on any thread, and possibly while one of yours waits for it and holds guards. So it
+    /// must not wait for a page, nor for a lock that is held around calls on the pool. A file can
+    /// have [a log of its own](crate::FileOptions::log) instead.
     ///
     /// Several threads may call it at once, in any order, so a position may be durable already.
     /// It is called for each file, and positions may start again after a checkpoint.

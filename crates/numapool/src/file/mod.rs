@@ -1,5 +1,7 @@
 //! Files in a pool: opening them, and holding their pages.
 
+mod claims;
+mod disk;
 mod format;
 mod open_files;
 mod options;
@@ -8,7 +10,9 @@ mod pin;
 mod prewarm;
 mod scan;
 
-pub(crate) use open_files::{Mode, OpenFiles};
+pub(crate) use disk::Mode;
+pub use disk::double_write_path;
+pub(crate) use open_files::OpenFiles;
 pub use options::{Affinity, FileOptions, FormatCheck};
 pub use page_file::PageFile;
 pub use pin::PagePin;

@@ -1,27 +1,24 @@
 //! The files that a pool has open, from their opening until their last handle is gone.
+//!
+//! No lock that spans files is held while a store or the file system is called.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use numapool_cache::{File, Worker};
-use numapool_fs::{FileIdentity, FileStore, OpenError};
-use parking_lot::Mutex;
+use numapool_fs::FileIdentity;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::{FileOptions, format};
+use super::claims::{Claims, Target, held_up};
+use super::disk::{DiskFile, Mode};
+use super::format;
+use super::options::FileOptions;
 use crate::inner::PoolInner;
-use crate::{Error, ErrorKind, Result, Store, thread};
+use crate::{Error, Result, Store, thread};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Create,
-    Open,
-}
-
-/// What all clones of a [`PageFile`](crate::PageFile) share. Dropping it closes the file, so that the pool has no
-/// pages of a file that its user may now restore or attach again.
+/// What all clones of a [`PageFile`](crate::PageFile) share. Dropping it closes the file, so that
+/// the pool has no pages of a file that its user may now restore or attach again.
 pub(crate) struct Handle {
     files: Arc<OpenFiles>,
     open: Arc<OpenFile>,
@@ -34,23 +31,24 @@ struct OpenFile {
     handle: Mutex<Weak<Handle>>,
 }
 
-struct DiskFile {
-    store: Arc<FileStore>,
-    options: FileOptions,
-    /// Whether it was opened under a second name, such as a hard link.
-    has_other_name: AtomicBool,
+pub(crate) struct OpenFiles {
+    listed: Mutex<Listed>,
+    claims: Claims,
+    pool: Arc<PoolInner>,
 }
 
-pub(crate) struct OpenFiles {
-    on_disk: Mutex<HashMap<FileIdentity, Arc<OpenFile>>>,
+#[derive(Default)]
+struct Listed {
+    on_disk: HashMap<FileIdentity, Arc<OpenFile>>,
+    /// The last file on disk that was opened under each name.
+    by_name: HashMap<PathBuf, Arc<OpenFile>>,
     /// Files that could not be saved when they lost their last handle, by their address.
-    orphans: Mutex<HashMap<usize, Arc<OpenFile>>>,
-    pool: Arc<PoolInner>,
+    orphans: HashMap<usize, Arc<OpenFile>>,
 }
 
 impl OpenFiles {
     pub(crate) fn new(pool: &Arc<PoolInner>) -> Arc<Self> {
-        Arc::new(Self { on_disk: Mutex::default(), orphans: Mutex::default(), pool: pool.clone() })
+        Arc::new(Self { listed: Mutex::default(), claims: Claims::default(), pool: pool.clone() })
     }
 
     pub(crate) fn open_on_disk(
@@ -72,44 +70,53 @@ impl OpenFiles {
         store: impl Store,
         options: &FileOptions,
     ) -> Result<Arc<Handle>> {
-        // An orphan of this name may be the same store, which must not get its pages later.
-        let message = "the last store of this name has changes that cannot be saved yet; \
-            `Pool::abandon_unsaved` drops them";
-        let file = self
-            .pool
-            .check_open()
-            .and_then(|()| {
-                let closed = self.close_orphans(|orphan| orphan.name() == name);
-                closed.map_err(|cause| Error::new(cause.kind(), message).caused_by(cause))
-            })
-            .and_then(|()| self.open_store(&name, store, options))
-            .map_err(|error| error.in_file(&name))?;
+        let open = || {
+            self.pool.check_open()?;
+            // An orphan of this name may be the same store, which must not get its pages later.
+            let message = "the last store of this name has changes that cannot be saved yet; \
+                `Pool::abandon_unsaved` drops them";
+            let closed = self.close_orphans(|orphan| orphan.name() == name);
+            closed.map_err(|cause| Error::new(cause.kind(), message).caused_by(cause))?;
+            self.pool.cache.check_not_hung(&name)?;
+            let settings = options.settings_for_attaching(&self.pool)?;
+            format::check(&store, options, self.pool.cache.page_size())?;
+            self.pool.cache.open(&name, store, settings)
+        };
+        let file = open().map_err(|error| error.in_file(&name))?;
         Ok(self.new_handle(&OpenFile::new(file, None), &mut Weak::new()))
     }
 
     /// Tries again to close the orphans that `wanted` accepts. It fails if one stays open.
-    pub(crate) fn close_orphans(self: &Arc<Self>, wanted: impl Fn(&File) -> bool) -> Result<()> {
-        let orphans = Vec::from_iter(self.orphans.lock().values().cloned());
+    pub(crate) fn close_orphans(&self, wanted: impl Fn(&File) -> bool) -> Result<()> {
         let close = |orphan: &Arc<OpenFile>| {
-            let outcome = self.close_if_unused(orphan, &orphan.handle.lock());
+            let outcome = self.close_if_unused(orphan, &*self.lock_handle(orphan)?);
             if orphan.file.is_closed() { Ok(()) } else { outcome }
         };
-        orphans.iter().filter(|orphan| wanted(&orphan.file)).map(close).fold(Ok(()), Result::and)
+        self.orphans()
+            .iter()
+            .filter(|orphan| wanted(&orphan.file))
+            .map(close)
+            .fold(Ok(()), Result::and)
     }
 
-    pub(crate) fn abandon_orphans(self: &Arc<Self>) -> Result<()> {
-        let orphans = Vec::from_iter(self.orphans.lock().values().cloned());
-        orphans.iter().try_for_each(|orphan| {
-            let handle = orphan.handle.lock();
-            if handle.strong_count() == 0 {
+    pub(crate) fn abandon_orphans(&self) -> Result<()> {
+        self.orphans().iter().try_for_each(|orphan| {
+            // Whoever keeps the lock for so long hangs in closing the file, so it has no handle.
+            let handle = self.lock_handle(orphan).ok();
+            if handle.as_ref().is_none_or(|handle| handle.strong_count() == 0) {
                 orphan.file.abandon(&*thread::worker(&self.pool)?)?;
-                self.release_if_closed(orphan);
+                self.unlist_if_closed(orphan);
             }
             Ok(())
         })
     }
 
-    /// `None` if the file was found open, and has been closed since.
+    pub(crate) fn unlist_closed(&self) {
+        let on_disk = Vec::from_iter(self.listed.lock().on_disk.values().cloned());
+        on_disk.iter().for_each(|open| self.unlist_if_closed(open));
+    }
+
+    /// `None` if the file was closed or replaced meanwhile, so that the caller must look again.
     fn try_open(
         self: &Arc<Self>,
         path: &Path,
@@ -118,53 +125,40 @@ impl OpenFiles {
     ) -> Result<Option<Arc<Handle>>> {
         self.pool.check_open()?;
         options.settings(&self.pool)?;
-        let mut on_disk = self.on_disk.lock();
+        let claim = |target| self.claims.claim(target, self.pool.timeout);
+        let _name = claim(Target::name(path))?;
         let named = FileIdentity::of(path).ok().filter(|_| mode == Mode::Open);
-        let listed = match named.and_then(|identity| on_disk.get(&identity)) {
-            Some(listed) => listed.clone(),
-            None => {
-                // A file that was renamed from here must learn that now, or it would seem replaced.
-                let earlier = on_disk.values().filter(|_| mode == Mode::Create);
-                let earlier = earlier.filter(|open| open.file.name().as_os_str() == path);
-                earlier.flat_map(|open| &open.disk).for_each(|disk| _ = disk.store.is_unlinked());
-
-                let store = Arc::new(self.open_file_store(path, mode, options)?);
-                // Readers share the lock, so a rename meanwhile may have led to a listed file.
-                if on_disk.contains_key(&store.identity()) {
-                    return Ok(None);
-                }
-                let file = self.open_store(path, store.clone(), options).inspect_err(|_| {
-                    if mode == Mode::Create {
-                        // It is empty, and would be in the way of another attempt.
-                        let _ = store.remove();
-                    }
-                })?;
-                let (identity, options) = (store.identity(), options.clone());
-                let disk = DiskFile { store, options, has_other_name: false.into() };
-                let open = OpenFile::new(file, Some(disk));
-                on_disk.insert(identity, open.clone());
-                return Ok(Some(self.new_handle(&open, &mut open.handle.lock())));
-            }
-        };
-        drop(on_disk);
-        self.share(&listed, path, options)
-    }
-
-    fn open_file_store(&self, path: &Path, mode: Mode, options: &FileOptions) -> Result<FileStore> {
-        let how = numapool_fs::OpenOptions::new().read_only(options.read_only);
-        let how = if options.direct { how.direct(self.pool.cache.page_size()) } else { how };
-        match mode {
-            Mode::Open => how.open(path).map_err(|cause| refused("cannot open the file", cause)),
-            Mode::Create => {
-                how.create(path).map_err(|cause| refused("cannot create the file", cause))
-            }
+        let _file = named.map(|identity| claim(Target::File(identity))).transpose()?;
+        let listed = self.listed.lock();
+        let (same, namesake) = (
+            named.and_then(|it| listed.on_disk.get(&it)).cloned(),
+            listed.by_name.get(path).cloned(),
+        );
+        drop(listed);
+        if let Some(open) = same {
+            return self.share(&open, path, options);
         }
-    }
+        namesake.iter().flat_map(|open| &open.disk).for_each(DiskFile::follow_rename);
 
-    fn open_store(&self, name: &Path, store: impl Store, options: &FileOptions) -> Result<File> {
-        let settings = options.settings(&self.pool)?;
-        format::check(&store, options, self.pool.cache.page_size())?;
-        self.pool.cache.open(name, store, settings)
+        let store = DiskFile::open_store(&self.pool, path, mode, options);
+        let store = Arc::new(
+            store.map_err(|error| self.pool.cache.check_not_hung(path).err().unwrap_or(error))?,
+        );
+        if mode == Mode::Open && named != Some(store.identity()) {
+            return Ok(None);
+        }
+        let (file, disk) = DiskFile::new(&self.pool, path, &store, options).inspect_err(|_| {
+            if mode == Mode::Create {
+                // It is empty, and would be in the way of another attempt.
+                let _ = store.remove();
+            }
+        })?;
+        let open = OpenFile::new(file, Some(disk));
+        let handle = self.new_handle(&open, &mut open.handle.lock());
+        let mut listed = self.listed.lock();
+        listed.on_disk.insert(store.identity(), open.clone());
+        listed.by_name.insert(path.into(), open);
+        Ok(Some(handle))
     }
 
     /// Another handle on a listed file, unless that is closed.
@@ -174,23 +168,16 @@ impl OpenFiles {
         path: &Path,
         options: &FileOptions,
     ) -> Result<Option<Arc<Handle>>> {
-        let (disk, mut current) = (open.disk.as_ref().expect("it is on disk"), open.handle.lock());
+        let mut current = self.lock_handle(open)?;
         // An orphan that still cannot be saved is handed out again, with its changes.
         let _ = self.close_if_unused(open, &current);
         if open.file.is_closed() {
-            self.release_if_closed(open);
+            self.unlist_if_closed(open);
             return Ok(None);
         }
-        if !disk.options.agrees_with(options) {
-            let message = format!("it is open already, with other options: {:?}", disk.options);
-            return Err(Error::new(ErrorKind::Config, message));
-        }
-        if disk.options.format_check != options.format_check {
-            format::check(&disk.store, options, self.pool.cache.page_size())?;
-        }
-        if std::fs::canonicalize(path).is_ok_and(|path| path != disk.store.current_path()) {
-            disk.has_other_name.store(true, Ordering::Relaxed);
-        }
+        open.disk
+            .iter()
+            .try_for_each(|disk| disk.share(path, options, self.pool.cache.page_size()))?;
         Ok(Some(current.upgrade().unwrap_or_else(|| self.new_handle(open, &mut current))))
     }
 
@@ -204,71 +191,58 @@ impl OpenFiles {
         handle
     }
 
+    fn lock_handle<'f>(&self, open: &'f OpenFile) -> Result<MutexGuard<'f, Weak<Handle>>> {
+        open.handle
+            .try_lock_for(self.pool.timeout)
+            .ok_or_else(|| held_up().in_file(open.file.name()))
+    }
+
     /// The caller has locked the file's `handle`.
-    fn close_if_unused(
-        self: &Arc<Self>,
-        open: &Arc<OpenFile>,
-        handle: &Weak<Handle>,
-    ) -> Result<()> {
+    fn close_if_unused(&self, open: &Arc<OpenFile>, handle: &Weak<Handle>) -> Result<()> {
         if handle.strong_count() > 0 || open.file.is_closed() {
             return Ok(());
         }
         let outcome = thread::worker(&self.pool).and_then(|worker| open.file.close_unused(&worker));
         if !open.file.is_closed() {
-            self.orphans.lock().insert(Arc::as_ptr(open).addr(), open.clone());
+            self.listed.lock().orphans.insert(Arc::as_ptr(open).addr(), open.clone());
         }
-        self.release_if_closed(open);
+        self.unlist_if_closed(open);
         outcome
     }
-}
 
-fn refused(message: &str, cause: OpenError) -> Error {
-    let kind = match cause {
-        OpenError::Io(cause) => return Error::new(ErrorKind::Io, message).caused_by(cause),
-        OpenError::Locked => ErrorKind::Locked,
-        OpenError::CannotLock(_) => ErrorKind::Io,
-        _ => ErrorKind::Config,
-    };
-    Error::new(kind, message).caused_by(cause)
-}
-
-impl OpenFile {
-    fn new(file: File, disk: Option<DiskFile>) -> Arc<Self> {
-        Arc::new(Self { file, disk, handle: Mutex::default() })
+    fn orphans(&self) -> Vec<Arc<OpenFile>> {
+        self.listed.lock().orphans.values().cloned().collect()
     }
-}
 
-impl OpenFiles {
-    fn release_if_closed(&self, open: &Arc<OpenFile>) {
+    fn unlist_if_closed(&self, open: &Arc<OpenFile>) {
         if !open.file.is_closed() {
             return;
         }
-        self.orphans.lock().remove(&Arc::as_ptr(open).addr());
+        let mut listed = self.listed.lock();
+        listed.orphans.remove(&Arc::as_ptr(open).addr());
         let Some(disk) = &open.disk else { return };
-        let mut on_disk = self.on_disk.lock();
-        // A stale handle keeps its file's descriptor, so the lock is given up by hand.
-        disk.store.unlock();
-        let identity = disk.store.identity();
-        if on_disk.get(&identity).is_some_and(|listed| Arc::ptr_eq(listed, open)) {
-            on_disk.remove(&identity);
+        let is_it = |other: &Arc<OpenFile>| Arc::ptr_eq(other, open);
+        if listed.on_disk.get(&disk.identity).is_some_and(is_it) {
+            listed.on_disk.remove(&disk.identity);
         }
-    }
-
-    pub(crate) fn release_closed(&self) {
-        let on_disk = Vec::from_iter(self.on_disk.lock().values().cloned());
-        on_disk.iter().for_each(|open| self.release_if_closed(open));
+        if listed.by_name.get(open.file.name()).is_some_and(is_it) {
+            listed.by_name.remove(open.file.name());
+        }
     }
 }
 
 impl Drop for OpenFiles {
     fn drop(&mut self) {
-        // The fork may have come in the middle of a change to these.
+        // The fork may have come in the middle of a change to the lists.
         if self.pool.is_inherited() {
-            std::mem::forget((
-                std::mem::take(&mut self.on_disk),
-                std::mem::take(&mut self.orphans),
-            ));
+            std::mem::forget(std::mem::take(&mut self.listed));
         }
+    }
+}
+
+impl OpenFile {
+    fn new(file: File, disk: Option<DiskFile>) -> Arc<Self> {
+        Arc::new(Self { file, disk, handle: Mutex::default() })
     }
 }
 
@@ -281,39 +255,18 @@ impl Handle {
         &self.files.pool
     }
 
-    pub(crate) fn release_if_closed(&self) {
-        self.files.release_if_closed(&self.open);
+    /// Runs a call that may close the file.
+    pub(super) fn closing(&self, call: impl FnOnce(&File, &Worker) -> Result<()>) -> Result<()> {
+        let outcome = call(self.file(), &*thread::worker(self.pool())?);
+        self.files.unlist_if_closed(&self.open);
+        outcome
     }
 
-    /// Deletes and closes the file, or does neither.
-    pub(crate) fn remove(&self, worker: &Worker) -> Result<()> {
-        let file = &self.open.file;
-        let Some(disk) = &self.open.disk else { return file.remove(worker, || Ok(())) };
-        let refuse = |kind, message: &str| Error::new(kind, message).in_file(file.name());
-        if disk.options.read_only {
-            let message = "cannot remove a file that is open for reading only";
-            return Err(refuse(ErrorKind::ReadOnly, message));
-        }
-        if disk.has_other_name.load(Ordering::Relaxed) {
-            let message = "cannot remove a file that was opened under two names; close it first";
-            return Err(refuse(ErrorKind::Config, message));
-        }
-        let failed =
-            |cause: io::Error| refuse(ErrorKind::Io, "cannot remove the file").caused_by(cause);
-        let mut made_durable = Ok(());
-        file.remove(worker, || {
-            let is_there = || {
-                FileIdentity::of(disk.store.current_path())
-                    .is_ok_and(|named| named == disk.store.identity())
-            };
-            match (is_there(), disk.store.remove().map_err(failed)) {
-                // The name is gone, and only syncing its directory failed.
-                (true, Err(error)) if !is_there() => made_durable = Err(error),
-                (_, outcome) => return outcome,
-            }
-            Ok(())
-        })?;
-        made_durable
+    pub(super) fn remove(&self) -> Result<()> {
+        self.closing(|file, worker| match &self.open.disk {
+            Some(disk) => disk.remove(file, worker),
+            None => file.remove(worker, || Ok(())),
+        })
     }
 }
 

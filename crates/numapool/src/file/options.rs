@@ -8,7 +8,7 @@ use numapool_cache::FileSettings;
 use numapool_store::Crc32c;
 
 use crate::inner::PoolInner;
-use crate::{Codec, Error, ErrorKind, NodeId, Result};
+use crate::{Codec, Error, ErrorKind, Log, NodeId, Result, Store};
 
 /// Where pages should go when they are loaded. A page that is in the pool does not move.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,6 +64,11 @@ pub struct FileOptions {
     affinity: Affinity,
     pub(crate) direct: bool,
     pub(crate) read_only: bool,
+    log: Option<Log>,
+    double_write: bool,
+    /// In place of a file beside the data.
+    copies: Option<Arc<dyn Store>>,
+    reserve_space: bool,
 }
 
 impl FileOptions {
@@ -110,14 +115,64 @@ impl FileOptions {
         Self { read_only, ..self }
     }
 
-    pub(crate) fn settings(&self, pool: &PoolInner) -> Result<FileSettings> {
+    /// Gives the file a log of its own, in place of the builder's [`flush_log`](crate::Builder::flush_log).
+    /// Give clones of one [`Log`] to the files that share it.
+    pub fn log(self, log: Log) -> Self {
+        Self { log: Some(log), ..self }
+    }
+
+    /// Mends torn pages, so that your log needs no full-page images. It needs [`checksums`](Self::checksums).
+    ///
+    /// Before a page is written, a copy of it is made durable in a file beside the data, whose name
+    /// ends in `.doublewrite`. Opening for writing with this option restores each page that fails
+    /// its checksum from its newest copy. Every page is written twice, and write-back has to sync.
+    pub fn double_write(self, double_write: bool) -> Self {
+        Self { double_write, ..self }
+    }
+
+    /// As [`double_write`](Self::double_write), with the copies in `copies`. An attached store needs
+    /// this. Give each file its own store, and the same one each time that you open it.
+    pub fn double_write_to(self, copies: impl Store) -> Self {
+        Self { double_write: true, copies: Some(Arc::new(copies)), ..self }
+    }
+
+    /// Reserves disk space when the file grows. A full disk then fails [`extend`](crate::PageFile::extend),
+    /// and not a later write-back. Growing fails on a file system that cannot reserve space.
+    pub fn reserve_space(self, reserve_space: bool) -> Self {
+        Self { reserve_space, ..self }
+    }
+
+    pub(super) fn needs_file_for_copies(&self) -> bool {
+        self.double_write && self.copies.is_none() && !self.read_only
+    }
+
+    pub(super) fn settings_for_attaching(&self, pool: &PoolInner) -> Result<FileSettings> {
+        if self.needs_file_for_copies() {
+            let message =
+                "an attached store needs a second store for its copies; use `double_write_to`";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        self.settings(pool)
+    }
+
+    pub(super) fn settings(&self, pool: &PoolInner) -> Result<FileSettings> {
         if self.codecs.len() > 1 {
             let message = "a file has one codec beside its checksums, and two were given";
             return Err(Error::new(ErrorKind::Config, message));
         }
+        if self.double_write && !self.checksums {
+            return Err(Error::new(
+                ErrorKind::Config,
+                "double-write needs checksums to tell which pages are torn",
+            ));
+        }
         let settings = FileSettings::default()
+            .reserve_space(self.reserve_space)
             .affinity(self.affinity.in_pool(pool)?)
             .read_only(self.read_only);
+        let settings = self.log.clone().into_iter().fold(settings, FileSettings::log);
+        let copies = self.copies.clone().filter(|_| self.double_write);
+        let settings = copies.into_iter().fold(settings, FileSettings::double_write);
         Ok(self.whole_codec().into_iter().fold(settings, FileSettings::codec))
     }
 
@@ -134,7 +189,14 @@ impl FileOptions {
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         let compared = |options: &Self| {
             let codec = options.codecs.first().map(|codec| Arc::as_ptr(codec).addr());
-            (codec, options.checksums, options.direct, options.read_only)
+            let copies = options.copies.as_ref().map(|copies| Arc::as_ptr(copies).addr());
+            let Self { checksums, direct, read_only, double_write, reserve_space, .. } = *options;
+            (
+                codec,
+                copies,
+                options.log.clone(),
+                [checksums, direct, read_only, double_write, reserve_space],
+            )
         };
         compared(self) == compared(other)
     }
@@ -146,6 +208,8 @@ impl fmt::Debug for FileOptions {
         let mut fields = f.debug_struct("FileOptions");
         fields.field("checksums", &self.checksums).field("codec", &codec);
         fields.field("affinity", &self.affinity).field("format_check", &self.format_check);
+        fields.field("log", &self.log).field("double_write", &self.double_write);
+        fields.field("reserve_space", &self.reserve_space);
         fields.field("direct", &self.direct).field("read_only", &self.read_only).finish()
     }
 }

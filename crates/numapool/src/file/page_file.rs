@@ -123,15 +123,13 @@ impl PageFile {
         Ok(())
     }
 
-    /// A hint that these pages are wanted soon. It starts to load up to an eighth of the pool,
-    /// and ignores what fails or is past the end.
+    /// A hint that these pages are wanted soon. It starts to load up to an eighth of the pool, and
+    /// ignores what fails or is past the end.
+    ///
+    /// It writes no page and never calls the log. It stops when no clean frame is at hand, or when
+    /// the file has its share of the reads in flight.
     pub fn prefetch(&self, pages: Range<u64>) {
-        let most = self.pool.cache.frames() as u64 / 8;
-        let end = pages.end.min(self.pages()).min(pages.start.saturating_add(most));
-        for start in (pages.start..end).step_by(PAGES_PER_CALL) {
-            let Ok(worker) = self.worker() else { return };
-            self.file.prefetch(&worker, start..end.min(start + PAGES_PER_CALL as u64));
-        }
+        self.file.prefetch_with(|| self.worker().ok(), pages);
     }
 
     /// Adds `count` pages of zeros, and gives the number of the first.
@@ -143,7 +141,7 @@ impl PageFile {
     /// Keeps the first `pages` pages, once nobody holds any of the others. If it fails, no page is
     /// lost. While it runs, the others may already count as past the end.
     ///
-    /// The log is first made durable up to every position that was given so far, in any file.
+    /// The log is first made durable up to every position that was given so far, in any of its files.
     ///
     /// [`extend`](Self::extend) waits for it. So a thread that extends the file while it holds one
     /// of those pages makes the truncation time out.
@@ -155,6 +153,15 @@ impl PageFile {
     /// [`extend`](Self::extend) do by the page. A file with a codec has only whole pages.
     pub fn set_size(&self, bytes: u64) -> Result<()> {
         self.file.set_size(&*self.worker()?, bytes)
+    }
+
+    /// Gives the disk space of `pages` back to the file system. They then read as zeros, their unsaved
+    /// changes are dropped, and the file keeps its size. The next checkpoint makes that durable.
+    ///
+    /// It waits for guards and flushes the log as [`truncate`](Self::truncate) does. After an error
+    /// or a crash, any of these pages may be zeros or torn, so call it again.
+    pub fn deallocate(&self, pages: Range<u64>) -> Result<()> {
+        self.file.deallocate(&*self.worker()?, pages)
     }
 
     /// Drops a page from the pool, with any change that was not yet written. The next read of it
@@ -182,16 +189,15 @@ impl PageFile {
         Ok(Checkpoint::new(&self.pool, self.file.begin_checkpoint()?))
     }
 
-    /// Makes the file durable and closes it, for every handle. Closing again gives the same answer.
+    /// Makes the file durable and closes it for every handle, which gives back its descriptor and
+    /// its lock. Closing again gives the same answer.
     ///
     /// If it fails, the file stays open and nothing is lost. The exceptions are
     /// [`SyncFailed`](crate::ErrorKind::SyncFailed) and [`Unsaved`](crate::ErrorKind::Unsaved):
     /// changes are lost already, and the file is closed so that it can be opened again and
     /// [recovered](Self::mark_recovered).
     pub fn close(&self) -> Result<()> {
-        let outcome = self.file.close(&*self.worker()?);
-        self.handle.release_if_closed();
-        outcome
+        self.handle.closing(numapool_cache::File::close)
     }
 
     /// Says that you have made again, from your log or otherwise, the changes that this file had
@@ -204,19 +210,18 @@ impl PageFile {
     }
 
     /// Closes the file and drops the changes that were not yet written, or that a failed sync lost.
+    ///
+    /// It returns even if the store hangs. The file then stays locked, and cannot be opened again,
+    /// until the calls that hang have returned.
     pub fn abandon(&self) -> Result<()> {
-        let outcome = self.file.abandon(&*self.worker()?);
-        self.handle.release_if_closed();
-        outcome
+        self.handle.closing(numapool_cache::File::abandon)
     }
 
     /// Closes the file and deletes it, durably. An attached store is only abandoned.
     ///
-    /// The log is first made durable up to every position that was given so far, in any file.
+    /// The log is first made durable up to every position that was given so far, in any of its files.
     pub fn remove(&self) -> Result<()> {
-        let outcome = self.handle.remove(&*self.worker()?);
-        self.handle.release_if_closed();
-        outcome
+        self.handle.remove()
     }
 
     /// The size in bytes. It ends within the last page if the file was found or [set](Self::set_size)

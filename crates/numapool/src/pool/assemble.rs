@@ -1,6 +1,7 @@
 //! From settings to a running pool.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use numapool_arena::Arena;
 use numapool_cache::{Cache, Host};
@@ -70,7 +71,10 @@ impl Builder {
         }
         let cache = Cache::new(settings, cache_memory(&memory))?;
         let background = Background::new(&cache, wakeups, pacing);
-        let inner = PoolInner::new(cache, memory, engine, background, self.on_error.clone());
+        // That thread may itself be waiting for a transfer, and should be the first to give up.
+        let timeout = self.wait_timeout.max(Duration::from_secs(1)).saturating_mul(3);
+        let inner =
+            PoolInner::new(cache, memory, engine, background, self.on_error.clone(), timeout);
         if self.background {
             inner.background.start(
                 &inner.cache,

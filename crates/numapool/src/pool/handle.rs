@@ -7,8 +7,8 @@ use std::{fmt, io};
 use crate::file::{Mode, OpenFiles};
 use crate::inner::PoolInner;
 use crate::{
-    Builder, Checkpoint, CpuId, Error, ErrorKind, FileOptions, IoEngine, NodeId, PageFile, Result,
-    Ring, RingKind, Store, thread,
+    Builder, Checkpoint, CpuId, Error, ErrorKind, FileOptions, IoEngine, Log, NodeId, PageFile,
+    Result, Ring, RingKind, Store, thread,
 };
 
 /// A buffer pool. Clones are the same pool, and its memory lives until the last handle on it or
@@ -73,8 +73,8 @@ impl Pool {
     }
 
     /// As [`open`](Self::open), with options in place of the defaults. If the file is open already,
-    /// they must agree on direct I/O, being read-only and the codec. A custom codec agrees only
-    /// with itself, so keep the options or a clone of them.
+    /// they must agree on all but the affinity and the format check. A custom codec or store agrees
+    /// only with itself, so keep the options or a clone of them.
     pub fn open_with(&self, path: impl AsRef<Path>, options: &FileOptions) -> Result<PageFile> {
         self.files.open_on_disk(path.as_ref(), Mode::Open, options).map(PageFile::new)
     }
@@ -109,13 +109,26 @@ impl Pool {
         Ok(Checkpoint::new(&self.inner, self.inner.cache.begin_checkpoint()?))
     }
 
-    /// The least log position that any file still needs: that of its first change since its last
+    /// The least position of the pool's log that any of its files still needs: that of its first change since its last
     /// finished checkpoint began. This covers the full image of every page that may yet be written.
     ///
     /// Recovery can start at the lesser of this and where the log ended before the call.
     pub fn oldest_dirty_position(&self) -> Result<Option<u64>> {
         self.inner.cache.check_open()?;
         self.inner.cache.oldest_dirty_position(&*thread::worker(&self.inner)?)
+    }
+
+    /// As [`oldest_dirty_position`](Self::oldest_dirty_position), for the files that have `log` as
+    /// [their own](FileOptions::log).
+    pub fn oldest_dirty_position_in(&self, log: &Log) -> Result<Option<u64>> {
+        self.inner.cache.check_open()?;
+        self.inner.cache.oldest_dirty_position_in(&*thread::worker(&self.inner)?, log)
+    }
+
+    /// Says how far the log behind [`flush_log`](Builder::flush_log) is durable, as
+    /// [`Log::set_durable_position`] does. Misses then evict such pages without calling the log.
+    pub fn set_durable_position(&self, position: u64) {
+        self.inner.cache.log().into_iter().for_each(|log| log.set_durable_position(position));
     }
 
     /// Makes every file durable, closes them all and ends the pool's threads. From then on every
@@ -126,7 +139,7 @@ impl Pool {
     /// already, and the pool is closed.
     pub fn close(&self) -> Result<()> {
         let outcome = self.inner.cache.close(&*thread::worker(&self.inner)?);
-        self.files.release_closed();
+        self.files.unlist_closed();
         if self.inner.cache.check_open().is_err() {
             self.inner.stop();
         }

@@ -21,13 +21,30 @@ fn seeded(seed: u64, engine: IoEngine) -> Schedule {
         power_cut: Some(random.u64(..250)),
         partial_transfers: random.u8(..4) == 0,
     };
-    Schedule { seed, engine, trouble, sabotage: Sabotage::None }
+    Schedule { seed, engine, double_write: false, trouble, sabotage: Sabotage::None }
+}
+
+/// The same with double-write, which takes some three times as many operations.
+fn doubled(seed: u64, engine: IoEngine) -> Schedule {
+    let Schedule { trouble, .. } = seeded(seed, engine);
+    let stretch = |operation: Option<u64>| operation.map(|operation| 3 * operation + seed % 3);
+    let trouble =
+        Trouble { fault: stretch(trouble.fault), power_cut: stretch(trouble.power_cut), ..trouble };
+    Schedule { seed, engine, double_write: true, trouble, sabotage: Sabotage::None }
 }
 
 /// Strikes each operation of a few workloads in turn.
 fn at_every_operation(trouble_at: impl Fn(u64) -> Trouble) {
-    for (seed, engine) in [(1, IoEngine::Inline), (2, IoEngine::Inline), (3, IoEngine::Threads)] {
-        let schedule = |trouble| Schedule { seed, engine, trouble, sabotage: Sabotage::None };
+    for (seed, engine) in
+        (1..).zip([IoEngine::Inline, IoEngine::Inline, IoEngine::Threads, IoEngine::Inline])
+    {
+        let schedule = |trouble| Schedule {
+            seed,
+            engine,
+            double_write: seed == 4,
+            trouble,
+            sabotage: Sabotage::None,
+        };
         let operations = check(schedule(Trouble::default()));
         assert!(operations > 100);
         (0..operations).for_each(|operation| _ = check(schedule(trouble_at(operation))));
@@ -59,9 +76,28 @@ fn ten_thousand_seeded_schedules_keep_every_promise() {
 }
 
 #[test]
-fn so_do_schedules_with_transfers_in_flight() {
+fn ten_thousand_power_cuts_tear_no_page_under_double_write() {
+    std::thread::scope(|scope| {
+        for seeds in [0..5000, 5000..10_000] {
+            scope.spawn(|| seeds.for_each(|seed| _ = check(doubled(seed, IoEngine::Inline))));
+        }
+    });
+}
+
+#[test]
+fn the_oracle_notices_pages_that_were_not_mended() {
+    let run =
+        |seed| Schedule { sabotage: Sabotage::NoMending, ..doubled(seed, IoEngine::Inline) }.run();
+    let torn =
+        (0..100).filter(|&seed| run(seed).is_err_and(|violation| violation.contains("Corrupt")));
+    assert!(torn.count() >= 20);
+}
+
+#[test]
+fn schedules_with_transfers_in_flight_keep_every_promise() {
     for engine in [IoEngine::Threads, IoEngine::Auto] {
         (10_000..10_300).for_each(|seed| _ = check(seeded(seed, engine)));
+        (10_000..10_100).for_each(|seed| _ = check(doubled(seed, engine)));
     }
 }
 

@@ -64,6 +64,7 @@ impl Promise {
         store: &FaultStore,
         reopened: &PageFile,
         durable_log: u64,
+        may_tear: bool,
     ) -> Verdict {
         let mut bytes = vec![0; (store.size().unwrap() as usize).next_multiple_of(PAGE)];
         read_fully(store, &mut [std::io::IoSliceMut::new(&mut bytes)], 0).unwrap();
@@ -83,7 +84,7 @@ impl Promise {
             let is_whole = sectors.iter().all(|&position| position == sectors[0]);
             match reopened.read(page) {
                 Ok(guard) if is_whole && positions(&guard, page)? == sectors => {}
-                Err(error) if !is_whole && error.kind() == ErrorKind::Corrupt => {}
+                Err(error) if may_tear && !is_whole && error.kind() == ErrorKind::Corrupt => {}
                 outcome => {
                     return Err(format!(
                         "page {page} with sectors {sectors:?} reads as {outcome:?}"

@@ -33,12 +33,14 @@ pub(crate) enum Sabotage {
     None,
     NoSync,
     NoLog,
+    NoMending,
 }
 
 #[derive(Debug)]
 pub(crate) struct Schedule {
     pub(crate) seed: u64,
     pub(crate) engine: IoEngine,
+    pub(crate) double_write: bool,
     pub(crate) trouble: Trouble,
     pub(crate) sabotage: Sabotage,
 }
@@ -133,7 +135,35 @@ impl Schedule {
         }
         disk.cut_power();
         disk.set_partial_transfers(false);
-        run.check_survivors(&disk).map(|()| operations)
+        run.tables.iter().for_each(|table| table.file.abandon().unwrap());
+        if self.double_write && self.sabotage != Sabotage::NoMending {
+            self.mend(&run.pool, &disk);
+        }
+        run.check_survivors(&disk, !self.double_write).map(|()| operations)
+    }
+
+    /// Opens each table until that succeeds, with the power going at seeded moments.
+    fn mend(&self, pool: &Pool, disk: &FaultDisk) {
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        for name in NAMES {
+            for patience in (8..).step_by(40) {
+                disk.cut_power_at(disk.operations() + random.u64(..patience));
+                let opened = pool.attach_with(name, disk.open(name), &self.options(disk, name));
+                let is_mended = opened.and_then(|file| file.abandon()).is_ok();
+                disk.cut_power();
+                if is_mended {
+                    break;
+                }
+                assert!(patience < 10_000, "{name} cannot be mended");
+            }
+        }
+    }
+
+    fn options(&self, disk: &FaultDisk, name: &str) -> FileOptions {
+        let options = FileOptions::new().checksums(true);
+        options
+            .double_write_to(disk.open(&format!("copies of {name}")))
+            .double_write(self.double_write)
     }
 
     fn start(&self, disk: &FaultDisk) -> Run {
@@ -152,8 +182,9 @@ impl Schedule {
                 Ok(())
             });
         }
-        let (pool, options) = (builder.build().unwrap(), FileOptions::new().checksums(true));
+        let pool = builder.build().unwrap();
         let table = |name| {
+            let options = self.options(disk, name);
             let file = match self.sabotage {
                 Sabotage::NoSync => pool.attach_with(name, NeverSynced(disk.open(name)), &options),
                 _ => pool.attach_with(name, disk.open(name), &options),
@@ -273,14 +304,13 @@ impl Run {
         Ok(())
     }
 
-    fn check_survivors(&self, disk: &FaultDisk) -> Verdict {
+    fn check_survivors(&self, disk: &FaultDisk, may_tear: bool) -> Verdict {
         let mut log = [0; 8];
         disk.open("log").read_at(&mut log, 0).unwrap();
         let durable_log = u64::from_le_bytes(log);
         if disk.open(SPILL).size().unwrap() == 0 && durable_log < self.removed_at {
             return Err(format!("a removal at {} is ahead of the log", self.removed_at));
         }
-        self.tables.iter().for_each(|table| table.file.abandon().unwrap());
         self.tables.iter().zip(NAMES).try_for_each(|(table, name)| {
             let reopened = self.pool.attach_with(
                 name,
@@ -296,7 +326,7 @@ impl Run {
             {
                 return Err(format!("{name}: a truncation at {at} is ahead of the log"));
             }
-            let verdict = table.promised.check(&disk.open(name), &reopened, durable_log);
+            let verdict = table.promised.check(&disk.open(name), &reopened, durable_log, may_tear);
             verdict.map_err(|violation| format!("{name}: {violation}"))
         })
     }

@@ -171,3 +171,23 @@ fn a_record_beyond_a_torn_one_never_comes_back() {
     log.flush(log.append(b"next")).unwrap();
     assert_eq!(Log::open(store).unwrap().1, [b"kept", b"next"]);
 }
+
+#[test]
+fn a_small_pool_makes_the_log_no_longer() {
+    // The length of the log, and the pages of the tree.
+    let fill = |frames: u64| {
+        let (log, records) = Log::open(MemoryStore::new()).unwrap();
+        let pool = numapool::Pool::builder().size(frames * 1024).page_size(1024).build().unwrap();
+        let file = pool.attach("tree", MemoryStore::new()).unwrap();
+        let (tree, mut rng) =
+            (Tree::recover(file, log.into(), &records).unwrap(), Rng::with_seed(1));
+        for _ in 0..4 {
+            (0..5000).for_each(|value| tree.insert(&key(rng.u64(..)), value).unwrap());
+            tree.checkpoint(|| Ok(())).unwrap();
+        }
+        (tree.log.end(), tree.file.pages())
+    };
+    let (whole, pages) = fill(4096);
+    assert!((256..4096).contains(&pages), "{pages} pages");
+    assert_eq!(fill(pages / 8).0, whole);
+}

@@ -1,0 +1,92 @@
+//! A file's double-write copies, shared among the threads that write the file.
+//!
+//! A copy must outlive every write of its page that is not yet synced. So writers hold the gate
+//! from their append until their write in place has ended, and a reset holds it alone.
+
+use std::io;
+
+use numapool_store::{DoubleWrite, Store, call_store};
+use numapool_sync::atomic::{AtomicBool, Ordering::Relaxed};
+use numapool_sync::{Deadline, Mutex, RwLock};
+
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) struct Copies {
+    gate: RwLock<()>,
+    file: Mutex<DoubleWrite>,
+    /// The bytes after which the data is synced, and the copies start again.
+    capacity: u64,
+    /// Whether a write in place failed, and so may have torn its page. It changes within the gate.
+    has_failed_write: AtomicBool,
+}
+
+impl Copies {
+    /// Mends `data`, and starts without copies.
+    pub(super) fn open(mut file: DoubleWrite, data: &dyn Store, capacity: u64) -> Result<Self> {
+        file.mend(data).and_then(|()| call_store(|| data.sync())).map_err(unmended)?;
+        file.reset().map_err(unwritten)?;
+        let has_failed_write = AtomicBool::new(false);
+        Ok(Self { gate: RwLock::default(), file: Mutex::new(file), capacity, has_failed_write })
+    }
+
+    /// Makes `pages` durable here, and then lets `write` put them in place. That answers whether it
+    /// succeeded. The result is false, and nothing was done, if a [`reset`](Self::reset) is due.
+    pub(super) fn write_through(
+        &self,
+        data: &dyn Store,
+        pages: &[(u64, &[u8])],
+        deadline: Deadline,
+        write: impl FnOnce() -> bool,
+    ) -> Result<bool> {
+        let _beside_others = self.gate.read_until(deadline).ok_or_else(Error::stalled)?;
+        let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
+        if file.appended().is_none_or(|bytes| bytes >= self.capacity) {
+            return Ok(false);
+        }
+        file.append(data, pages).map_err(unwritten)?;
+        drop(file);
+        if !write() {
+            self.has_failed_write.store(true, Relaxed);
+        }
+        Ok(true)
+    }
+
+    /// Voids the copies once `sync` has made the data durable. `rewritten` hears if that took a
+    /// change to the data. With `only_if_full`, it does nothing if another thread was first.
+    pub(super) fn reset(
+        &self,
+        data: &dyn Store,
+        only_if_full: bool,
+        deadline: Deadline,
+        rewritten: impl FnOnce(),
+        sync: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let _alone = self.gate.write_until(deadline).ok_or_else(Error::stalled)?;
+        let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
+        let least = if only_if_full { self.capacity } else { 1 };
+        if file.appended().is_some_and(|bytes| bytes < least) {
+            return Ok(());
+        }
+        if self.has_failed_write.load(Relaxed) {
+            let mended = file.mend(data);
+            rewritten();
+            mended.map_err(unmended)?;
+            self.has_failed_write.store(false, Relaxed);
+        }
+        sync()?;
+        file.reset().map_err(unwritten)
+    }
+
+    /// Gives back the space of void copies, if it can.
+    pub(super) fn shrink(&self, deadline: Deadline) {
+        let _ = self.file.lock_until(deadline).map(|mut file| file.shrink());
+    }
+}
+
+fn unmended(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Io, "cannot mend the file from its double-write copies").caused_by(cause)
+}
+
+fn unwritten(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Io, "cannot write the double-write copies").caused_by(cause)
+}
