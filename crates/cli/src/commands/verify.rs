@@ -4,11 +4,13 @@ use std::fmt::Write;
 use std::fs::{File, TryLockError};
 use std::io::Read;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use numapool::fs::{OpenError, OpenOptions, double_write_path};
 use numapool::placement::Size;
-use numapool::store::Crc32c;
+use numapool::store::{Crc32c, DoubleWrite};
 use serde::Serialize;
 
 use crate::flags;
@@ -36,6 +38,8 @@ struct Report {
     /// Pages of zeros, which are valid.
     unwritten_pages: u64,
     bad_pages: Vec<u64>,
+    /// Those of them that opening the file with double-write would restore.
+    mendable_pages: Vec<u64>,
     /// What is wrong with the first bad pages.
     faults: Vec<Fault>,
 }
@@ -53,12 +57,29 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     report
         .read(&file)
         .with_context(|| format!("cannot read {path:?} from page {}", report.pages))?;
+    if !report.bad_pages.is_empty() {
+        report.mendable_pages = mendable(path, args.page_size).unwrap_or_else(|error| {
+            eprintln!("warning: cannot tell which pages can be mended: {error}");
+            Vec::new()
+        });
+    }
     output.result(&report, || report.text())?;
     if report.bad_pages.is_empty() {
         return Ok(());
     }
     let (bad, pages) = (grouped(report.bad_pages.len() as u64), grouped(report.pages));
     bail!("{path:?}: bad pages: {bad} of {pages}; {}", report.advice(&file))
+}
+
+fn mendable(path: &Path, page_size: usize) -> Result<Vec<u64>> {
+    let open = |path: &Path| OpenOptions::new().read_only(true).open(path);
+    let copies = match open(&double_write_path(path.canonicalize()?)) {
+        Err(OpenError::Io(cause)) if cause.kind() == std::io::ErrorKind::NotFound => {
+            return Ok(Vec::new());
+        }
+        copies => copies?,
+    };
+    Ok(DoubleWrite::new(copies, Arc::new(Crc32c), page_size).mendable(&open(path)?)?)
 }
 
 impl Report {
@@ -106,6 +127,17 @@ impl Report {
         if matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
             return "a running pool has the file open, so close it and check again".into();
         }
+        match self.mendable_pages.len() {
+            0 => {}
+            all if all == self.bad_pages.len() => {
+                return "opening it with double-write mends all of them".into();
+            }
+            some => {
+                return format!(
+                    "opening it with double-write mends {some}; restore the others from a log or a backup"
+                );
+            }
+        }
         let other_size = (self.sound_pages() == 0).then(|| self.fitting_page_size(file));
         match other_size {
             Some(Some(size)) => format!("it seems to have been written with --page-size {size:#}"),
@@ -130,7 +162,8 @@ impl Report {
     fn text(&self) -> String {
         let mut text = String::new();
         for Fault { page, detail } in &self.faults {
-            let _ = writeln!(text, "page {page}: {detail}");
+            let remedy = if self.mendable_pages.contains(page) { " (can be mended)" } else { "" };
+            let _ = writeln!(text, "page {page}: {detail}{remedy}");
         }
         if let more @ 1.. = self.bad_pages.len() - self.faults.len() {
             let _ = writeln!(text, "and {} more, which --json lists", grouped(more as u64));

@@ -59,6 +59,25 @@ fn flipped_misplaced_and_cut_pages_are_named() {
 }
 
 #[test]
+fn pages_that_their_copies_can_mend_are_told_from_the_others() {
+    let (_folder, path) = checksummed(PAGE);
+    let pool = Pool::builder().size(1 << 20).build().unwrap();
+    let file =
+        pool.open_with(&path, &FileOptions::new().checksums(true).double_write(true)).unwrap();
+    file.write(5).unwrap().fill(8);
+    file.flush().and_then(|()| file.abandon()).unwrap();
+    let damage = |page: u64| {
+        File::options().write(true).open(&path)?.write_all_at(&[7; 512], page * PAGE + 1)
+    };
+    damage(5).unwrap();
+    assert!(verify(&path, "", 1).stderr.contains("mends all of them"));
+    damage(2).unwrap();
+    let report = verify(&path, "--json", 1).json();
+    assert_eq!((&report["bad_pages"], &report["mendable_pages"]), (&json!([2, 5]), &json!([5])));
+    assert_eq!(verify(&path, "", 1).stdout.matches("(can be mended)").count(), 1);
+}
+
+#[test]
 fn the_right_page_size_is_suggested() {
     let (_folder, path) = checksummed(4096);
     for wrong in ["", "--page-size 512"] {

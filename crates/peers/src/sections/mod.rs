@@ -11,6 +11,7 @@ pub mod memory;
 mod misses;
 mod scan;
 mod sqlite;
+mod write_path;
 mod writes;
 
 use anyhow::Result;
@@ -34,6 +35,7 @@ pub const ALL: &[Section] = &[
     Section { name: "direct", about: "streamed direct reads, against fio", run: direct::run },
     Section { name: "memory", about: "what a pool takes beyond its frames", run: memory::run },
     Section { name: "growth", about: "a pool against one ten times its size", run: growth::run },
+    Section { name: "write-path", about: "checkpoints and double-write", run: write_path::run },
     Section { name: "instructions", about: "callgrind's counts", run: instructions::run },
     Section { name: "lines", about: "the cache lines that hits and misses write", run: lines::run },
     // Last, because its pool lasts as long as the process.
