@@ -18,7 +18,7 @@ mod transfer;
 pub use aligned::AlignedBytes;
 pub use checksum::{ChecksumError, Crc32c};
 pub use codec::{BoxError, Codec, is_zeros};
-pub use double_write::DoubleWrite;
+pub use double_write::{DoubleWrite, PageCopy, Seals};
 pub use fault::{Call, Fault, FaultDisk, FaultStore};
 pub use fully::{read_fully, write_fully};
 pub use memory::MemoryStore;

@@ -3,6 +3,7 @@
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, slice};
 
 use numapool_descriptor::{Frame, LatchError, PinPolicy, ReadGroup};
@@ -58,7 +59,7 @@ impl File {
     ) -> Option<WriteGuard<'_>> {
         let WorkerRef(reader) = worker.into();
         let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
-        if self.0.state.read_only || !reader.is_of(&buffers.frames) {
+        if !self.0.state.is_writable.load(Relaxed) || !reader.is_of(&buffers.frames) {
             return None;
         }
         let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;

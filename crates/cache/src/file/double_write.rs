@@ -4,8 +4,9 @@
 //! from their append until their write in place has ended, and a reset holds it alone.
 
 use std::io;
+use std::ops::Range;
 
-use numapool_store::{DoubleWrite, Store, call_store};
+use numapool_store::{DoubleWrite, Seals, Store, call_store};
 use numapool_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use numapool_sync::{Deadline, Mutex, RwLock};
 
@@ -14,10 +15,20 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) struct Copies {
     gate: RwLock<()>,
     file: Mutex<DoubleWrite>,
+    seals: Seals,
     /// The bytes after which the data is synced, and the copies start again.
     capacity: u64,
     /// Whether a write in place failed, and so may have torn its page. It changes within the gate.
     has_failed_write: AtomicBool,
+}
+
+/// Why the copies are reset.
+pub(super) enum Occasion {
+    /// They have reached their capacity, unless another thread has seen to that.
+    Full,
+    Sync,
+    /// These pages are about to be cut off or cleared.
+    Destroying(Range<u64>),
 }
 
 impl Copies {
@@ -26,11 +37,17 @@ impl Copies {
         file.mend(data).and_then(|()| call_store(|| data.sync())).map_err(unmended)?;
         file.reset().map_err(unwritten)?;
         let has_failed_write = AtomicBool::new(false);
-        Ok(Self { gate: RwLock::default(), file: Mutex::new(file), capacity, has_failed_write })
+        Ok(Self {
+            gate: RwLock::default(),
+            seals: file.seals(),
+            file: Mutex::new(file),
+            capacity,
+            has_failed_write,
+        })
     }
 
-    /// Makes `pages` durable here, and then lets `write` put them in place. That answers whether it
-    /// succeeded. The result is false, and nothing was done, if a [`reset`](Self::reset) is due.
+    /// Makes `pages` durable here, and then lets `write` put them in place. That answers whether all
+    /// are whole. The result is false, and nothing was done, if a [`reset`](Self::reset) is due.
     pub(super) fn write_through(
         &self,
         data: &dyn Store,
@@ -39,11 +56,13 @@ impl Copies {
         write: impl FnOnce() -> bool,
     ) -> Result<bool> {
         let _beside_others = self.gate.read_until(deadline).ok_or_else(Error::stalled)?;
+        let copies: Vec<_> =
+            pages.iter().map(|&(page, bytes)| self.seals.copy(data, page, bytes)).collect();
         let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
         if file.appended().is_none_or(|bytes| bytes >= self.capacity) {
             return Ok(false);
         }
-        file.append(data, pages).map_err(unwritten)?;
+        file.append(&copies).map_err(unwritten)?;
         drop(file);
         if !write() {
             self.has_failed_write.store(true, Relaxed);
@@ -51,26 +70,28 @@ impl Copies {
         Ok(true)
     }
 
-    /// Voids the copies once `sync` has made the data durable. `rewritten` hears if that took a
-    /// change to the data. With `only_if_full`, it does nothing if another thread was first.
+    /// Voids the copies once `sync` has made the data durable. If a write failed, its page is first
+    /// mended, by a call that `mend` is to make.
     pub(super) fn reset(
         &self,
         data: &dyn Store,
-        only_if_full: bool,
+        occasion: Occasion,
         deadline: Deadline,
-        rewritten: impl FnOnce(),
+        mend: impl FnOnce(&dyn Fn() -> Result<()>) -> Result<()>,
         sync: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let _alone = self.gate.write_until(deadline).ok_or_else(Error::stalled)?;
         let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
-        let least = if only_if_full { self.capacity } else { 1 };
+        let (least, unwanted) = match occasion {
+            Occasion::Full => (self.capacity, 0..0),
+            Occasion::Sync => (1, 0..0),
+            Occasion::Destroying(pages) => (1, pages),
+        };
         if file.appended().is_some_and(|bytes| bytes < least) {
             return Ok(());
         }
         if self.has_failed_write.load(Relaxed) {
-            let mended = file.mend(data);
-            rewritten();
-            mended.map_err(unmended)?;
+            mend(&|| file.mend_failed_writes(data, unwanted.clone()).map_err(unmended))?;
             self.has_failed_write.store(false, Relaxed);
         }
         sync()?;

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use numapool_store::{AlignedBytes, Metadata, Store, call_store};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -34,19 +35,20 @@ pub(super) struct Monitor {
 
 struct Sample {
     bytes: Range<u64>,
-    checksum: u32,
+    /// Not a CRC32C, which is the same for all versions of a page that ends in its own.
+    checksum: u64,
 }
 
 impl Sample {
     fn of(offset: u64, bytes: &[u8]) -> Self {
-        Self { bytes: offset..offset + bytes.len() as u64, checksum: crc32c::crc32c(bytes) }
+        Self { bytes: offset..offset + bytes.len() as u64, checksum: xxh3_64(bytes) }
     }
 
     fn is_in(&self, store: &dyn Store) -> io::Result<bool> {
         let len = (self.bytes.end - self.bytes.start) as usize;
         // Direct I/O reads only whole blocks.
         let found = AlignedBytes::read(store, self.bytes.start, len.next_multiple_of(4096))?;
-        Ok(found.get(..len).is_some_and(|found| crc32c::crc32c(found) == self.checksum))
+        Ok(found.get(..len).is_some_and(|found| xxh3_64(found) == self.checksum))
     }
 }
 
@@ -77,9 +79,22 @@ impl Monitor {
         self.modified = now.modified.or(self.modified);
     }
 
-    /// The cache has written pages again that it had written before.
-    pub(super) fn rewritten(&mut self, store: &dyn Store) {
-        self.modified = metadata(store).ok().and_then(|now| now.modified).or(self.modified);
+    /// Lets `mend` write pages again, unless the store is no longer as the cache left it.
+    pub(super) fn mend(
+        &mut self,
+        store: &dyn Store,
+        len: u64,
+        mend: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        match self.check_contents(store, len, len) {
+            Err(error) if error.kind() == ErrorKind::Io => Err(error),
+            Err(_) => Ok(()),
+            Ok(_) => {
+                let outcome = mend();
+                self.modified = metadata(store).ok().and_then(|now| now.modified).or(self.modified);
+                outcome
+            }
+        }
     }
 
     /// Announces a write that ends at byte `end`. Unless this fails, [`end_write`](Self::end_write)

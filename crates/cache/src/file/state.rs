@@ -22,6 +22,8 @@ pub(crate) struct FileState {
     pub(crate) id: FileId,
     pub(crate) name: PathBuf,
     pub(crate) read_only: bool,
+    /// For hits, which look at nothing else. Abandoning may leave pages that others hold.
+    pub(crate) is_writable: std::sync::atomic::AtomicBool,
     pub(crate) storage: Storage,
     pub(crate) transfers: Arc<Transfers>,
     /// The blocks of frames in which it may have dirty pages.
@@ -132,7 +134,11 @@ impl FileState {
                 Err(self.failed(error))
             }
         });
-        stored.and(self.recovery.check(epoch).map_err(|error| error.in_file(&self.name)))
+        stored.and(self.check_recovered(epoch))
+    }
+
+    pub(crate) fn check_recovered(&self, epoch: Epoch) -> Result<()> {
+        self.recovery.check(epoch).map_err(|error| error.in_file(&self.name))
     }
 
     /// Why the file needs recovery, if it does.

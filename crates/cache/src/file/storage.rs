@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use numapool_store::{
-    AlignedBytes, Codec, Crc32c, DoubleWrite, Identity, Store, call_store, catch_panic, is_zeros,
-    read_fully, write_fully,
+    AlignedBytes, Codec, Crc32c, DoubleWrite, Identity, Job, Store, call_store, catch_panic,
+    is_zeros, read_fully, write_fully,
 };
 use numapool_sync::atomic::{AtomicU64, Ordering};
 use numapool_sync::{Deadline, Mutex, Spin};
@@ -34,6 +34,8 @@ pub(crate) struct StorageSettings {
 pub(crate) struct Stores {
     pub(crate) data: Box<dyn Store>,
     pub(super) copies: Option<Copies>,
+    /// Last, so that it outlasts their destructors, which can hang as well.
+    alive: Arc<()>,
 }
 
 pub(crate) struct Storage {
@@ -79,7 +81,7 @@ impl Storage {
             fills_buffers: data.fills_buffers(),
             len: AtomicU64::new(found.size),
             monitor: Mutex::new(Monitor::new(found)),
-            stores: ArcSwapOption::from_pointee(Stores { data, copies }),
+            stores: ArcSwapOption::from_pointee(Stores { data, copies, alive: Arc::default() }),
             timeout,
         })
     }
@@ -92,16 +94,21 @@ impl Storage {
         self.stores.load().is_none()
     }
 
-    /// Lets go of the stores, and waits until `deadline` for calls of them to return. The result is
-    /// alive for as long as one has not.
-    pub(super) fn release(&self, deadline: Deadline) -> Weak<Stores> {
+    /// Whether a write, a sync or a read ahead is using the stores.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.stores.load().as_ref().is_some_and(|stores| Arc::strong_count(stores) > 1)
+    }
+
+    /// Has `run` let go of the stores, and waits until `deadline` for them to be dropped. The result
+    /// is alive until they are.
+    pub(super) fn release(&self, deadline: Deadline, run: impl FnOnce(Job)) -> Weak<()> {
         let Some(stores) = self.stores.swap(None) else { return Weak::new() };
-        let (in_use, mut spin) = (Arc::downgrade(&stores), Spin::new());
-        while Arc::strong_count(&stores) > 1 && !deadline.has_passed() {
+        let (alive, mut spin) = (Arc::downgrade(&stores.alive), Spin::new());
+        run(Box::new(|| _ = catch_panic(|| io::Result::Ok(drop(stores)))));
+        while alive.strong_count() > 0 && !deadline.has_passed() {
             spin.rest();
         }
-        let _ = catch_panic(|| io::Result::Ok(drop(stores)));
-        in_use
+        alive
     }
 
     /// How many bytes the store should have.
@@ -234,9 +241,8 @@ impl Storage {
         outcome.map_err(|cause| Error::new(ErrorKind::Io, "cannot deallocate").caused_by(cause))
     }
 
-    /// Pages were mended from their copies.
-    pub(super) fn note_rewritten(&self, stores: &Stores) {
-        self.monitor.lock().rewritten(&*stores.data);
+    pub(super) fn mend(&self, stores: &Stores, mend: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.monitor()?.mend(&*stores.data, self.len(), mend)
     }
 
     pub(super) fn sync(&self) -> Result<()> {

@@ -46,10 +46,6 @@ impl SyncState {
         }
     }
 
-    pub(crate) fn is_requested(&self) -> bool {
-        self.requested.load(SeqCst)
-    }
-
     /// Runs `sync` if it was requested. A failure is final.
     pub(super) fn sync(
         &self,

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use numapool_ids::{FileId, PageId};
-use numapool_store::Identity;
+use numapool_store::{Identity, Job};
 use numapool_sync::{Deadline, Mutex};
 
 use super::affinity::{Affinity, FileAffinity};
@@ -15,7 +16,7 @@ use super::extent::Extent;
 use super::ids::FileIds;
 use super::recovery::{Loss, Recovery};
 use super::state::FileState;
-use super::storage::{Storage, Stores};
+use super::storage::Storage;
 use super::sync::SyncState;
 use super::transfers::{Budget, Transfers};
 use crate::error::{Error, ErrorCount, ErrorKind, Result};
@@ -46,7 +47,7 @@ struct Open {
     /// For each store that has an identity, its open files and whether they may write.
     stores: HashMap<Identity, (usize, bool)>,
     /// Files that were closed while a call of their store hung. It could still change them.
-    hung: Vec<(PathBuf, Option<Identity>, Weak<Stores>)>,
+    hung: Vec<(PathBuf, Option<Identity>, Weak<()>)>,
     /// Of files that are closed.
     losses: Vec<(Weak<FileState>, Loss)>,
     /// A failure of a file that has since lost its last handle, for the next checkpoint to tell of.
@@ -59,7 +60,7 @@ impl Open {
         self.losses.first().map_or(Ok(()), |(_, loss)| Err(loss.error.clone()))
     }
 
-    fn remove(&mut self, file: &FileState, stores: Weak<Stores>) -> bool {
+    fn remove(&mut self, file: &FileState, stores: Weak<()>) -> bool {
         self.hung.retain(|(.., stores)| stores.strong_count() > 0);
         if stores.strong_count() > 0 {
             self.hung.push((file.name.clone(), file.storage.identity, stores));
@@ -96,7 +97,7 @@ impl FileTable {
 
     /// Fails if a file of this name or identity was closed, and its store may yet be written.
     pub(crate) fn check_not_hung(&self, name: &Path, identity: Option<Identity>) -> Result<()> {
-        let is_it = |(its_name, its_identity, stores): &(PathBuf, _, Weak<Stores>)| {
+        let is_it = |(its_name, its_identity, stores): &(PathBuf, _, Weak<()>)| {
             stores.strong_count() > 0
                 && (its_name == name || identity.is_some() && identity == *its_identity)
         };
@@ -134,6 +135,7 @@ impl FileTable {
             id: lease.0,
             name,
             read_only,
+            is_writable: (!read_only).into(),
             storage,
             transfers: Transfers::new(&self.budget),
             dirty_blocks,
@@ -176,7 +178,7 @@ impl FileTable {
     /// Takes out a file that is closed. Whoever misses it among the open ones finds what it lost.
     pub(crate) fn close(&self, file: &Arc<FileState>) {
         // First, so that whoever finds the file closed can open it again.
-        let stores = file.storage.release(file.transfers.deadline());
+        let stores = file.storage.release(file.transfers.deadline(), |drop| drop());
         let mut open = self.open.lock();
         let inherited = file.recovery.inherited().and_then(|loss| loss.redo_lsn);
         let error = file.check_lossless().err().filter(|_| !file.extent.is_closed());
@@ -193,10 +195,17 @@ impl FileTable {
     }
 
     /// Takes out a file, open or closed, whose own changes nobody wants. What it inherited is still
-    /// missed, unless the store was `deleted`. Calls of its store get until `deadline` to return.
-    pub(crate) fn forget(&self, file: &Arc<FileState>, deleted: bool, deadline: Deadline) {
+    /// missed, unless the store was `deleted`. Its stores get until `deadline` to be dropped, by `run`.
+    pub(crate) fn forget(
+        &self,
+        file: &Arc<FileState>,
+        deleted: bool,
+        deadline: Deadline,
+        run: impl FnOnce(Job),
+    ) {
+        file.is_writable.store(false, Relaxed);
         file.extent.abandon();
-        let stores = file.storage.release(deadline);
+        let stores = file.storage.release(deadline, run);
         let mut open = self.open.lock();
         let is_gone = |loss: &Loss| {
             deleted && loss.identity.is_some() && loss.identity == file.storage.identity
@@ -256,7 +265,14 @@ impl FileTable {
 
     /// In the order of their ids.
     pub(crate) fn open_files(&self) -> Vec<Arc<FileState>> {
-        self.open.lock().files.values().cloned().collect()
+        self.open_files_where(|_| true)
+    }
+
+    pub(crate) fn open_files_where(
+        &self,
+        wanted: impl Fn(&FileState) -> bool,
+    ) -> Vec<Arc<FileState>> {
+        self.open.lock().files.values().filter(|file| wanted(file)).cloned().collect()
     }
 
     /// One balancing round of [`Affinity::Auto`]. `room` is each node's frames.

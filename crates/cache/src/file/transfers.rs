@@ -23,6 +23,9 @@ const SHARED_JOBS: usize = 128;
 /// Reads in flight hold at most this part of the frames.
 const POOL_PART: usize = 4;
 
+/// A write may wait in the store's queue behind so many others, each of which takes up to the timeout.
+const QUEUE_DEPTH: u32 = 32;
+
 const READS: usize = 0;
 const FRAMES: usize = 1;
 const JOBS: usize = 2;
@@ -51,11 +54,11 @@ pub(crate) struct Transfers {
 
 #[derive(Default)]
 struct Writes {
-    /// Oldest first, each with a number and the moment from which it counts as hung.
+    /// Oldest first, each with a number and the moment from which it hangs however the others fare.
     in_flight: VecDeque<(u64, Deadline)>,
     begun: u64,
-    /// Set while any is in flight, and put off whenever one ends.
-    slow_at: Option<Deadline>,
+    /// When the store counts as slow, and as hung. Both are put off whenever a write ends.
+    without_progress: Option<[Deadline; 2]>,
 }
 
 /// A transfer's part of the budget, which is given back when this is dropped.
@@ -102,8 +105,10 @@ impl Transfers {
         let mut writes = self.writes();
         writes.begun += 1;
         let number = writes.begun;
-        writes.in_flight.push_back((number, self.deadline()));
-        writes.slow_at.get_or_insert_with(|| Deadline::after(SLOW));
+        writes
+            .in_flight
+            .push_back((number, Deadline::after(self.timeout().saturating_mul(QUEUE_DEPTH))));
+        writes.without_progress.get_or_insert_with(|| self.progress_due());
         WriteInFlight(self, number)
     }
 
@@ -117,32 +122,26 @@ impl Transfers {
     }
 
     pub(crate) fn is_slow(&self) -> bool {
-        self.writes().slow_at.is_some_and(Deadline::has_passed)
+        self.writes().without_progress.is_some_and(|[slow, _]| slow.has_passed())
     }
 
     pub(crate) fn is_hung(&self) -> bool {
-        self.hung_at().is_some_and(Deadline::has_passed)
+        let writes = self.writes();
+        writes.without_progress.is_some_and(|[_, hung]| hung.has_passed())
+            || writes.in_flight.front().is_some_and(|(_, hung)| hung.has_passed())
     }
 
-    /// Repeats `wait` until it succeeds, unless the store turns out to be slow.
-    pub(crate) fn wait_unless_slow(&self, mut wait: impl FnMut(Deadline) -> bool) -> bool {
+    /// Repeats `wait` until it succeeds, or until the store is found `stalled`.
+    pub(crate) fn wait_unless(
+        &self,
+        stalled: fn(&Self) -> bool,
+        mut wait: impl FnMut(Deadline) -> bool,
+    ) -> bool {
         loop {
-            let slow_at = self.writes().slow_at;
-            if wait(slow_at.unwrap_or_else(|| Deadline::after(SLOW))) {
-                return true;
-            } else if self.is_slow() {
-                return false;
-            }
-        }
-    }
-
-    /// Repeats `wait` until it succeeds, unless one of the file's writes turns out to hang.
-    pub(crate) fn wait_unless_hung(&self, mut wait: impl FnMut(Deadline) -> bool) -> bool {
-        loop {
-            if wait(self.hung_at().unwrap_or_else(|| Deadline::after(SLOW))) {
-                return true;
-            } else if self.is_hung() {
-                return false;
+            let gives_up = stalled(self);
+            let has_ended = wait(if gives_up { Deadline::NOW } else { Deadline::after(SLOW / 4) });
+            if has_ended || gives_up {
+                return has_ended;
             }
         }
     }
@@ -157,8 +156,8 @@ impl Transfers {
         Deadline::after(self.timeout())
     }
 
-    fn hung_at(&self) -> Option<Deadline> {
-        self.writes().in_flight.front().map(|&(_, deadline)| deadline)
+    fn progress_due(&self) -> [Deadline; 2] {
+        [Deadline::after(SLOW), self.deadline()]
     }
 
     fn writes(&self) -> MutexGuard<'_, Writes> {
@@ -176,6 +175,6 @@ impl Drop for WriteInFlight<'_> {
     fn drop(&mut self) {
         let mut writes = self.0.writes();
         writes.in_flight.retain(|&(number, _)| number != self.1);
-        writes.slow_at = (!writes.in_flight.is_empty()).then(|| Deadline::after(SLOW));
+        writes.without_progress = (!writes.in_flight.is_empty()).then(|| self.0.progress_due());
     }
 }

@@ -1,12 +1,14 @@
 //! What a file does to its stores, and in which order: the log, the copies, the pages, the sync.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use numapool_store::AlignedBytes;
 
+use super::double_write::Occasion;
 use super::state::FileState;
 use super::storage::Stores;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::wal::Lsn;
 use crate::worker::Tally;
 
@@ -51,7 +53,10 @@ impl FileState {
         let (pages, outcomes) = (Vec::from_iter(pages), RefCell::new(Vec::new()));
         let in_place = || {
             outcomes.replace(runs.iter().map(write).collect());
-            outcomes.borrow().iter().all(Result::is_ok)
+            !outcomes
+                .borrow()
+                .iter()
+                .any(|done| done.as_ref().is_err_and(|e| e.kind() == ErrorKind::Io))
         };
         let attempt = || -> Result<()> {
             let deadline = || self.transfers.deadline();
@@ -59,9 +64,8 @@ impl FileState {
                 .write_through(&*stores.data, &pages, deadline(), in_place)
                 .map_err(|e| self.failed(e))?
             {
-                // Most of the syncing is done before the other writers are shut out.
-                self.sync_data(tally)?;
-                self.reset_copies(tally, stores, true)?;
+                self.storage.stores().map_err(|error| error.in_file(&self.name))?;
+                self.sync_and_reset(tally, Occasion::Full)?;
             }
             Ok(())
         };
@@ -80,18 +84,33 @@ impl FileState {
 
     /// Makes all that was written before this call durable, and voids its double-write copies.
     pub(crate) fn sync(&self, tally: Tally<'_>) -> Result<()> {
-        self.sync_data(tally)?;
-        self.storage.stores().map_or(Ok(()), |stores| self.reset_copies(tally, &stores, false))
+        self.sync_and_reset(tally, Occasion::Sync)
     }
 
-    /// Runs `destroy`, which cuts or clears stored pages, so that no copy can bring them back.
+    fn sync_and_reset(&self, tally: Tally<'_>, occasion: Occasion) -> Result<()> {
+        // Most of the syncing is done before the other writers are shut out.
+        self.sync_data(tally)?;
+        let Ok(stores) = self.storage.stores() else { return Ok(()) };
+        let Some(copies) = &stores.copies else { return Ok(()) };
+        let mend = |mend: &dyn Fn() -> Result<()>| {
+            let outcome = self.storage.mend(&stores, mend);
+            self.sync.request();
+            outcome
+        };
+        let (deadline, sync) = (self.transfers.deadline(), || self.sync_data(tally));
+        let outcome = copies.reset(&*stores.data, occasion, deadline, mend, sync);
+        outcome.map_err(|error| if error.file().is_some() { error } else { self.failed(error) })
+    }
+
+    /// Runs `destroy`, which cuts off or clears `pages`, so that no copy can bring them back.
     pub(crate) fn without_copies(
         &self,
         tally: Tally<'_>,
+        pages: Range<u64>,
         destroy: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         if self.storage.has_copies {
-            self.sync(tally)?;
+            self.sync_and_reset(tally, Occasion::Destroying(pages))?;
         }
         let outcome = destroy().map_err(|error| self.failed(error));
         self.sync.request();
@@ -107,16 +126,5 @@ impl FileState {
         let sync = || self.storage.sync().map_err(|error| self.failed(error));
         let outcome = self.sync.sync(tally, self.transfers.deadline(), sync);
         outcome.map_err(|error| error.in_file(&self.name))
-    }
-
-    fn reset_copies(&self, tally: Tally<'_>, stores: &Stores, only_if_full: bool) -> Result<()> {
-        let Some(copies) = &stores.copies else { return Ok(()) };
-        let rewritten = || {
-            self.storage.note_rewritten(stores);
-            self.sync.request();
-        };
-        let (deadline, sync) = (self.transfers.deadline(), || self.sync_data(tally));
-        let outcome = copies.reset(&*stores.data, only_if_full, deadline, rewritten, sync);
-        outcome.map_err(|error| if error.file().is_some() { error } else { self.failed(error) })
     }
 }

@@ -14,7 +14,7 @@ use super::batch::{Batch, Origin, RUN_BYTES};
 use super::flusher::Flusher;
 use super::jobs::Jobs;
 use crate::error::{Error, ErrorKind, Result};
-use crate::file::FileState;
+use crate::file::{FileState, Transfers};
 use crate::worker::{Tally, Worker};
 
 const MAX_LANES: usize = 32;
@@ -86,14 +86,16 @@ impl WriteBack {
 
     /// Waits for the lanes, unless the store is slow.
     pub(crate) fn pause(&self) -> bool {
-        self.file.transfers.wait_unless_slow(|deadline| self.lanes.wait(deadline))
+        self.file.transfers.wait_unless(Transfers::is_slow, |deadline| self.lanes.wait(deadline))
     }
 
     /// Waits for the lanes, and gives the pages that were busy and the first failure. A checkpoint
     /// waits until the store hangs, and others until it is slow. The lanes then go on alone.
     pub(crate) fn finish(&self) -> (Pages, Result<()>) {
         let has_ended = match self.origin {
-            Origin::Checkpoint => self.file.transfers.wait_unless_hung(|by| self.lanes.wait(by)),
+            Origin::Checkpoint => {
+                self.file.transfers.wait_unless(Transfers::is_hung, |by| self.lanes.wait(by))
+            }
             Origin::Foreground | Origin::Writer => self.pause(),
         };
         let mut state = self.state.lock();

@@ -12,7 +12,7 @@ use numapool_sync::atomic::{Ordering, fence};
 
 use super::maintainer::Maintainer;
 use crate::error::{Error, Result};
-use crate::file::{FileState, SLOW};
+use crate::file::{FileState, SLOW, Transfers};
 use crate::flush::{Batch, Jobs, Origin, WriteBack, side_by_side};
 use crate::wal::{Epoch, FileWal, Lsn};
 use crate::worker::{Tally, Worker};
@@ -182,39 +182,43 @@ impl Checkpoint {
         let (flusher, is_alone) = (&*self.maintainer.flusher, self.files.len() == 1);
         let mut nodes = (0..flusher.buffers.nodes()).map(NodeRank::from_index).cycle();
         let start = |covered: Covered| {
-            let (job, synced) = (Jobs::default(), Arc::new(OnceLock::new()));
-            if let Some(error) = covered.first_failure.as_ref().filter(|error| error.is_stalled()) {
-                synced.get_or_init(|| Err(error.clone()));
-            } else if !is_alone && covered.file.sync.is_requested() {
-                let (file, synced) = (covered.file.clone(), synced.clone());
-                let sync = move |tally: Tally<'_>| _ = synced.set(file.sync(tally));
-                job.spawn(flusher, &covered.file, nodes.next().expect("a cache has a node"), sync);
+            let (job, covered) = (Jobs::default(), Arc::new((covered, OnceLock::new())));
+            if !is_alone {
+                let (node, shared) = (nodes.next().expect("a cache has a node"), covered.clone());
+                job.spawn(flusher, &covered.0.file, node, move |tally| {
+                    _ = shared.1.set(shared.0.finish(tally))
+                });
             }
-            (covered, job, synced)
+            (job, covered)
         };
-        let pause = |(_, job, _): &(_, Jobs, _)| _ = job.wait(Deadline::after(SLOW));
-        let syncs = side_by_side(self.files.into_values().map(start), pause);
+        let pause = |(job, _): &(Jobs, _)| _ = job.wait(Deadline::after(SLOW));
+        let started = side_by_side(self.files.into_values().map(start), pause);
 
-        let finish = |(covered, job, synced): (Covered, Jobs, Arc<OnceLock<Result<()>>>)| {
-            let Covered { file, epoch, unflushed, first_failure } = covered;
+        let finish = |(job, shared): (Jobs, Arc<(Covered, OnceLock<Result<()>>)>)| {
+            let (covered @ Covered { file, epoch, .. }, outcome) = &*shared;
             // A sync may rightly take minutes, and this one is the checkpoint's own.
             while !job.wait(Deadline::after(SLOW)) {
                 if file.extent.is_abandoned() {
-                    return (file, Ok(()));
+                    return (file.clone(), file.check_recovered(*epoch));
                 }
             }
-            let synced = synced.get().cloned().unwrap_or_else(|| file.sync(Tally::Own(worker)));
-            // A failed sync is the graver news.
-            let outcome = synced
-                .and(first_failure.map_or(Ok(()), Err))
-                .and_then(|()| file.flush_wal(Tally::Own(worker), unflushed))
-                .and_then(|()| file.verify(epoch));
-            if outcome.is_ok() {
-                file.wal.retire_before(epoch);
-            }
-            (file, outcome)
+            (file.clone(), outcome.get_or_init(|| covered.finish(Tally::Own(worker))).clone())
         };
-        syncs.into_iter().map(finish).collect()
+        started.into_iter().map(finish).collect()
+    }
+}
+
+impl Covered {
+    /// What follows the writing of the file's pages.
+    fn finish(&self, tally: Tally<'_>) -> Result<()> {
+        let (file, written) = (&self.file, self.first_failure.clone().map_or(Ok(()), Err));
+        if written.as_ref().is_err_and(Error::is_stalled) {
+            return written;
+        }
+        // A failed sync is the graver news.
+        file.sync(tally).and(written)?;
+        file.flush_wal(tally, self.unflushed)?;
+        file.verify(self.epoch).map(|()| file.wal.retire_before(self.epoch))
     }
 }
 
@@ -231,10 +235,9 @@ fn save<'c>(
     while !is_saved() && !batch.try_add(frame, page) {
         batch.flush();
         // A write in flight may predate the page's last change, or fail.
-        if !file
-            .transfers
-            .wait_unless_hung(|by| frame.await_write(page, by) != Err(LatchError::Busy))
-        {
+        if !file.transfers.wait_unless(Transfers::is_hung, |by| {
+            frame.await_write(page, by) != Err(LatchError::Busy)
+        }) {
             return Err(file.stalled());
         }
         match frame

@@ -12,7 +12,7 @@ use super::invalidate::DirtyLatches;
 use super::maintainer::Maintainer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::FileState;
-use crate::flush::{Batch, Origin};
+use crate::flush::{Batch, Jobs, Origin};
 use crate::worker::{Tally, Worker};
 
 /// What becomes of changes that are not yet durable.
@@ -53,15 +53,35 @@ impl Maintainer {
 
     /// If the store hangs, this takes no lock and leaves behind what the hung calls hold.
     pub(crate) fn abandon(&self, worker: &Worker, file: &Arc<FileState>) -> Result<()> {
+        // A thread that hangs in the store may hold guards on other pages.
+        let may_hang = || {
+            let pages = self.buffers.pages_of(file.id);
+            file.storage.is_in_use()
+                || pages.iter().any(|(_, frame)| frame.status().is_in_transfer())
+        };
         if !file.transfers.is_hung() {
             match self.close_together(worker, slice::from_ref(file), Changes::Drop, || Ok(())) {
-                Err(error) if error.is_stalled() => {}
+                Err(error)
+                    if error.is_stalled() || error.kind() == ErrorKind::Timeout && may_hang() => {}
                 outcome => return outcome,
             }
         }
-        self.files.forget(file, false, Deadline::NOW);
+        self.forget(worker, file, Changes::Drop, Deadline::NOW);
         self.buffers.forget_pages(worker.reader(), file.id);
         Ok(())
+    }
+
+    /// Closing a descriptor can hang too, so an abandoned file's is left to an I/O thread.
+    fn forget(&self, worker: &Worker, file: &Arc<FileState>, changes: Changes, deadline: Deadline) {
+        self.files.forget(file, changes == Changes::Delete, deadline, |drop| {
+            let node = worker.node_in(&self.buffers.frames);
+            // A job that gets no thread is dropped here, and the stores with it.
+            if changes != Changes::Drop {
+                drop()
+            } else {
+                Jobs::default().spawn(&self.flusher, file, node, |_| drop());
+            }
+        });
     }
 
     pub(crate) fn remove(
@@ -115,7 +135,7 @@ impl Maintainer {
         self.invalidate_unheld(worker, file);
         file.storage.shrink_copies();
         if futile.is_some() {
-            self.files.forget(file, false, file.transfers.deadline())
+            self.forget(worker, file, Changes::Drop, file.transfers.deadline())
         } else {
             self.files.close(file)
         }
@@ -159,7 +179,7 @@ impl Maintainer {
         match changes {
             Changes::Save => open.iter().for_each(|file| self.files.close(file)),
             _ => files.iter().for_each(|file| {
-                self.files.forget(file, changes == Changes::Delete, file.transfers.deadline());
+                self.forget(worker, file, changes, file.transfers.deadline());
             }),
         }
         Ok(())

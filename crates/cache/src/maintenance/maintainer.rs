@@ -31,20 +31,19 @@ impl Maintainer {
     /// Makes every LSN so far durable in the log of `file`. That comes before stored pages are
     /// destroyed, since their rows may have moved to any file that shares the log.
     pub(super) fn flush_whole_log(&self, worker: &Worker, file: &FileState) -> Result<()> {
+        let Some(log) = &file.wal.log else { return Ok(()) };
+        let is_due = |file: &FileState| {
+            file.wal.log.as_ref() == Some(log) && file.wal.newest_unflushed().is_some()
+        };
         let flush =
-            |file: Arc<FileState>| file.flush_wal(Tally::Own(worker), file.wal.newest_unflushed());
-        file.wal.log.iter().flat_map(|log| self.files_of(Some(log))).try_for_each(flush)
-    }
-
-    fn files_of(&self, log: Option<&Log>) -> Vec<Arc<FileState>> {
-        let mut files = self.files.open_files();
-        files.retain(|file| file.wal.log.as_ref() == log);
-        files
+            |file: &Arc<FileState>| file.flush_wal(Tally::Own(worker), file.wal.newest_unflushed());
+        self.files.open_files_where(is_due).iter().try_for_each(flush)
     }
 
     /// The least redo point of any file of `log`, once every write guard has named an LSN or ended.
     pub(crate) fn redo_lsn(&self, worker: &Worker, log: Option<&Log>) -> Result<Option<Lsn>> {
-        let (files, deadline) = (self.files_of(log), self.deadline());
+        let (files, deadline) =
+            (self.files.open_files_where(|file| file.wal.log.as_ref() == log), self.deadline());
         let file_of = |page: PageId| files.binary_search_by_key(&page.file(), |file| file.id).ok();
         let mut stand_ins = Vec::new();
         for (page, frame) in self.buffers.dirty_pages(|page| file_of(page).is_some()) {

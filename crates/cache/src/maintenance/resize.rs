@@ -128,7 +128,7 @@ impl Maintainer {
         file.wal.images.forget(pages.clone());
         let outcome = self
             .flush_whole_log(worker, file)
-            .and_then(|()| file.without_copies(Tally::Own(worker), in_store));
+            .and_then(|()| file.without_copies(Tally::Own(worker), pages.clone(), in_store));
         if outcome.is_ok() || file.extent.is_abandoned() {
             dirty.into_iter().for_each(|(_, latch)| self.buffers.invalidate(latch));
             file.recovery.restore(|lost| pages.contains(&lost), || file.wal.epoch());

@@ -148,8 +148,11 @@ impl<'b, 'w> VictimSearch<'b, 'w> {
             return false;
         }
         let mut pages = vec![(page, frame.id())];
-        if file.storage.has_copies {
-            pages.extend(cold_neighbours(buffers, frame, file.id));
+        if file.storage.has_copies && !file.transfers.is_slow() {
+            let needs_log = |id| file.wal.needs_flush(buffers.meta(id).lsn.newest());
+            let flushes_anyway = needs_log(frame.id());
+            let neighbours = cold_neighbours(buffers, frame, file.id);
+            pages.extend(neighbours.filter(|&(_, id)| flushes_anyway || !needs_log(id)));
             pages.sort_unstable();
         }
         match write_for_miss(self.flusher, self.worker, self.asker, &file, &pages) {

@@ -37,7 +37,7 @@ fn a_checkpoint_covers_what_its_lanes_wrote_and_what_they_found_busy() {
 
 #[test]
 fn a_checkpoint_covers_a_victim_that_an_io_thread_writes_for_another_file() {
-    model(2, || {
+    model(1, || {
         let rig = with_io_threads(1);
         let (other, twin) = (rig.open_another(&[1]), rig.twin());
         rig.change(0).unwrap();

@@ -91,6 +91,17 @@ impl FileStore {
         sync_directory(&directory)
     }
 
+    /// Gives the file another name, in place of any file that has it, and makes that durable.
+    pub fn rename(&self, to: &Path) -> io::Result<()> {
+        self.check_writable()?;
+        let (from, directory) = (self.current_path(), open_directory(to)?);
+        if FileIdentity::of(&from)? != self.identity {
+            return Err(io::Error::other("the path now names another file"));
+        }
+        fs::rename(from, to)?;
+        sync_directory(&directory)
+    }
+
     pub(super) fn sync_creation(&self) -> io::Result<()> {
         self.file.sync_all()?;
         sync_directory(&open_directory(&self.path)?)

@@ -1,18 +1,18 @@
 //! A file on disk and its double-write file: opening them, and deleting them.
 
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use numapool_cache::{File, Worker};
 use numapool_fs::{FileIdentity, FileStore, OpenError, OpenOptions};
 
+use super::copies::CopiesFile;
 use super::format;
 use super::options::FileOptions;
 use crate::inner::PoolInner;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -20,17 +20,11 @@ pub(crate) enum Mode {
     Open,
 }
 
-/// Where a pool keeps the [double-write](FileOptions::double_write) copies of the file at `path`,
-/// in which symbolic links are already resolved: beside it, with `.doublewrite` added to its name.
-pub fn double_write_path(path: impl AsRef<Path>) -> PathBuf {
-    path.as_ref().with_added_extension("doublewrite")
-}
-
 /// The cache owns the stores, so that closing the file gives back their descriptors and locks.
 pub(super) struct DiskFile {
     pub(super) identity: FileIdentity,
     store: Weak<FileStore>,
-    copies: Weak<FileStore>,
+    copies: Weak<CopiesFile>,
     options: FileOptions,
     /// Whether it was opened under a second name, such as a hard link.
     has_other_name: AtomicBool,
@@ -62,7 +56,10 @@ impl DiskFile {
     ) -> Result<(File, Self)> {
         let mut settings = options.settings(pool)?;
         format::check(store, options, pool.cache.page_size())?;
-        let copies = options.needs_file_for_copies().then(|| open_copies(store)).transpose()?;
+        let copies = options.needs_file_for_copies().then(|| CopiesFile::open(store).map(Arc::new));
+        let copies = copies
+            .transpose()
+            .map_err(|cause| refused("cannot open its double-write file", cause))?;
         if let Some(copies) = &copies {
             settings = settings.double_write(copies.clone());
         }
@@ -95,7 +92,8 @@ impl DiskFile {
     /// Has the store look for its name now. A file that was renamed would otherwise seem replaced
     /// by one that is then created in its old place.
     pub(super) fn follow_rename(&self) {
-        self.store.upgrade().map(|store| store.current_path());
+        let _ = self.store.upgrade().map(|store| store.is_unlinked());
+        let _ = self.copies.upgrade().map(|copies| copies.follow());
     }
 
     /// Deletes and closes the file, or does neither.
@@ -126,7 +124,7 @@ impl DiskFile {
                 (true, Err(error)) if !is_there() => aftermath = Err(error),
                 (_, outcome) => outcome?,
             }
-            if let Some(Err(cause)) = self.copies.upgrade().map(|copies| copies.remove()) {
+            if let Some(Err(cause)) = self.copies.upgrade().map(|copies| copies.file.remove()) {
                 let error =
                     refuse(ErrorKind::Io, "the file is removed, but not its double-write file");
                 aftermath = Err(error.caused_by(cause));
@@ -135,21 +133,6 @@ impl DiskFile {
         })?;
         aftermath
     }
-}
-
-/// The copies are as secret as the file, so a new double-write file gets its permissions.
-fn open_copies(store: &FileStore) -> Result<Arc<FileStore>> {
-    let path = double_write_path(store.path());
-    let opened = match OpenOptions::new().open(&path) {
-        Err(OpenError::Io(cause)) if cause.kind() == io::ErrorKind::NotFound => {
-            let mode = store.path().metadata().map_or(0o600, |found| found.permissions().mode());
-            OpenOptions::new().mode(mode & 0o666).create(&path)
-        }
-        opened => opened,
-    };
-    opened
-        .map(Arc::new)
-        .map_err(|cause| refused(&format!("cannot open its double-write file {path:?}"), cause))
 }
 
 fn refused(message: &str, cause: OpenError) -> Error {

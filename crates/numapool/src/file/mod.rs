@@ -1,6 +1,7 @@
 //! Files in a pool: opening them, and holding their pages.
 
 mod claims;
+mod copies;
 mod disk;
 mod format;
 mod open_files;
@@ -10,8 +11,8 @@ mod pin;
 mod prewarm;
 mod scan;
 
+pub use copies::double_write_path;
 pub(crate) use disk::Mode;
-pub use disk::double_write_path;
 pub(crate) use open_files::OpenFiles;
 pub use options::{Affinity, FileOptions, FormatCheck};
 pub use page_file::PageFile;

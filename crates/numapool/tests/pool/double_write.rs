@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 
 use numapool::fs::double_write_path;
-use numapool::store::MemoryStore;
+use numapool::store::{Call, Fault, FaultDisk, MemoryStore};
 use numapool::{BoxError, Codec, ErrorKind, FileOptions, PageFile, Pool, Result};
 
 use crate::support::{kind, small};
@@ -78,12 +78,14 @@ impl Codec for Inverted {
 #[test]
 fn a_page_is_restored_from_its_newest_copy_however_it_was_torn() {
     for options in [FileOptions::new(), FileOptions::new().codec(Inverted)] {
-        for (half, junk) in [(0, false), (1, false), (0, true), (1, true)] {
+        for (half, junk) in
+            [None, Some(0), Some(0x5a)].into_iter().flat_map(|junk| [(0, junk), (1, junk)])
+        {
             let rig = Rig::new(options.clone());
             let old = fs::read(&rig.path).unwrap();
             rig.write_and_crash(&[2, 3]);
             let old = &old[PAGE + half * PAGE / 2..][..PAGE / 2];
-            rig.put(half * PAGE / 2, if junk { &[0x5a; PAGE / 2] } else { old });
+            rig.put(half * PAGE / 2, &junk.map_or(old.to_vec(), |byte| vec![byte; PAGE / 2]));
             let read_only =
                 rig.pool.open_with(&rig.path, &rig.options.clone().read_only(true)).unwrap();
             assert_eq!(kind(read_only.read(1)), ErrorKind::Corrupt);
@@ -175,13 +177,88 @@ fn the_copies_have_the_documented_format() {
     for (group, count) in [(first, 0u32), (second, 1)] {
         let fields = [
             b"NPD1",
-            &crc32c::crc32c(&group[8..]).to_le_bytes()[..],
-            &first[8..16],
+            &xxhash_rust::xxh3::xxh3_64(&group[12..]).to_le_bytes()[..],
+            &first[12..20],
             &4096u32.to_le_bytes(),
             &count.to_le_bytes(),
         ];
-        assert_eq!(group[..24], fields.concat());
+        assert_eq!(group[..28], fields.concat());
     }
-    assert_eq!(second[24..40], [&1u64.to_le_bytes(), &old[2 * PAGE - 8..2 * PAGE]].concat());
+    assert_eq!(second[28..44], [&1u64.to_le_bytes(), &old[2 * PAGE - 8..2 * PAGE]].concat());
     assert_eq!(second[4096..], new[PAGE..2 * PAGE]);
+}
+
+#[test]
+fn a_torn_append_over_an_older_copy_of_the_same_page_is_not_taken_for_whole() {
+    let rig = Rig::new(FileOptions::new());
+    let copies = double_write_path(&rig.path);
+    rig.write_and_crash(&[2, 3]);
+    let voided = fs::read(&copies).unwrap();
+    rig.write_and_crash(&[4, 5]);
+    // The last group's header arrived, and its page did not.
+    let (file, last) = (fs::File::options().write(true).open(&copies).unwrap(), 4 * PAGE);
+    file.write_all_at(&voided[last..][..PAGE], last as u64).unwrap();
+    rig.put(0, &fs::read(&copies).unwrap()[2 * PAGE..][..PAGE]);
+    rig.put(0, &[9]);
+    assert_eq!(rig.page_1().unwrap(), 4);
+}
+
+#[test]
+fn a_page_that_was_cut_off_without_the_option_does_not_come_back() {
+    let rig = Rig::new(FileOptions::new());
+    rig.write_and_crash(&[2]);
+    // The page was made anew, and only the start of its first write arrived.
+    rig.put(0, &[0; PAGE]);
+    rig.put(0, &[3; 512]);
+    assert_eq!(kind(rig.page_1()), ErrorKind::Corrupt);
+}
+
+#[test]
+fn a_backup_that_is_restored_over_an_open_checksummed_file_fails_every_checkpoint() {
+    for double_write in [false, true] {
+        let rig = Rig::new(FileOptions::new());
+        let backup = fs::read(&rig.path).unwrap();
+        let file =
+            rig.pool.open_with(&rig.path, &rig.options.clone().double_write(double_write)).unwrap();
+        file.write(0).unwrap().fill(2);
+        file.checkpoint().unwrap();
+        fs::write(&rig.path, backup).unwrap();
+        fs::File::open(&rig.path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        file.write(1).unwrap().fill(3);
+        assert_eq!([(); 3].map(|()| kind(file.checkpoint())), [ErrorKind::Changed; 3]);
+        file.abandon().unwrap();
+    }
+}
+
+#[test]
+fn the_copies_follow_a_file_that_is_renamed() {
+    let mut rig = Rig::new(FileOptions::new());
+    let (file, old_path) = (rig.open(), rig.path.clone());
+    rig.path.set_file_name("renamed");
+    fs::rename(&old_path, &rig.path).unwrap();
+    file.write(1).unwrap().fill(2);
+    file.flush().and_then(|()| file.abandon()).unwrap();
+    rig.put(0, &[9]);
+    assert_eq!((rig.page_1().unwrap(), double_write_path(&old_path).exists()), (2, false));
+
+    let _file = rig.open();
+    fs::rename(&rig.path, &old_path).unwrap();
+    rig.pool.create_with(&rig.path, &rig.options).unwrap();
+}
+
+#[test]
+fn a_full_disk_can_be_truncated_and_an_unreadable_page_overwritten() {
+    let (disk, pool) = (FaultDisk::new(1), small(16).on_error(|_| {}).build().unwrap());
+    let options = FileOptions::new().checksums(true).double_write_to(disk.open("copies"));
+    let file = pool.attach_with("table", disk.open("table"), &options).unwrap();
+    file.extend(4).unwrap();
+    disk.inject(Fault::next(Call::Write).on("table").disk_full().for_good());
+    file.overwrite(3).unwrap().fill(1);
+    assert_eq!(kind(file.checkpoint()), ErrorKind::Io);
+    file.truncate(2).and_then(|()| file.checkpoint()).unwrap();
+
+    disk.heal();
+    disk.inject(Fault::next(Call::Read).on("table").for_good());
+    file.overwrite(1).unwrap().fill(1);
+    file.close().unwrap();
 }

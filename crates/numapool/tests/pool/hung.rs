@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use numapool::store::MemoryStore;
+use numapool::store::{MemoryStore, SlowStore};
 use numapool::{ErrorKind, IoEngine, PageFile, Pool, Result};
 
 use crate::support::{Call, Spy, kind, numbered, small, stamp, stamp_of};
@@ -171,7 +171,11 @@ fn hung_prefetches_take_only_a_share_of_the_frames_and_threads() {
 #[test]
 fn abandon_gets_out_of_any_call_and_reopening_waits_for_that_call() {
     type Case = (fn(Call) -> bool, fn(&PageFile) -> Result<()>);
-    const CASES: [Case; 6] = [
+    const CASES: [Case; 7] = [
+        (
+            |call| call == Call::Read(10, 1),
+            |file| file.read(11).and_then(|_parent| file.read(10).map(drop)),
+        ),
         (is_read, |file| file.read(9).map(drop)),
         (is_write, PageFile::flush),
         (is_write, PageFile::close),
@@ -196,7 +200,9 @@ fn abandon_gets_out_of_any_call_and_reopening_waits_for_that_call() {
 
         drop(hang);
         let _ = caller.join().unwrap();
-        assert!(is_hidden() && bad.resident_pages().is_empty());
+        // A page that was under a guard is left to eviction, and can only be read.
+        assert!(is_hidden() && bad.resident_pages().iter().all(|&page| page == 11));
+        assert_eq!(kind(bad.write(11)), ErrorKind::Closed);
         let again = pool.attach("numbered", spy.clone()).unwrap();
         assert_eq!(stamp_of(&again.read(1).unwrap()), 1);
         pool.close().unwrap();
@@ -233,4 +239,48 @@ fn a_pool_can_be_dropped_while_its_own_thread_hangs() {
     }
     let hangs = [(); 2].map(|()| outcome.recv_timeout(PATIENCE));
     assert!(hangs.iter().all(|hang| hang.is_ok()), "a drop hangs");
+}
+
+#[test]
+fn abandon_does_not_hang_with_the_destructor_of_the_store() {
+    with_two_files(16, |pool, _, _, _| {
+        let ((_release, released), store) = (mpsc::channel::<()>(), Spy::default());
+        struct Stuck(Mutex<mpsc::Receiver<()>>);
+        impl Drop for Stuck {
+            fn drop(&mut self) {
+                let _ = self.0.lock().unwrap().recv();
+            }
+        }
+        let stuck = Stuck(released.into());
+        store.before(move |_| {
+            let _owned = &stuck;
+            Ok(())
+        });
+        pool.attach("stuck", store).unwrap().abandon().unwrap();
+        assert_eq!(kind(pool.attach("stuck", Spy::default())), ErrorKind::Locked);
+    });
+}
+
+#[test]
+fn a_checkpoint_of_the_pool_outlasts_a_hung_sync_only_until_the_file_is_abandoned() {
+    with_two_files(16, |pool, bad, spy, good| {
+        let hang = Hang::new(spy, |call| call == Call::Sync);
+        thread::scope(|scope| {
+            let checkpoint = scope.spawn(|| pool.checkpoint());
+            hang.wait_for(1);
+            works(good);
+            bad.abandon().unwrap();
+            checkpoint.join().unwrap().unwrap();
+        });
+    });
+}
+
+#[test]
+fn writes_that_queue_at_a_slow_store_are_not_taken_for_hung() {
+    with_two_files(64, |pool, _, _, _| {
+        let store = SlowStore::new(MemoryStore::with_size(1 << 20), Duration::from_millis(50), 1);
+        let file = pool.attach("slow", store).unwrap();
+        (0..32).for_each(|page| drop(file.overwrite(2 * page).unwrap()));
+        pool.checkpoint().unwrap();
+    });
 }

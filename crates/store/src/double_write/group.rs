@@ -2,28 +2,28 @@
 
 use std::io;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::{AlignedBytes, Store, is_zeros};
 
 const MAGIC: &[u8; 3] = b"NPD";
 const VERSION: u8 = b'1';
 /// A group starts on such a boundary, so that a torn append harms no earlier one.
-const BLOCK: usize = 4096;
-const HEADER: usize = 24;
+pub(super) const BLOCK: usize = 4096;
+const HEADER: usize = 28;
 const ENTRY: usize = 16;
-/// Where the bytes that the checksum covers begin.
-const COVERED: usize = 8;
+/// Where the bytes that the checksum covers begin. It cannot be a CRC32C, which is the same for
+/// all versions of a page that ends in its own.
+const COVERED: usize = 12;
 /// No group is longer, so a damaged count cannot make a reader allocate without bound.
 pub(super) const MAX_PAGE_BYTES: usize = 2 << 20;
-
-/// The 8 stored bytes where a page has its checksum. They tell its versions apart.
-pub(super) type Seal = [u8; 8];
 
 /// What a group says about one of its pages.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub(super) page: u64,
     /// Of the version that this one was about to replace.
-    pub(super) replaces: Seal,
+    pub(super) replaces: [u8; 8],
 }
 
 pub(super) struct Group {
@@ -46,7 +46,8 @@ impl Group {
         let mut bytes = AlignedBytes::default();
         bytes.reserve(self.len());
         bytes.push(MAGIC);
-        bytes.push(&[VERSION, 0, 0, 0, 0]);
+        bytes.push(&[VERSION]);
+        bytes.push(&[0; 8]);
         bytes.push(&self.generation.to_le_bytes());
         bytes.push(&(self.page_size as u32).to_le_bytes());
         bytes.push(&(self.entries.len() as u32).to_le_bytes());
@@ -57,7 +58,7 @@ impl Group {
         bytes.push(&[0; BLOCK][..self.offset_of(0) - bytes.len()]);
         pages.for_each(|page| bytes.push(page));
         bytes.push(&[0; BLOCK][..self.len() - bytes.len()]);
-        let checksum = crc32c::crc32c(&bytes[COVERED..]);
+        let checksum = xxh3_64(&bytes[COVERED..]);
         bytes[4..COVERED].copy_from_slice(&checksum.to_le_bytes());
         bytes
     }
@@ -78,15 +79,16 @@ impl Group {
             return Ok(None);
         }
         let word = |at| u32::from_le_bytes(field(&head, at));
-        let (page_size, count) = (word(16) as usize, word(20) as usize);
+        let (page_size, count) = (word(20) as usize, word(24) as usize);
         if page_size == 0 || page_size.saturating_mul(count) > MAX_PAGE_BYTES {
             return Ok(None);
         }
         let (generation, blank) =
-            (u64::from_le_bytes(field(&head, 8)), Entry { page: 0, replaces: [0; 8] });
+            (u64::from_le_bytes(field(&head, COVERED)), Entry { page: 0, replaces: [0; 8] });
         let mut group = Self { generation, page_size, entries: vec![blank; count] };
         let bytes = AlignedBytes::read(store, offset, group.len())?;
-        if bytes.len() < group.len() || crc32c::crc32c(&bytes[COVERED..]) != word(4) {
+        if bytes.len() < group.len() || xxh3_64(&bytes[COVERED..]).to_le_bytes() != head[4..COVERED]
+        {
             return Ok(None);
         }
         for (entry, at) in group.entries.iter_mut().zip((HEADER..).step_by(ENTRY)) {

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::Arc;
-use std::{fmt, io};
+use std::time::SystemTime;
+use std::{fmt, io, process};
 
-use super::group::{Entry, Group, MAX_PAGE_BYTES, Seal, field};
+use super::group::{BLOCK, Entry, Group, MAX_PAGE_BYTES};
+use super::seal::{PageCopy, Seal, Seals, UNREADABLE};
 use crate::{
-    AlignedBytes, ChecksumError, Codec, Crc32c, Store, call_store, catch_panic, write_fully,
+    AlignedBytes, ChecksumError, Codec, Crc32c, Store, call_store, catch_panic, is_zeros,
+    write_fully,
 };
 
-/// The unit in which a seal is read, so that direct I/O accepts it.
-const BLOCK: usize = 4096;
+const SECTOR: usize = 512;
 
 /// A store of copies, from which the torn pages of a checksummed data store are mended.
 ///
@@ -59,24 +62,32 @@ impl DoubleWrite {
     /// Sound pages that have copies are written again as they are. After a failed sync the kernel
     /// can show a whole page and have a torn one on disk, and their copies are about to go.
     pub fn mend(&self, data: &dyn Store) -> io::Result<()> {
-        self.survey(data)?.into_iter().try_for_each(|(page, copy)| {
-            let place = self.offset_of(page);
-            let (source, offset) = copy.map_or((data, place), |offset| (&*self.copies, offset));
-            let bytes = AlignedBytes::read(source, offset, self.page_size)?;
-            catch_panic(|| write_fully(data, &bytes, place))
-        })
+        self.survey(data)?.into_iter().try_for_each(|(page, copy)| self.rewrite(data, page, copy))
     }
 
-    /// Makes copies durable of `pages`, each a number and the bytes that will be written to `data`.
-    pub fn append(&mut self, data: &dyn Store, pages: &[(u64, &[u8])]) -> io::Result<()> {
+    /// Restores the pages that failed writes have torn, except those in `unwanted`.
+    pub fn mend_failed_writes(&self, data: &dyn Store, unwanted: Range<u64>) -> io::Result<()> {
+        let found = self.survey(data)?.into_iter();
+        let mut torn = found.filter(|(page, copy)| copy.is_some() && !unwanted.contains(page));
+        torn.try_for_each(|(page, copy)| self.rewrite(data, page, copy))
+    }
+
+    /// What prepares pages for [`append`](Self::append).
+    pub fn seals(&self) -> Seals {
+        Seals { page_size: self.page_size, offset: self.page_size - self.codec.reserved() }
+    }
+
+    /// Makes `copies` durable.
+    pub fn append(&mut self, copies: &[PageCopy<'_>]) -> io::Result<()> {
         let (generation, mut end) =
             self.tail.ok_or_else(|| io::Error::other("the copies have not been reset"))?;
-        for part in pages.chunks(MAX_PAGE_BYTES / self.page_size) {
-            let entry =
-                |&(page, _): &_| Ok(Entry { page, replaces: self.stored_seal(data, page)? });
-            let entries = part.iter().map(entry).collect::<io::Result<_>>()?;
+        for part in copies.chunks(MAX_PAGE_BYTES / self.page_size) {
+            let entries = part
+                .iter()
+                .map(|&PageCopy { page, replaces, .. }| Entry { page, replaces })
+                .collect();
             let group = Group { generation, page_size: self.page_size, entries };
-            let bytes = group.encode(part.iter().map(|&(_, bytes)| bytes));
+            let bytes = group.encode(part.iter().map(|copy| copy.bytes));
             self.write_durably(&bytes, end)?;
             end += bytes.len() as u64;
             self.tail = Some((generation, end));
@@ -87,7 +98,8 @@ impl DoubleWrite {
     /// Voids every copy, durably.
     pub fn reset(&mut self) -> io::Result<()> {
         self.tail = None;
-        let generation = RandomState::new().hash_one(());
+        // Forked children inherit the hasher's keys.
+        let generation = RandomState::new().hash_one((process::id(), SystemTime::now()));
         let group = Group { generation, page_size: self.page_size, entries: Vec::new() };
         self.write_durably(&group.encode(std::iter::empty()), 0)?;
         self.tail = Some((generation, group.len() as u64));
@@ -107,6 +119,13 @@ impl DoubleWrite {
         }
     }
 
+    fn rewrite(&self, data: &dyn Store, page: u64, copy: Option<u64>) -> io::Result<()> {
+        let place = self.seals().start_of(page);
+        let (source, offset) = copy.map_or((data, place), |offset| (&*self.copies, offset));
+        let bytes = AlignedBytes::read(source, offset, self.page_size)?;
+        catch_panic(|| write_fully(data, &bytes, place))
+    }
+
     fn write_durably(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         catch_panic(|| write_fully(&*self.copies, bytes, offset))?;
         call_store(|| self.copies.sync())
@@ -119,22 +138,39 @@ impl DoubleWrite {
     fn survey(&self, data: &dyn Store) -> io::Result<Vec<(u64, Option<u64>)>> {
         let mut found = Vec::new();
         for (page, versions) in self.versions()? {
-            let mut bytes = AlignedBytes::read(data, self.offset_of(page), self.page_size)?;
+            let stored = AlignedBytes::read(data, self.seals().start_of(page), self.page_size)?;
             // The crash undid the growth of the file.
-            if bytes.len() < self.page_size {
+            if stored.len() < self.page_size {
                 continue;
             }
-            let is_known = versions.seals.contains(&self.seal(&bytes));
-            match catch_panic(|| self.codec.load(page, &mut bytes)) {
-                Ok(()) if is_known => found.push((page, None)),
-                // No version has a seal without the mark, so the tear destroyed it.
-                Err(cause) if is_known || cause.downcast_ref() == Some(&ChecksumError::Missing) => {
-                    found.push((page, Some(versions.newest)));
+            let is_known = [self.seals().of(&stored), UNREADABLE]
+                .iter()
+                .any(|seal| versions.seals.contains(seal));
+            let is_ours = match catch_panic(|| self.codec.load(page, &mut stored.to_vec())) {
+                Ok(()) if is_known => {
+                    found.push((page, None));
+                    continue;
                 }
-                _ => return Ok(Vec::new()),
+                Err(cause) if cause.downcast_ref() == Some(&ChecksumError::Missing) => {
+                    is_known || self.lost_its_seal(&stored, versions.newest)?
+                }
+                _ => is_known,
+            };
+            if !is_ours {
+                return Ok(Vec::new());
             }
+            found.push((page, Some(versions.newest)));
         }
         Ok(found)
+    }
+
+    /// Whether damage explains a seal without the mark. Zeros could also be those of a new page that
+    /// somebody else began to write, so then the other sectors must be the copy's.
+    fn lost_its_seal(&self, stored: &[u8], copy: u64) -> io::Result<bool> {
+        let copy = AlignedBytes::read(&*self.copies, copy, self.page_size)?;
+        let mut sectors = stored.chunks(SECTOR).zip(copy.chunks(SECTOR));
+        Ok(!is_zeros(&self.seals().of(stored))
+            || sectors.all(|(found, ours)| found == ours || is_zeros(found)))
     }
 
     fn versions(&self) -> io::Result<BTreeMap<u64, Versions>> {
@@ -151,31 +187,11 @@ impl DoubleWrite {
                 let (versions, start) =
                     (pages.entry(entry.page).or_default(), group.offset_of(index));
                 versions.newest = offset + start as u64;
-                versions.seals.extend([entry.replaces, self.seal(&bytes[start..])]);
+                versions.seals.extend([entry.replaces, self.seals().of(&bytes[start..])]);
             }
             offset += group.len() as u64;
         }
         Ok(pages)
-    }
-
-    fn stored_seal(&self, data: &dyn Store, page: u64) -> io::Result<Seal> {
-        let (at, unit) = (self.seal_offset(), if data.is_buffered() { 1 } else { BLOCK });
-        let start = at - at % unit;
-        let len = (at + size_of::<Seal>()).next_multiple_of(unit).min(self.page_size) - start;
-        let bytes = AlignedBytes::read(data, self.offset_of(page) + start as u64, len)?;
-        Ok(if bytes.len() < len { Seal::default() } else { field(&bytes, at - start) })
-    }
-
-    fn seal(&self, page: &[u8]) -> Seal {
-        field(page, self.seal_offset())
-    }
-
-    fn seal_offset(&self) -> usize {
-        self.page_size - self.codec.reserved()
-    }
-
-    fn offset_of(&self, page: u64) -> u64 {
-        page.saturating_mul(self.page_size as u64)
     }
 }
 

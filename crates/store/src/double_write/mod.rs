@@ -2,5 +2,7 @@
 
 mod group;
 mod mend;
+mod seal;
 
 pub use mend::DoubleWrite;
+pub use seal::{PageCopy, Seals};
