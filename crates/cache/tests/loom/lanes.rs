@@ -56,6 +56,8 @@ fn a_file_that_is_abandoned_during_a_write_keeps_no_frame() {
         let rig = Rig::with(1, |settings| settings.suspect_every_transfer());
         rig.change(0).unwrap();
         let flusher = rig.spawn(|rig| drop(rig.flush()));
+        // Loom cannot see whether a write is in flight, but it tries each order of these calls.
+        drop(rig.disk.contents());
         rig.file.abandon(&rig.worker).unwrap();
         flusher.join().unwrap();
         assert_eq!(rig.change(0).unwrap_err().kind(), ErrorKind::Closed);
