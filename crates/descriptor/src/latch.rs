@@ -206,13 +206,13 @@ impl Drop for ReadLatch<'_> {
 pub struct WriteLatch<'f> {
     frame: Frame<'f>,
     slot: Option<&'f ReaderSlot>,
-    found_clean: bool,
-    /// Flags that go with the latch.
-    clear_on_release: u64,
-    changed: bool,
-    poisons: bool,
-    /// A latch taken by a destructor during a panic did not see that panic.
-    already_panicking: bool,
+    // Whole words, since flags and padding would be copied byte by byte at every move.
+    /// `DIRTY` if the page was, and `POISONED` if the thread was panicking already: a latch
+    /// that a destructor takes during a panic did not see that panic.
+    before: State,
+    /// The flags that releasing it clears, and those that it sets.
+    clear: u64,
+    set: u64,
     _thread: NotSend,
 }
 
@@ -223,16 +223,8 @@ impl<'f> WriteLatch<'f> {
         if let Some(slot) = slot {
             slot.note(frame.id);
         }
-        Self {
-            frame,
-            slot,
-            found_clean: !before.any(DIRTY),
-            clear_on_release: EXCLUSIVE,
-            changed: true,
-            poisons: false,
-            already_panicking: std::thread::panicking(),
-            _thread: PhantomData,
-        }
+        let before = State(before.0 & DIRTY | if std::thread::panicking() { POISONED } else { 0 });
+        Self { frame, slot, before, clear: EXCLUSIVE, set: CHANGED, _thread: PhantomData }
     }
 
     /// The latched frame.
@@ -258,7 +250,7 @@ impl<'f> WriteLatch<'f> {
     /// Whether it was this latch that made the page dirty.
     #[inline]
     pub fn found_clean(&self) -> bool {
-        self.found_clean
+        !self.before.any(DIRTY)
     }
 
     /// Says that nothing was or will be changed under this latch: a page that was clean is clean
@@ -266,26 +258,26 @@ impl<'f> WriteLatch<'f> {
     /// second write.
     #[inline]
     pub fn leave_unchanged(&mut self) {
-        self.changed = false;
-        if self.found_clean {
-            self.clear_on_release |= DIRTY;
+        self.set &= !CHANGED;
+        if self.found_clean() {
+            self.clear |= DIRTY;
         }
     }
 
     /// Says that the whole page was replaced: it is no longer poisoned on release.
     pub fn cure(&mut self) {
-        self.clear_on_release |= POISONED;
+        self.clear |= POISONED;
     }
 
     /// Says that the change must never be stored: the page is poisoned on release.
     pub fn poison(&mut self) {
-        self.poisons = true;
+        self.set |= POISONED;
     }
 
     /// Whether releasing the latch now would poison the page.
     #[inline]
     pub fn will_poison(&self) -> bool {
-        self.poisons || (!self.already_panicking && std::thread::panicking())
+        self.set & POISONED != 0 || (std::thread::panicking() && !self.before.any(POISONED))
     }
 
     /// Becomes a read latch. No writer comes in between.
@@ -301,7 +293,7 @@ impl<'f> WriteLatch<'f> {
     fn release(&self, count: u64) {
         let (clear, set) = match self.will_poison() {
             true => (EXCLUSIVE, POISONED | CHANGED),
-            false => (self.clear_on_release, if self.changed { CHANGED } else { 0 }),
+            false => (self.clear, self.set),
         };
         self.frame.update_and_wake(|state| State(state.without(clear).with(set | VALID).0 + count));
     }

@@ -110,6 +110,7 @@ pub struct WriteGuard<'a> {
 
 /// How much of the page may have changed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u32)]
 enum Change {
     None,
     Partial,
@@ -118,6 +119,7 @@ enum Change {
 
 /// What the engine has said about a change's log record.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 enum Logging {
     Unsaid,
     Logged,

@@ -80,7 +80,7 @@ impl FileState {
     }
 
     /// Passes on the `outcome` of reading a page from the store.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn verify_read(&self, number: u64, outcome: Result<()>) -> Result<()> {
         self.check_read().and(outcome).map_err(|error| self.failed(error.at_page(number)))
     }

@@ -69,9 +69,11 @@ impl SyncState {
     /// Fails once a sync has: the store may since have dropped what was written to it.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        if !self.has_failed.load(Acquire) {
-            return Ok(());
-        }
+        if self.has_failed.load(Acquire) { self.failure() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn failure(&self) -> Result<()> {
         self.failures.lock().sync.clone().map_or(Ok(()), Err)
     }
 

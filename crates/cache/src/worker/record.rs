@@ -1,6 +1,6 @@
 //! Each thread's record, in groups on its own node.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -33,8 +33,7 @@ struct Record {
 struct Private {
     /// Where it allocates: where it lives, unless its thread has moved.
     node: Cell<NodeRank>,
-    /// Taken out while in use, as a store or a log may call back into the cache.
-    cursor: Cell<Option<Cursor>>,
+    cursor: RefCell<Option<Cursor>>,
     staging: Cell<AlignedBytes>,
 }
 
@@ -145,7 +144,7 @@ impl Workers {
         let reader = frames.reader(&arena)?;
         let counters = arena.value(CachePadded::new(Counters::new(reader.hits())))?.share();
         let private =
-            Private { node: Cell::new(node), cursor: Cell::new(None), staging: Cell::default() };
+            Private { node: Cell::new(node), cursor: RefCell::default(), staging: Cell::default() };
         let record = Record {
             reader,
             counters: counters.clone(),
@@ -224,16 +223,16 @@ impl Worker {
         (frames, allocator): (&Frames, &Allocator),
         work: impl FnOnce(&mut Cursor) -> T,
     ) -> T {
-        // A cursor holds places in its own cache's partitions.
-        if !ReaderRef::from(self.reader()).is_of(frames) {
-            return work(&mut allocator.cursor(NodeRank::new(0)));
+        // A cursor holds places in its own cache's partitions. It is in use already if a store or
+        // a log has called back into the cache.
+        let is_own = ReaderRef::from(self.reader()).is_of(frames);
+        let mut kept = self.record().private.cursor.try_borrow_mut().ok().filter(|_| is_own);
+        let (node, mut passing) = (self.node_in(frames), None);
+        let cursor = kept.as_deref_mut().unwrap_or(&mut passing);
+        if cursor.as_ref().is_none_or(|cursor| cursor.node() != node) {
+            *cursor = Some(allocator.cursor(node));
         }
-        let kept = &self.record().private.cursor;
-        let current = kept.take().filter(|cursor| cursor.node() == self.node());
-        let mut cursor = current.unwrap_or_else(|| allocator.cursor(self.node()));
-        let outcome = work(&mut cursor);
-        kept.set(Some(cursor));
-        outcome
+        work(cursor.as_mut().expect("it was just made"))
     }
 
     /// A buffer that is kept between writes.
