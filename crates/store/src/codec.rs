@@ -40,7 +40,7 @@ impl dyn Codec {
         if is_zeros(bytes) { self.decode_zeros(page, bytes) } else { self.decode(page, bytes) }
     }
 
-    /// Turns the page into what is written. It fails if [`load`](Self::load) would not undo that.
+    /// Turns the page into what is written. It fails if `load` would not undo that.
     pub fn store(&self, page: u64, bytes: &mut [u8]) -> Result<(), BoxError> {
         self.encode(page, bytes)?;
         if is_zeros(bytes) {

@@ -5,6 +5,7 @@
 
 use std::io::{self, IoSliceMut};
 use std::ops::{DerefMut, Range};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -104,7 +105,7 @@ impl Storage {
     pub(super) fn release(&self, deadline: Deadline, run: impl FnOnce(Job)) -> Weak<()> {
         let Some(stores) = self.stores.swap(None) else { return Weak::new() };
         let (alive, mut spin) = (Arc::downgrade(&stores.alive), Spin::new());
-        run(Box::new(|| _ = catch_panic(|| io::Result::Ok(drop(stores)))));
+        run(Box::new(|| _ = catch_unwind(AssertUnwindSafe(|| drop(stores)))));
         while alive.strong_count() > 0 && !deadline.has_passed() {
             spin.rest();
         }

@@ -50,6 +50,7 @@ struct Covered {
     /// again must never be asked for it.
     unflushed: Option<Lsn>,
     first_failure: Option<Error>,
+    outcome: OnceLock<Result<()>>,
 }
 
 impl Checkpoint {
@@ -82,7 +83,10 @@ impl Checkpoint {
     ) -> Self {
         let cover = |file: Arc<FileState>| {
             let (unflushed, epoch) = (file.wal.newest_unflushed(), epoch(&file.wal));
-            (file.id, Covered { file, epoch, unflushed, first_failure: None })
+            (
+                file.id,
+                Covered { file, epoch, unflushed, first_failure: None, outcome: OnceLock::new() },
+            )
         };
         let files: BTreeMap<_, _> = files.into_iter().map(cover).collect();
         fence(Ordering::SeqCst);
@@ -182,35 +186,37 @@ impl Checkpoint {
         let (flusher, is_alone) = (&*self.maintainer.flusher, self.files.len() == 1);
         let mut nodes = (0..flusher.buffers.nodes()).map(NodeRank::from_index).cycle();
         let start = |covered: Covered| {
-            let (job, covered) = (Jobs::default(), Arc::new((covered, OnceLock::new())));
+            let (job, covered) = (Jobs::default(), Arc::new(covered));
             if !is_alone {
                 let (node, shared) = (nodes.next().expect("a cache has a node"), covered.clone());
-                job.spawn(flusher, &covered.0.file, node, move |tally| {
-                    _ = shared.1.set(shared.0.finish(tally))
-                });
+                job.spawn(flusher, &covered.file, node, move |tally| _ = shared.finish(tally));
             }
             (job, covered)
         };
         let pause = |(job, _): &(Jobs, _)| _ = job.wait(Deadline::after(SLOW));
         let started = side_by_side(self.files.into_values().map(start), pause);
 
-        let finish = |(job, shared): (Jobs, Arc<(Covered, OnceLock<Result<()>>)>)| {
-            let (covered @ Covered { file, epoch, .. }, outcome) = &*shared;
+        let finish = |(job, covered): (Jobs, Arc<Covered>)| {
+            let Covered { file, epoch, .. } = &*covered;
             // A sync may rightly take minutes, and this one is the checkpoint's own.
             while !job.wait(Deadline::after(SLOW)) {
                 if file.extent.is_abandoned() {
                     return (file.clone(), file.check_recovered(*epoch));
                 }
             }
-            (file.clone(), outcome.get_or_init(|| covered.finish(Tally::Own(worker))).clone())
+            (file.clone(), covered.finish(Tally::Own(worker)))
         };
         started.into_iter().map(finish).collect()
     }
 }
 
 impl Covered {
-    /// What follows the writing of the file's pages.
+    /// Does what follows the writing of the file's pages, unless an I/O thread has.
     fn finish(&self, tally: Tally<'_>) -> Result<()> {
+        self.outcome.get_or_init(|| self.sync_and_verify(tally)).clone()
+    }
+
+    fn sync_and_verify(&self, tally: Tally<'_>) -> Result<()> {
         let (file, written) = (&self.file, self.first_failure.clone().map_or(Ok(()), Err));
         if written.as_ref().is_err_and(Error::is_stalled) {
             return written;

@@ -12,7 +12,9 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// A write-ahead log that any number of files can share. Clones are the same log.
 #[derive(Clone)]
-pub struct Log(Arc<Shared<dyn Fn(u64) -> Result<(), BoxError> + Send + Sync>>);
+pub struct Log(Arc<Shared<Flush>>);
+
+type Flush = dyn Fn(u64) -> Result<(), BoxError> + Send + Sync;
 
 struct Shared<F: ?Sized> {
     /// How far the engine says that the log is durable.

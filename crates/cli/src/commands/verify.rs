@@ -14,7 +14,7 @@ use numapool::store::{Crc32c, DoubleWrite};
 use serde::Serialize;
 
 use crate::flags;
-use crate::output::{Output, grouped, plain, progress, spinner};
+use crate::output::{Output, grouped, note, plain, progress, spinner};
 
 /// A multiple of every page size.
 const CHUNK: usize = 2 << 20;
@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         .with_context(|| format!("cannot read {path:?} from page {}", report.pages))?;
     if !report.bad_pages.is_empty() {
         report.mendable_pages = mendable(path, args.page_size).unwrap_or_else(|error| {
-            eprintln!("warning: cannot tell which pages can be mended: {error}");
+            note(format!("warning: cannot tell which pages can be mended: {error}"));
             Vec::new()
         });
     }

@@ -63,7 +63,8 @@ struct Inverted;
 
 impl Codec for Inverted {
     fn decode(&self, _: u64, bytes: &mut [u8]) -> std::result::Result<(), BoxError> {
-        Ok(bytes.iter_mut().for_each(|byte| *byte = !*byte))
+        bytes.iter_mut().for_each(|byte| *byte = !*byte);
+        Ok(())
     }
 
     fn encode(&self, page: u64, bytes: &mut [u8]) -> std::result::Result<(), BoxError> {

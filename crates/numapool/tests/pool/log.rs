@@ -231,7 +231,10 @@ fn a_guard_that_changes_nothing_causes_no_second_write() {
 fn logging_pool() -> (Pool, impl Fn() -> Vec<u64>) {
     let calls = Arc::new(Mutex::new(Vec::new()));
     let log = calls.clone();
-    let pool = small(64).flush_log(move |position| Ok(log.lock().unwrap().push(position)));
+    let pool = small(64).flush_log(move |position| {
+        log.lock().unwrap().push(position);
+        Ok(())
+    });
     (pool.build().unwrap(), move || std::mem::take(&mut *calls.lock().unwrap()))
 }
 

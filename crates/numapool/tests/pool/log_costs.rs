@@ -14,7 +14,10 @@ struct Flushes(Arc<Mutex<Vec<u64>>>);
 impl Flushes {
     fn callback(&self) -> impl Fn(u64) -> Result<(), BoxError> + use<> {
         let flushes = self.clone();
-        move |position| Ok(flushes.0.lock().unwrap().push(position))
+        move |position| {
+            flushes.0.lock().unwrap().push(position);
+            Ok(())
+        }
     }
 
     fn take(&self) -> Vec<u64> {

@@ -32,7 +32,8 @@ fn touch(path: &Path) {
 
 #[test]
 fn every_kind_of_damage_fails_checkpoints_and_growth() {
-    let damages: [(ErrorKind, &str, fn(&Path, &Path)); 7] = [
+    type Damage = fn(&Path, &Path);
+    let damages: [(ErrorKind, &str, Damage); 7] = [
         (ErrorKind::Changed, "deleted", |path, _| fs::remove_file(path).unwrap()),
         (ErrorKind::Changed, "deleted", |path, backup| {
             fs::hard_link(path, backup.with_extension("link")).unwrap();

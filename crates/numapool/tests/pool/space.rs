@@ -82,7 +82,10 @@ fn a_deallocation_follows_the_log_and_respects_guards_and_the_end() {
     let flushed = Arc::new(Mutex::new(Vec::new()));
     let log = flushed.clone();
     let pool = small(16)
-        .flush_log(move |position| Ok(log.lock().unwrap().push(position)))
+        .flush_log(move |position| {
+            log.lock().unwrap().push(position);
+            Ok(())
+        })
         .build()
         .unwrap();
     let file = pool.attach("table", MemoryStore::with_size(8 * 512)).unwrap();

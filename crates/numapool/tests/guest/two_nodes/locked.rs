@@ -56,10 +56,8 @@ fn the_limit_on_locked_memory_is_named() {
     locked(|| {
         let limit = libc::rlimit { rlim_cur: 8 * MIB, rlim_max: 8 * MIB };
         // SAFETY: the pointer is to a live local. Root would be exempt from the limit.
-        assert_eq!(
-            unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &limit) | libc::setuid(65534) },
-            0
-        );
+        let failed = unsafe { libc::setrlimit(libc::RLIMIT_MEMLOCK, &limit) | libc::setuid(65534) };
+        assert_eq!(failed, 0);
         refusal(&builder().size(32 * MIB), &["RLIMIT_MEMLOCK"]);
     });
 }

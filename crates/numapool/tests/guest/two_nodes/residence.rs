@@ -40,10 +40,9 @@ fn fragment_node_1() -> Vec<(io::PipeReader, io::PipeWriter)> {
     let address = start.expose_provenance();
     let advise = |advice| {
         // SAFETY: the mapping is this function's own.
-        assert_eq!(
-            unsafe { libc::madvise(ptr::with_exposed_provenance_mut(address), len, advice) },
-            0
-        );
+        let failed =
+            unsafe { libc::madvise(ptr::with_exposed_provenance_mut(address), len, advice) };
+        assert_eq!(failed, 0);
     };
     advise(libc::MADV_NOHUGEPAGE);
     workload::on_node(1, || advise(libc::MADV_POPULATE_WRITE));
