@@ -1,6 +1,6 @@
 //! Deciding whether a file's pages in the pool are still what the file has.
 //!
-//! Writes through this VFS remove the pages that they touch. Anybody else's write shows as a
+//! Writes through this VFS update the pages that they touch. Anybody else's write shows as a
 //! [`Change`], and another SQLite's also as a new [`Version`], and then all pages go. So our own
 //! changes of version must be told apart from theirs, and SQLite's locks do that.
 
@@ -40,8 +40,8 @@ pub(crate) struct Coherence {
     wal_writer: bool,
     /// Our connections that have the log's index mapped.
     mappings: usize,
-    /// Whether pages were dropped since the last [`take_invalidated`](Self::take_invalidated).
-    invalidated: bool,
+    /// Pages that were dropped since the last [`take_invalidated`](Self::take_invalidated).
+    invalidated: Option<Arc<Pages>>,
 }
 
 impl Coherence {
@@ -97,11 +97,11 @@ impl Coherence {
     }
 
     pub(crate) fn invalidate(&mut self) {
-        self.invalidated |= self.pages.take().is_some();
+        self.invalidated = self.pages.take().or(self.invalidated.take());
     }
 
-    pub(crate) fn take_invalidated(&mut self) -> bool {
-        std::mem::take(&mut self.invalidated)
+    pub(crate) fn take_invalidated(&mut self) -> Option<Arc<Pages>> {
+        self.invalidated.take()
     }
 
     /// We have taken the file's exclusive lock, or the checkpoint lock.

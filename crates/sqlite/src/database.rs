@@ -1,14 +1,12 @@
-//! What all connections to one file share, and the list of such files.
+//! What all connections to one file share.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use numapool::Pool;
-use parking_lot::Mutex;
+use numapool_sync::Mutex;
 
 use crate::coherence::{Coherence, VersionSource};
 use crate::detector::Detector;
@@ -16,17 +14,24 @@ use crate::inode::{Identity, Inode, Stat};
 use crate::inotify::Inotify;
 use crate::pages::Pages;
 
-/// So many files keep their pages after their last connection has closed.
-const CLOSED_FILES: usize = 64;
-
 pub(crate) struct Database {
-    invalidations: &'static AtomicU64,
+    pub(crate) identity: Identity,
     pool: &'static Pool,
-    identity: Identity,
+    invalidations: &'static AtomicU64,
     state: Mutex<(Coherence, Detector)>,
 }
 
 impl Database {
+    pub(crate) fn new(
+        pool: &'static Pool,
+        identity: Identity,
+        inotify: &'static Inotify,
+        invalidations: &'static AtomicU64,
+    ) -> Self {
+        let state = Mutex::new((Coherence::default(), Detector::new(inotify)));
+        Self { identity, pool, invalidations, state }
+    }
+
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Coherence) -> T) -> T {
         self.detect(|state, _| change(state))
     }
@@ -34,13 +39,13 @@ impl Database {
     fn detect<T>(&self, change: impl FnOnce(&mut Coherence, &mut Detector) -> T) -> T {
         let mut locked = self.state.lock();
         let (state, detector) = &mut *locked;
-        // Giving many frames back takes a while, so the last reference should go after the lock.
-        let before = state.pages.clone();
         let outcome = change(state, detector);
-        if state.take_invalidated() {
+        // Giving many frames back takes a while, so it waits until the lock is free.
+        let invalidated = state.take_invalidated();
+        drop(locked);
+        if invalidated.is_some() {
             self.invalidations.fetch_add(1, Ordering::Relaxed);
         }
-        drop((locked, before));
         outcome
     }
 
@@ -62,12 +67,9 @@ impl Database {
         })
     }
 
-    /// Drops the pages if others have written the file, and gives those that stay.
-    pub(crate) fn check(&self, inode: &Inode, seen: Option<Stat>) -> Option<Arc<Pages>> {
-        self.detect(|state, detector| {
-            state.apply(detector.check(inode, seen));
-            state.pages.clone()
-        })
+    /// Drops the pages if others have written the file.
+    pub(crate) fn check(&self, inode: &Inode) {
+        self.detect(|state, detector| state.apply(detector.check(inode, None)));
     }
 
     /// What is written from here to [`end_write`](Self::end_write) counts as ours.
@@ -79,73 +81,11 @@ impl Database {
         self.state.lock().1.end_write();
     }
 
-    /// After the file was changed: removes what is affected, or failing that, everything.
-    pub(crate) fn discard(&self, remove: impl FnOnce(&Pages) -> numapool::Result<()>) {
+    /// Repeats in the pool a change that was just made to the file, or else drops all pages.
+    pub(crate) fn mirror(&self, change: impl FnOnce(&Pages) -> numapool::Result<()>) {
         let pages = self.state.lock().0.pages.clone();
-        if pages.is_some_and(|pages| remove(&pages).is_err()) {
+        if pages.is_some_and(|pages| change(&pages).is_err()) {
             self.update(Coherence::invalidate);
-        }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Databases {
-    lists: Mutex<Lists>,
-    inotify: Inotify,
-    /// Times that a file's pages were dropped because they might be stale.
-    pub(crate) invalidations: AtomicU64,
-}
-
-#[derive(Default)]
-struct Lists {
-    open: HashMap<Identity, Open>,
-    /// Oldest first.
-    closed: VecDeque<Arc<Database>>,
-}
-
-struct Open {
-    database: Arc<Database>,
-    /// A closed file has none, or deleting it would free no space.
-    inode: Arc<Inode>,
-    connections: usize,
-}
-
-impl Databases {
-    /// `None` if `path` no longer leads to that file, or the process has no descriptor to spare.
-    pub(crate) fn connect(
-        &'static self,
-        pool: &'static Pool,
-        path: &Path,
-        identity: Identity,
-    ) -> Option<(Arc<Database>, Arc<Inode>)> {
-        let Lists { open, closed } = &mut *self.lists.lock();
-        let open = match open.entry(identity) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let inode = Arc::new(Inode::open(path, identity)?);
-                let kept = closed.iter().position(|database| database.identity == identity);
-                let database = kept.and_then(|index| closed.remove(index)).unwrap_or_else(|| {
-                    let state = Mutex::new((Coherence::default(), Detector::new(&self.inotify)));
-                    Arc::new(Database { invalidations: &self.invalidations, pool, identity, state })
-                });
-                entry.insert(Open { database, inode, connections: 0 })
-            }
-        };
-        open.connections += 1;
-        Some((open.database.clone(), open.inode.clone()))
-    }
-
-    pub(crate) fn disconnect(&self, database: &Arc<Database>) {
-        let Lists { open, closed } = &mut *self.lists.lock();
-        let Some(Open { connections, .. }) = open.get_mut(&database.identity) else { return };
-        *connections -= 1;
-        if *connections == 0 {
-            open.remove(&database.identity);
-            database.update(Coherence::close);
-            if database.update(|state| state.pages.is_some()) {
-                closed.push_back(database.clone());
-                closed.drain(..closed.len().saturating_sub(CLOSED_FILES));
-            }
         }
     }
 }

@@ -5,9 +5,10 @@ use std::ptr;
 
 use crate::error::{Error, catch_panic};
 use crate::ffi::{self, Code, Connection};
-use crate::host::Host;
+use crate::host::{Host, c_text};
+use crate::methods::Shim;
 use crate::settings::Settings;
-use crate::{tables, vfs};
+use crate::{mmap_size, tables, vfs};
 
 /// Registers the VFS, and the statistics tables for every connection that is opened afterwards.
 /// Calling it again does nothing. The default VFS stays as it is.
@@ -78,9 +79,35 @@ unsafe extern "C" fn on_connection(
     _message: *mut *mut c_char,
     table: *const c_void,
 ) -> Code {
-    // An unsuitable SQLite is for `register` to report, and must not stop others' connections.
     // SAFETY: SQLite gives an entry point its table and an open connection.
-    let add =
-        || unsafe { Host::init(table).map_or(ffi::OK, |host| tables::register(host, connection)) };
-    catch_panic(add).unwrap_or(ffi::ERROR)
+    let prepare = || unsafe {
+        // An unsuitable SQLite is for `register` to report, and must not stop others' connections.
+        let Ok(host) = Host::init(table) else { return Ok(()) };
+        ffi::check(tables::register(host, connection))?;
+        read_in_place(host, connection)
+    };
+    catch_panic(prepare).map_or(ffi::ERROR, ffi::code)
+}
+
+/// Makes SQLite fetch the pages of the main database, if that is ours. An attached one may be the
+/// stock VFS's, which would map it.
+///
+/// # Safety
+/// `connection` is open, and this thread may use it.
+unsafe fn read_in_place(host: &Host, connection: *mut Connection) -> Result<(), Code> {
+    let mut file: *mut ffi::File = ptr::null_mut();
+    // SAFETY: the caller's promise, and the arguments are as `sqlite3.h` asks.
+    unsafe {
+        (host.file_control)(
+            connection,
+            ptr::null(),
+            ffi::FCNTL_FILE_POINTER,
+            (&raw mut file).cast(),
+        );
+        if file.is_null() || !Shim::lacks_mmap_size(file) {
+            return Ok(());
+        }
+        let sql = c_text(format_args!("PRAGMA main.mmap_size = {}", mmap_size::UNASKED));
+        ffi::check((host.exec)(connection, sql.as_ptr(), None, ptr::null_mut(), ptr::null_mut()))
+    }
 }

@@ -22,9 +22,11 @@ pub(crate) const SHM_LOCK: c_int = 2;
 pub(crate) const SHM_EXCLUSIVE: c_int = 8;
 
 pub(crate) const FCNTL_SIZE_HINT: c_int = 5;
+pub(crate) const FCNTL_FILE_POINTER: c_int = 7;
 pub(crate) const FCNTL_VFSNAME: c_int = 12;
 pub(crate) const FCNTL_MMAP_SIZE: c_int = 18;
 pub(crate) const FCNTL_HAS_MOVED: c_int = 20;
+pub(crate) const FCNTL_SYNC: c_int = 21;
 pub(crate) const FCNTL_COMMIT_PHASETWO: c_int = 22;
 pub(crate) const FCNTL_CKPT_DONE: c_int = 37;
 pub(crate) const FCNTL_CKPT_START: c_int = 39;
@@ -136,4 +138,9 @@ pub(crate) struct Module {
 
 pub(crate) fn check(code: Code) -> Result<(), Code> {
     if code == OK { Ok(()) } else { Err(code) }
+}
+
+#[inline]
+pub(crate) fn code(outcome: Result<(), Code>) -> Code {
+    outcome.err().unwrap_or(OK)
 }

@@ -46,10 +46,12 @@ macro_rules! routines {
 routines! {
     47 create_module: unsafe extern "C" fn(*mut Connection, *const c_char, *const ffi::Module, *mut c_void) -> Code,
     50 declare_vtab: unsafe extern "C" fn(*mut Connection, *const c_char) -> Code,
+    55 exec: unsafe extern "C" fn(*mut Connection, *const c_char, ffi::Unused, *mut c_void, *mut *mut c_char) -> Code,
     69 mprintf: unsafe extern "C" fn(*const c_char, ...) -> *mut c_char,
     79 result_double: unsafe extern "C" fn(*mut Context, f64),
     83 result_int64: unsafe extern "C" fn(*mut Context, i64),
     85 result_text: unsafe extern "C" fn(*mut Context, *const c_char, c_int, isize),
+    127 file_control: unsafe extern "C" fn(*mut Connection, *const c_char, c_int, *mut c_void) -> Code,
     141 vfs_find: unsafe extern "C" fn(*const c_char) -> *mut ffi::Vfs,
     142 vfs_register: unsafe extern "C" fn(*mut ffi::Vfs, c_int) -> Code,
     167 log: unsafe extern "C" fn(Code, *const c_char, ...),

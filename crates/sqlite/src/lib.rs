@@ -1,22 +1,29 @@
 #![doc = include_str!("../README.md")]
 
+mod btree;
 mod coherence;
 mod database;
+mod databases;
 mod detector;
 mod error;
 mod extension;
 mod ffi;
 mod handle;
 mod host;
+mod hot;
 mod inode;
 mod inotify;
 mod methods;
+mod mmap_size;
 mod pages;
 mod process;
+mod read_ahead;
 mod recheck;
 mod reports;
+mod session;
 mod settings;
 mod stock;
+mod store;
 mod tables;
 mod version;
 mod vfs;

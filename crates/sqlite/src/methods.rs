@@ -12,6 +12,7 @@ use crate::error::catch_panic;
 use crate::ffi::{self, Code, File};
 use crate::handle::Handle;
 use crate::host::Host;
+use crate::mmap_size::MmapSize;
 use crate::stock::StockFile;
 use crate::version::WalIndex;
 
@@ -22,8 +23,7 @@ pub(crate) struct Shim {
     stock: StockFile,
     /// `None` makes this a stock connection in all but name, which is always safe.
     handle: Option<Box<Handle>>,
-    /// What `PRAGMA mmap_size` says. SQLite fetches if it is above zero.
-    fetch_limit: i64,
+    mmap_size: MmapSize,
 }
 
 impl Shim {
@@ -32,7 +32,18 @@ impl Shim {
     pub(crate) unsafe fn start(file: *mut File, stock: StockFile, handle: Option<Handle>) {
         let (base, handle) = (File { methods: &METHODS }, handle.map(Box::new));
         // SAFETY: the caller's promise.
-        unsafe { file.cast::<Self>().write(Self { base, stock, handle, fetch_limit: 0 }) }
+        unsafe {
+            file.cast::<Self>().write(Self { base, stock, handle, mmap_size: MmapSize::default() })
+        }
+    }
+
+    /// Whether `file` is a shim that has no `mmap_size`.
+    ///
+    /// # Safety
+    /// `file` is a connection's main file, open or not, and this thread may use it.
+    pub(crate) unsafe fn lacks_mmap_size(file: *mut File) -> bool {
+        // SAFETY: the caller's promise, and only a shim has our methods.
+        unsafe { ptr::eq((*file).methods, &METHODS) && !(*file.cast::<Self>()).mmap_size.covers(1) }
     }
 
     /// Runs `call` on the handle, if there is one that this process may use.
@@ -41,7 +52,7 @@ impl Shim {
         let handle = self.handle.as_deref_mut().filter(|handle| !handle.is_inherited())?;
         Some(catch_panic(|| call(handle)).unwrap_or_else(|| {
             // It may have stopped between a write and the removal of its pages.
-            catch_panic(|| handle.invalidate());
+            catch_panic(|| handle.session().invalidate());
             ffi::IOERR
         }))
     }
@@ -103,19 +114,20 @@ callbacks! {
     fn read(shim, buffer: *mut c_void, len: c_int, offset: i64) -> Code {
         // SAFETY: the module's contract. The bytes are only written.
         let buffer = unsafe { slice::from_raw_parts_mut(buffer.cast(), len as usize) };
-        shim.pooled(|handle| handle.read(buffer, offset as u64))
+        shim.pooled(|handle| ffi::code(handle.read(buffer, offset as u64)))
             .unwrap_or_else(|| shim.stock.read(buffer, offset as u64))
     }
 
     fn write(shim, bytes: *const c_void, len: c_int, offset: i64) -> Code {
         // SAFETY: the module's contract.
         let bytes = unsafe { slice::from_raw_parts(bytes.cast(), len as usize) };
-        shim.pooled(|handle| handle.write(bytes, offset as u64))
-            .unwrap_or_else(|| shim.stock.write(bytes, offset as u64))
+        let (start, end) = (offset as u64, offset as u64 + len as u64);
+        shim.pooled(|handle| handle.session_to_change(start..end).write(bytes, start))
+            .unwrap_or_else(|| shim.stock.write(bytes, start))
     }
 
     fn truncate(shim, size: i64) -> Code {
-        shim.pooled(|handle| handle.truncate(size as u64))
+        shim.pooled(|handle| handle.session_to_change(size as u64..u64::MAX).truncate(size as u64))
             .unwrap_or_else(|| shim.stock.truncate(size as u64))
     }
 
@@ -126,17 +138,17 @@ callbacks! {
     fn file_size(shim, size: *mut i64) -> Code {
         let answer = |found: Result<u64, Code>| {
             // SAFETY: the module's contract.
-            found.map(|bytes| unsafe { *size = bytes as i64 }).err().unwrap_or(ffi::OK)
+            ffi::code(found.map(|bytes| unsafe { *size = bytes as i64 }))
         };
         shim.pooled(|handle| answer(handle.size())).unwrap_or_else(|| answer(shim.stock.size()))
     }
 
     fn lock(shim, level: c_int) -> Code {
-        shim.pooled(|handle| handle.lock(level)).unwrap_or_else(|| shim.stock.lock(level))
+        shim.pooled(|handle| handle.session().lock(level)).unwrap_or_else(|| shim.stock.lock(level))
     }
 
     fn unlock(shim, level: c_int) -> Code {
-        shim.notify(|handle| handle.unlocking(level));
+        shim.notify(|handle| handle.session().unlocking(level));
         shim.stock.unlock(level)
     }
 
@@ -152,8 +164,9 @@ callbacks! {
             ffi::FCNTL_MMAP_SIZE => {
                 // SAFETY: this operation takes the new limit, and gives the old.
                 let limit = unsafe { &mut *argument.cast::<i64>() };
-                let new = std::mem::replace(limit, shim.fetch_limit);
-                shim.fetch_limit = if new < 0 { shim.fetch_limit } else { new };
+                // Like the stock VFS, it keeps its limit while a page is fetched.
+                let is_fixed = shim.handle.as_deref().is_some_and(Handle::has_fetched);
+                *limit = shim.mmap_size.replace(if is_fixed { -1 } else { *limit }, shim.stock);
                 return ffi::OK;
             }
             ffi::FCNTL_VFSNAME => {
@@ -164,11 +177,12 @@ callbacks! {
             }
             // With a chunk size, it grows the file.
             ffi::FCNTL_SIZE_HINT => {
-                return shim.pooled(|handle| handle.writing(pass_on)).unwrap_or_else(|| pass_on(shim.stock));
+                return shim.pooled(|handle| handle.session().writing(pass_on))
+                    .unwrap_or_else(|| pass_on(shim.stock));
             }
-            ffi::FCNTL_COMMIT_PHASETWO => shim.notify(Handle::committed),
-            ffi::FCNTL_CKPT_START => shim.notify(|handle| handle.set_copying(true)),
-            ffi::FCNTL_CKPT_DONE => shim.notify(|handle| handle.set_copying(false)),
+            ffi::FCNTL_COMMIT_PHASETWO => shim.notify(|handle| handle.session().committed()),
+            ffi::FCNTL_CKPT_START => shim.notify(|handle| handle.session().set_batch(true)),
+            ffi::FCNTL_CKPT_DONE | ffi::FCNTL_SYNC => shim.notify(|handle| handle.session().set_batch(false)),
             _ => {}
         }
         pass_on(shim.stock)
@@ -187,7 +201,7 @@ callbacks! {
         let code = shim.stock.shm_map(region, size, grow, &mut start);
         if let (0, Some(start)) = (region, NonNull::new(start)) {
             // SAFETY: it stays mapped until `shm_unmap`, where the handle gives it up first.
-            shim.notify(|handle| handle.mapped(unsafe { WalIndex::new(start.cast()) }));
+            shim.notify(|handle| handle.session().mapped(unsafe { WalIndex::new(start.cast()) }));
         }
         // SAFETY: the module's contract.
         unsafe { *at = start };
@@ -195,7 +209,7 @@ callbacks! {
     }
 
     fn shm_lock(shim, first: c_int, count: c_int, flags: c_int) -> Code {
-        shim.pooled(|handle| handle.shm_lock(first, count, flags))
+        shim.pooled(|handle| handle.session().shm_lock(first, count, flags))
             .unwrap_or_else(|| shim.stock.shm_lock(first, count, flags))
     }
 
@@ -204,15 +218,16 @@ callbacks! {
     }
 
     fn shm_unmap(shim, delete: c_int) -> Code {
-        shim.notify(Handle::unmapping);
+        shim.notify(|handle| handle.session().unmapping());
         shim.stock.shm_unmap(delete)
     }
 
     fn fetch(shim, offset: i64, len: c_int, at: *mut *mut c_void) -> Code {
         let mut address = None;
-        let code = shim.pooled(|handle| {
-            handle.fetch(offset as u64, len as usize).map(|found| address = found).err().unwrap_or(ffi::OK)
-        });
+        let fetch = |handle: &mut Handle| {
+            ffi::code(handle.fetch(offset as u64, len as usize).map(|found| address = found))
+        };
+        let code = if shim.mmap_size.covers(offset + i64::from(len)) { shim.pooled(fetch) } else { None };
         // SAFETY: the module's contract.
         unsafe { *at = address.map_or(ptr::null_mut(), |address| address.as_ptr().cast()) };
         code.unwrap_or(ffi::OK)

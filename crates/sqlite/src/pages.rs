@@ -1,15 +1,20 @@
-//! One database's pages in the pool. They are only ever loaded and discarded, never changed.
+//! One database's pages in the pool.
+//!
+//! The rule: a frame holds only what the file has, and does not change while it is pinned.
 
-use std::cell::Cell;
-use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use numapool::{ErrorKind, PageFile, PagePin, Pool, Store};
+use numapool::{ErrorKind, PageFile, PagePin, Pool};
 use parking_lot::Mutex;
 
 use crate::ffi::{self, Code};
+use crate::read_ahead::ReadAhead;
 use crate::stock::StockFile;
+use crate::store::{CallerStore, Supply};
+
+/// The bytes that a scan reads ahead. Some versions of SQLite cannot read twice as many at once.
+const READ_AHEAD: u64 = 64 << 10;
 
 /// Why the pool did not serve a read.
 pub(crate) enum NotServed {
@@ -19,6 +24,18 @@ pub(crate) enum NotServed {
     Io(Code),
     /// The pool is full or closed.
     Refused,
+}
+
+/// A connection, as one that loads pages.
+pub(crate) struct Reader {
+    pub(crate) stock: StockFile,
+    ahead: ReadAhead,
+}
+
+impl Reader {
+    pub(crate) fn new(stock: StockFile) -> Self {
+        Self { stock, ahead: ReadAhead::default() }
+    }
 }
 
 /// To invalidate them, this is replaced as a whole: readers in mid-transaction keep the old one.
@@ -36,16 +53,16 @@ impl Pages {
         Some(Self { shift: file.page_len().ilog2(), file, growing: Mutex::new(()) })
     }
 
-    /// Fills `buffer`, loading through `stock` what the pool lacks.
+    /// Fills `buffer`, loading what the pool lacks.
     #[inline]
     pub(crate) fn read(
         &self,
-        stock: StockFile,
+        reader: &mut Reader,
         mut buffer: &mut [u8],
         mut offset: u64,
     ) -> Result<(), NotServed> {
         while !buffer.is_empty() {
-            let page = self.get(stock, offset >> self.shift, PageFile::read)?;
+            let page = self.get(reader, offset >> self.shift, PageFile::read)?;
             let rest = &page[offset as usize & (page.len() - 1)..];
             let part;
             (part, buffer) = buffer.split_at_mut(rest.len().min(buffer.len()));
@@ -56,52 +73,88 @@ impl Pages {
     }
 
     /// Pins the frame that is exactly these bytes. A frame that had SQLite's neighbouring pages
-    /// too could not be discarded when a checkpoint wrote one of those.
+    /// too could not be replaced when a checkpoint wrote one of those.
     #[inline]
     pub(crate) fn pin(
         &self,
-        stock: StockFile,
+        reader: &mut Reader,
         offset: u64,
         len: usize,
     ) -> Option<Result<PagePin<'_>, NotServed>> {
-        let is_a_frame = len == 1 << self.shift && offset.trailing_zeros() >= self.shift;
-        is_a_frame.then(|| self.get(stock, offset >> self.shift, PageFile::pin))
+        self.is_a_frame(offset, len).then(|| self.get(reader, offset >> self.shift, PageFile::pin))
+    }
+
+    #[inline]
+    fn is_a_frame(&self, offset: u64, len: usize) -> bool {
+        len == 1 << self.shift && offset.trailing_zeros() >= self.shift
     }
 
     #[inline]
     fn get<'a, T>(
         &'a self,
-        stock: StockFile,
+        reader: &mut Reader,
         page: u64,
         take: impl FnOnce(&'a PageFile, u64) -> numapool::Result<T>,
     ) -> Result<T, NotServed> {
         if page >= self.file.pages() {
-            self.grow(stock, page)?;
+            self.grow_to_file(reader.stock, page)?;
         }
-        let _caller = CallerScope::enter(stock);
-        take(&self.file, page).map_err(|error| {
-            let failed = error.io_error().and_then(|cause| cause.get_ref()?.downcast_ref());
-            match (failed, error.kind()) {
-                (Some(Failed(ffi::IOERR_SHORT_READ)), _) | (_, ErrorKind::PastEnd) => {
-                    NotServed::PastEnd
-                }
-                (Some(&Failed(code)), _) => NotServed::Io(code),
-                (None, _) => NotServed::Refused,
+        match Supply::File(reader.stock).during(|| take(&self.file, page)) {
+            (Ok(held), None) => Ok(held),
+            (Ok(held), Some(_)) => self.read_ahead(reader, page).map(|()| held),
+            (Err(_), Some(ffi::IOERR_SHORT_READ)) => Err(NotServed::PastEnd),
+            (Err(_), Some(code)) if code != ffi::OK => Err(NotServed::Io(code)),
+            (Err(error), _) if error.kind() == ErrorKind::PastEnd => Err(NotServed::PastEnd),
+            (Err(_), _) => Err(NotServed::Refused),
+        }
+    }
+
+    fn read_ahead(&self, reader: &mut Reader, missed: u64) -> Result<(), NotServed> {
+        let pages = reader.ahead.after_miss(missed, READ_AHEAD >> self.shift);
+        match Supply::File(reader.stock).during(|| self.file.prefetch(pages)).1 {
+            None | Some(ffi::OK | ffi::IOERR_SHORT_READ) => Ok(()),
+            Some(code) => {
+                reader.ahead.disabled = true;
+                Err(NotServed::Io(code))
             }
-        })
+        }
     }
 
     #[cold]
-    fn grow(&self, stock: StockFile, page: u64) -> Result<(), NotServed> {
+    fn grow_to_file(&self, stock: StockFile, page: u64) -> Result<(), NotServed> {
         let whole = stock.size().map_err(NotServed::Io)? >> self.shift;
         if page >= whole {
             return Err(NotServed::PastEnd);
         }
+        self.grow(whole).map_err(|_| NotServed::Refused)
+    }
+
+    fn grow(&self, pages: u64) -> numapool::Result<()> {
         let _alone = self.growing.lock();
-        self.file
-            .extend(whole.saturating_sub(self.file.pages()))
-            .map(drop)
-            .map_err(|_| NotServed::Refused)
+        self.file.extend(pages.saturating_sub(self.file.pages())).map(drop)
+    }
+
+    /// Takes bytes that were just written to the file. A frame that they fill only in part is removed.
+    pub(crate) fn write(&self, bytes: &[u8], offset: u64) -> numapool::Result<()> {
+        for (part, at) in bytes.chunks(1 << self.shift).zip((offset..).step_by(1 << self.shift)) {
+            if !self.is_a_frame(at, part.len()) || !self.try_fill(at >> self.shift, part) {
+                self.discard(at..at + part.len() as u64)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// False if somebody holds the frame or is loading it, or none is to be had.
+    fn try_fill(&self, page: u64, bytes: &[u8]) -> bool {
+        if page >= self.file.pages() && self.grow(page + 1).is_err() {
+            return false;
+        }
+        match Supply::Bytes(bytes.into()).during(|| self.file.try_write_alone(page)) {
+            (Ok(Some(mut frame)), None) => frame.copy_from_slice(bytes),
+            (Ok(Some(_)), Some(_)) => {}
+            _ => return false,
+        }
+        true
     }
 
     /// Removes the frames that have any of these bytes, once loads of them have ended.
@@ -119,63 +172,7 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // Nobody holds a page, and none is dirty.
+        // Nobody holds a page, and the file has them all.
         let _ = self.file.abandon();
-    }
-}
-
-thread_local! {
-    /// The file of the connection that is asking the pool for a page on this thread.
-    static CALLER: Cell<Option<StockFile>> = const { Cell::new(None) };
-}
-
-struct CallerScope;
-
-impl CallerScope {
-    #[inline]
-    fn enter(stock: StockFile) -> Self {
-        CALLER.set(Some(stock));
-        Self
-    }
-}
-
-impl Drop for CallerScope {
-    #[inline]
-    fn drop(&mut self) {
-        CALLER.set(None);
-    }
-}
-
-/// A store that reads through the asking connection's file, and so needs no descriptor of its own.
-/// Its size is only a number.
-#[derive(Default)]
-struct CallerStore(Mutex<u64>);
-
-#[derive(Debug, thiserror::Error)]
-#[error("SQLite's code {0}")]
-struct Failed(Code);
-
-impl Store for CallerStore {
-    fn size(&self) -> io::Result<u64> {
-        Ok(*self.0.lock())
-    }
-
-    fn set_size(&self, bytes: u64) -> io::Result<()> {
-        *self.0.lock() = bytes;
-        Ok(())
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let stock = CALLER.get().ok_or(io::ErrorKind::NotConnected)?;
-        ffi::check(stock.read(buffer, offset)).map_err(|code| io::Error::other(Failed(code)))?;
-        Ok(buffer.len())
-    }
-
-    fn write_at(&self, _: &[u8], _: u64) -> io::Result<usize> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use numapool::Pool;
 use parking_lot::Mutex;
 
-use crate::database::Databases;
+use crate::databases::Databases;
 use crate::error::Error;
 use crate::ffi;
 use crate::host::Host;
@@ -55,15 +55,19 @@ impl Process {
         ptr::eq(self, CURRENT.load(Ordering::Relaxed))
     }
 
+    pub(crate) fn has_pool(&self) -> bool {
+        self.pool.get().is_some()
+    }
+
     /// The pool, which the first caller's settings decide.
     pub(crate) fn pool_for(
         &self,
         settings: Settings,
-        page_size: impl FnOnce() -> Option<usize>,
+        page_size: Option<usize>,
     ) -> Result<&Pool, Error> {
         let building = self.building.lock();
         let Some((pool, in_force)) = self.pool.get() else {
-            let pool = settings.build(page_size())?;
+            let pool = settings.build(page_size)?;
             return Ok(&self.pool.get_or_init(|| (pool, settings)).0);
         };
         drop(building);

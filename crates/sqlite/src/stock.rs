@@ -87,10 +87,21 @@ impl StockFile {
         moved != 0
     }
 
-    /// Keeps it from mapping the file, which a SQLite may be configured to do unasked.
-    pub(crate) fn forbid_mapping(self) {
-        let mut limit = 0i64;
-        call!(self.file_control(ffi::FCNTL_MMAP_SIZE, (&raw mut limit).cast()));
+    /// Keeps it from mapping the file, which a SQLite may be configured to do unasked. Gives the
+    /// limit that it had.
+    pub(crate) fn forbid_mapping(self) -> i64 {
+        self.replace_mmap_size(0)
+    }
+
+    /// What it would make of `PRAGMA mmap_size = size`. It maps nothing until it is used.
+    pub(crate) fn allowed_mmap_size(self, size: i64) -> i64 {
+        self.replace_mmap_size(size);
+        self.forbid_mapping()
+    }
+
+    fn replace_mmap_size(self, mut size: i64) -> i64 {
+        call!(self.file_control(ffi::FCNTL_MMAP_SIZE, (&raw mut size).cast()));
+        size
     }
 
     pub(crate) fn sector_size(self) -> c_int {

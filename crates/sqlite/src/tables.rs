@@ -49,7 +49,7 @@ pub(crate) unsafe fn register(host: &Host, connection: *mut Connection) -> Code 
         // SAFETY: the caller's promise; the rest is static.
         ffi::check(unsafe { (host.create_module)(connection, report.name.as_ptr(), &MODULE, data) })
     };
-    REPORTS.iter().try_for_each(add).err().unwrap_or(ffi::OK)
+    ffi::code(REPORTS.iter().try_for_each(add))
 }
 
 unsafe extern "C" fn connect(

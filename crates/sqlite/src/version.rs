@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 use std::{array, thread};
 
-use crate::ffi;
+use crate::ffi::{self, Code};
 use crate::stock::StockFile;
 
 /// Another version means that the file has changed, whatever its file system reports. An equal one
@@ -19,12 +19,31 @@ pub(crate) enum Version {
 }
 
 /// The start of a database file: see "The Database Header" in SQLite's file format.
-pub(crate) struct Header([u8; 40]);
+#[derive(Clone, Copy)]
+pub(crate) struct Header([u8; Self::LEN]);
 
 impl Header {
-    pub(crate) fn read(file: StockFile) -> Option<Self> {
-        let mut bytes = [0; 40];
-        matches!(file.read(&mut bytes, 0), ffi::OK | ffi::IOERR_SHORT_READ).then_some(Self(bytes))
+    pub(crate) const LEN: usize = 40;
+
+    pub(crate) fn read(file: StockFile) -> Result<Self, Code> {
+        let mut bytes = [0; Self::LEN];
+        match file.read(&mut bytes, 0) {
+            ffi::OK | ffi::IOERR_SHORT_READ => Ok(Self(bytes)),
+            code => Err(code),
+        }
+    }
+
+    /// The header after a write to the file.
+    pub(crate) fn with(mut self, bytes: &[u8], offset: u64) -> Self {
+        let written = self.0.get_mut(offset as usize..).unwrap_or_default();
+        written.iter_mut().zip(bytes).for_each(|(old, new)| *old = *new);
+        self
+    }
+
+    /// Whether this first page has the next value of the change counter.
+    pub(crate) fn is_advanced_by(self, page: &[u8]) -> bool {
+        let counter = |header: Self| u32::from_be_bytes(array::from_fn(|at| header.0[24 + at]));
+        counter(self.with(page, 0)) == counter(self).wrapping_add(1)
     }
 
     pub(crate) fn page_size(&self) -> Option<usize> {

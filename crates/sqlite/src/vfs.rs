@@ -8,11 +8,12 @@ use std::sync::OnceLock;
 
 use crate::error::{Error, catch_panic};
 use crate::ffi::{self, Code, Vfs};
-use crate::handle::{Handle, Source};
+use crate::handle::Handle;
 use crate::host::Host;
 use crate::inode::identify;
 use crate::methods::Shim;
 use crate::process::Process;
+use crate::session::{Session, Source};
 use crate::settings::Settings;
 use crate::stock::StockFile;
 use crate::version::Header;
@@ -73,7 +74,8 @@ unsafe extern "C" fn open(
 
     // A bad setting is refused before a file is created.
     let uri = Uri(name);
-    let Some(settings) = attempt(|| Settings::gather(uri.parameters())) else {
+    let Some(Ok(settings)) = catch_panic(|| Settings::gather(uri.parameters()).map_err(refuse))
+    else {
         return ffi::CANTOPEN;
     };
     // The stock VFS leaves nothing to close when it fails.
@@ -83,32 +85,34 @@ unsafe extern "C" fn open(
     // SAFETY: it is open, and closed only below or with the shim.
     unsafe {
         let stock = StockFile::new(inner);
-        let Some(handle) = attempt(|| connect(stock, &uri, settings)) else {
-            stock.close();
-            return ffi::CANTOPEN;
-        };
-        Shim::start(file, stock, handle);
+        match catch_panic(|| connect(stock, &uri, settings)).unwrap_or(Err(ffi::CANTOPEN)) {
+            Ok(handle) => Shim::start(file, stock, handle),
+            Err(code) => {
+                stock.close();
+                return code;
+            }
+        }
     }
     ffi::OK
 }
 
-fn attempt<T>(step: impl FnOnce() -> Result<T, Error>) -> Option<T> {
-    catch_panic(|| {
-        step().map_err(|error| Process::current().record_error(ffi::CANTOPEN, error)).ok()
-    })?
+fn refuse(error: Error) -> Code {
+    Process::current().record_error(ffi::CANTOPEN, error);
+    ffi::CANTOPEN
 }
 
 /// `None` if there is no telling which file it is, as when it was moved while it was opened.
-fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Handle>, Error> {
+fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Handle>, Code> {
     stock.forbid_mapping();
     let process = Process::current();
-    let pool = process.pool_for(settings, || Header::read(stock)?.page_size())?;
+    let page_size = if process.has_pool() { None } else { Header::read(stock)?.page_size() };
+    let pool = process.pool_for(settings, page_size).map_err(refuse)?;
     let path = uri.path();
     let identity = identify(&path).filter(|_| !stock.has_moved());
     let shared = identity.and_then(|it| process.databases.connect(pool, &path, it));
     Ok(shared.map(|(database, inode)| {
-        let source = Source { stock, path, inode, immutable: uri.is_immutable(), index: None };
-        Handle::new(process, source, database)
+        let source = Source::new(stock, path, inode, uri.is_immutable());
+        Handle::new(process, Session::new(source, database))
     }))
 }
 

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use rusqlite::{Connection, ffi};
 
 use crate::ledger;
-use crate::support::{Scratch, growth, run, stat};
+use crate::support::{Scratch, growth, one, run, stat};
 
 fn control<T>(db: &Connection, operation: i32, mut value: T) -> T {
     // SAFETY: each caller gives the type that its operation takes.
@@ -90,6 +90,42 @@ isolated! {
         }
         let partitions = numapool_sqlite::pool().unwrap().stats().partitions;
         assert_eq!(partitions.iter().flat_map(|partition| &partition.pinned).sum::<u64>(), 0);
+    }
+
+    fn pages_are_read_in_place_unasked_and_then_as_far_as_mmap_size_says() {
+        let file = Scratch::new();
+        ledger::create(&file.stock(), 4096, "wal");
+        for (pragma, expected) in [("", [true; 2]), ("= 12288", [true, false]), ("= 0", [false; 2])] {
+            let db = file.pooled();
+            run(&db, &format!("PRAGMA mmap_size {pragma}; BEGIN"));
+            ledger::audit(&db);
+            let is_fetched = |offset| {
+                let mut address = ptr::null_mut();
+                assert_eq!(call!(db.xFetch(offset, 4096, &mut address)), ffi::SQLITE_OK);
+                !address.is_null() && call!(db.xUnfetch(offset, address)) == ffi::SQLITE_OK
+            };
+            assert_eq!([8192, 12288].map(is_fetched), expected, "{pragma}");
+        }
+        let db = file.pooled();
+        let mut scan = db.prepare("SELECT id FROM ledger").unwrap();
+        let mut rows = scan.query([]).unwrap();
+        rows.next().unwrap();
+        let partitions = numapool_sqlite::pool().unwrap().stats().partitions;
+        assert_eq!(partitions.iter().flat_map(|partition| &partition.pinned).sum::<u64>(), 2);
+    }
+
+    fn mmap_size_answers_as_on_the_stock_vfs() {
+        let file = Scratch::new();
+        ledger::create(&file.stock(), 4096, "delete");
+        let [stock, pooled] = [file.stock(), file.pooled()].map(|db| {
+            let ask = |value: &str| one::<i64>(&db, &format!("PRAGMA mmap_size {value}"));
+            let idle = ["", "= 9999999999999", "= -1", "= 0", "= 500000"].map(ask);
+            let mut scan = db.prepare("SELECT id FROM ledger").unwrap();
+            let mut rows = scan.query([]).unwrap();
+            rows.next().unwrap();
+            (idle, ask("= 7000"))
+        });
+        assert_eq!(pooled, stock);
     }
 
     fn file_controls_reach_the_stock_file() {

@@ -46,7 +46,9 @@ fn fail_each(expected: i32) {
                 run(&db, "ROLLBACK");
             }
             let after = before + i64::from(committed.is_ok());
-            if let outcome @ Err(_) = committed.and(checkpointed.unwrap_or(Ok(()))) {
+            let outcome = committed.and(checkpointed.unwrap_or(Ok(())));
+            assert_eq!(outcome.is_err(), was_reached, "{journal}: transfer {countdown}");
+            if was_reached {
                 assert_eq!(code(outcome), expected);
                 failures += 1;
             }
@@ -65,6 +67,23 @@ isolated! {
         replace_system_call([c"pread", c"pread64"], read);
         fail_each(ffi::SQLITE_IOERR_READ);
         assert!(stat::<u64>("errors") > 20);
+    }
+
+    fn a_scan_reads_ahead_and_reports_every_failed_read() {
+        replace_system_call([c"pread", c"pread64"], read);
+        for countdown in 0.. {
+            let file = Scratch::new();
+            ledger::create(&file.stock(), 4096, "delete");
+            COUNTDOWN.store(countdown, Ordering::Relaxed);
+            let scanned = open(&file.path, "vfs=numapool&pool_size=1MiB")
+                .and_then(|db| db.execute_batch("CREATE TEMP TABLE total AS SELECT sum(stamp) FROM ledger"));
+            if COUNTDOWN.swap(-1, Ordering::Relaxed) >= 0 {
+                assert!((5..25).contains(&countdown), "{countdown} reads for 60 pages");
+                return scanned.unwrap();
+            }
+            assert_eq!(code(scanned) & 0xff, ffi::SQLITE_IOERR);
+            assert_eq!(audit(&file.pooled()), 0);
+        }
     }
 
     fn a_full_disk_is_sqlite_full() {

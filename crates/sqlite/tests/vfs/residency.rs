@@ -15,21 +15,19 @@ fn settle(file: &Scratch) {
 }
 
 isolated! {
-    fn our_own_commits_and_checkpoints_cost_only_the_pages_that_they_write() {
+    fn our_own_commits_and_checkpoints_cost_no_miss() {
         for journal in ["delete", "truncate", "memory", "wal"] {
             let file = Scratch::new();
             let connections = [file.pooled(), file.pooled(), file.pooled()];
             ledger::create(&connections[0], 4096, journal);
             run(&connections[0], "PRAGMA wal_checkpoint");
-            assert!(growth("misses", || _ = audit(&connections[1])) >= 60);
+            assert_eq!(growth("misses", || _ = audit(&connections[1])), 0, "{journal}");
             for round in 0..12 {
                 let [writer, checkpointer, reader] = [0, 1, 2].map(|role| &connections[(round + role) % 3]);
-                let misses = growth("misses", || {
-                    commit(writer);
-                    run(checkpointer, ["PRAGMA wal_checkpoint", "PRAGMA wal_checkpoint(TRUNCATE)"][round % 2]);
-                    assert_eq!(audit(reader), round as i64 + 1);
-                });
-                assert!((1..20).contains(&misses), "{journal}, round {round}: {misses}");
+                commit(writer);
+                run(checkpointer, ["PRAGMA wal_checkpoint", "PRAGMA wal_checkpoint(TRUNCATE)"][round % 2]);
+                let misses = growth("misses", || assert_eq!(audit(reader), round as i64 + 1));
+                assert_eq!(misses, 0, "{journal}, round {round}");
             }
         }
     }
@@ -54,11 +52,8 @@ isolated! {
             let file = Scratch::new();
             ledger::create(&file.stock(), 4096, journal);
             audit(&file.pooled());
-            let misses = growth("misses", || {
-                commit(&file.pooled());
-                assert_eq!(audit(&file.pooled()), 1);
-            });
-            assert!((1..20).contains(&misses), "{journal}: {misses}");
+            commit(&file.pooled());
+            assert_eq!(growth("misses", || assert_eq!(audit(&file.pooled()), 1)), 0, "{journal}");
         }
     }
 
