@@ -10,9 +10,11 @@ use numapool_sync::Mutex;
 
 use crate::coherence::{Coherence, VersionSource};
 use crate::detector::Detector;
+use crate::ffi::Code;
 use crate::inode::{Identity, Inode, Stat};
 use crate::inotify::Inotify;
 use crate::pages::Pages;
+use crate::version::Version;
 
 pub(crate) struct Database {
     pub(crate) identity: Identity,
@@ -56,15 +58,31 @@ impl Database {
         name: &Path,
         inode: &Inode,
         seen: Option<Stat>,
-    ) -> Option<Arc<Pages>> {
+    ) -> Result<Option<Arc<Pages>>, Code> {
         self.detect(|state, detector| {
-            let is_known = state.apply(detector.check(inode, seen)) && state.validate(source);
-            (is_known && !state.is_being_rewritten(Instant::now)).then_some(())?;
+            let now = source.version();
+            let change = match now {
+                Some(Version::Wal(_)) => detector.check_and_count(inode, seen, name),
+                _ => detector.check(inode, seen),
+            };
+            if !state.refresh(now, change, source)? || state.is_being_rewritten(Instant::now) {
+                return Ok(None);
+            }
             if state.pages.is_none() {
                 state.pages = Pages::attach(self.pool, name).map(Arc::new);
             }
-            state.pages.clone()
+            Ok(state.pages.clone())
         })
+    }
+
+    /// We have taken the WAL's write lock, or are about to give it up.
+    pub(crate) fn set_wal_writer(&self, held: bool, source: &impl VersionSource) {
+        self.detect(|state, detector| {
+            state.set_wal_writer(held, source);
+            if held {
+                detector.note_commit();
+            }
+        });
     }
 
     /// Drops the pages if others have written the file.

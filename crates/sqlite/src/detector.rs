@@ -4,20 +4,26 @@
 //! stat is recent, a watch is asked too. Neither tells who wrote, so each write of ours is
 //! enclosed: what came before it is noticed first, and only what comes during it is forgiven.
 
+use std::path::Path;
 use std::time::Duration;
 
 use crate::inode::{Inode, Stat};
-use crate::inotify::{Inotify, Watch};
+use crate::inotify::{Inotify, Watch, Writes};
 
 /// How long a stat counts as recent. That is longer than any file system's tick, and covers a
 /// long write, which sets the file's time as it begins and tells the watch as it ends.
 const RECENT: Duration = Duration::from_secs(3);
 
+/// Counting slows every write in the file's directory a little. So it stops after so many commits
+/// of our own, until somebody else is seen to write.
+const COUNTED_COMMITS: u32 = 64;
+
 /// What others have done to the file since the last look.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change {
     None,
-    Written,
+    /// With the number of calls that wrote, if they were counted.
+    Written(Option<u32>),
     /// It may have changed, and may again without a sign.
     Unknown,
 }
@@ -40,11 +46,20 @@ pub(crate) struct Detector {
     baseline: Baseline,
     /// Writes of ours that are under way.
     writes: usize,
+    is_counting: bool,
+    commits_to_count: u32,
 }
 
 impl Detector {
     pub(crate) fn new(inotify: &'static Inotify) -> Self {
-        Self { inotify, watch: None, baseline: Baseline::None, writes: 0 }
+        Self {
+            inotify,
+            watch: None,
+            baseline: Baseline::None,
+            writes: 0,
+            is_counting: false,
+            commits_to_count: COUNTED_COMMITS,
+        }
     }
 
     /// `seen` is a stat that the caller has just taken, perhaps before a write of ours.
@@ -64,7 +79,7 @@ impl Detector {
         }
         // In this order, the watch has heard of every write that an old stat could hide.
         let is_recent = stat.age() <= RECENT;
-        let is_quiet = self.poll();
+        let Writes { any, count } = self.poll();
         self.baseline = if is_recent && self.keep_watch(inode) {
             Baseline::Recent(stat)
         } else if stat.is_settled() {
@@ -74,7 +89,40 @@ impl Detector {
             return Change::Unknown;
         };
         let is_same = before == Baseline::OwnWrite || before == Baseline::Recent(stat);
-        if is_quiet && is_same { Change::None } else { Change::Written }
+        if is_same && !any {
+            return Change::None;
+        }
+        if before != Baseline::None {
+            self.commits_to_count = u32::MAX;
+        }
+        Change::Written(count.filter(|_| stat.links == 1 && before != Baseline::None))
+    }
+
+    /// As [`check`](Self::check), and has later writes counted if that is worth its cost.
+    pub(crate) fn check_and_count(
+        &mut self,
+        inode: &Inode,
+        seen: Option<Stat>,
+        path: &Path,
+    ) -> Change {
+        if self.is_counting || self.commits_to_count == 0 {
+            return self.check(inode, seen);
+        }
+        self.keep_watch(inode);
+        self.watch.iter().for_each(|watch| watch.start_counting(path));
+        self.is_counting = true;
+        match self.check(inode, None) {
+            Change::Written(_) => Change::Written(None),
+            change => change,
+        }
+    }
+
+    /// We have begun a transaction that writes the WAL.
+    pub(crate) fn note_commit(&mut self) {
+        self.commits_to_count = self.commits_to_count.saturating_sub(1);
+        if self.commits_to_count == 0 && std::mem::take(&mut self.is_counting) {
+            self.watch.iter().for_each(Watch::stop_counting);
+        }
     }
 
     /// Comes before we write.
@@ -82,7 +130,7 @@ impl Detector {
         let change = if self.writes > 0 {
             Change::None
         } else if self.baseline == Baseline::OwnWrite {
-            if self.poll() { Change::None } else { Change::Written }
+            if self.poll().any { Change::Written(None) } else { Change::None }
         } else {
             self.keep_watch(inode);
             self.check(inode, None)
@@ -107,12 +155,11 @@ impl Detector {
         self.watch.is_some()
     }
 
-    /// Whether a watch says that nobody wrote since the last poll.
-    fn poll(&mut self) -> bool {
-        let written = self.watch.as_ref().and_then(Watch::poll);
-        if written.is_none() {
-            self.watch = None;
-        }
-        written == Some(false)
+    /// Without a watch, anybody may have written.
+    fn poll(&mut self) -> Writes {
+        self.watch.as_ref().and_then(Watch::poll).unwrap_or_else(|| {
+            self.is_counting &= self.watch.take().is_none();
+            Writes { any: true, count: None }
+        })
     }
 }

@@ -21,6 +21,11 @@ pub(crate) const LOCK_EXCLUSIVE: c_int = 4;
 pub(crate) const SHM_LOCK: c_int = 2;
 pub(crate) const SHM_EXCLUSIVE: c_int = 8;
 
+/// The index's lock for the one writer of the WAL.
+pub(crate) const WAL_WRITE_LOCK: c_int = 0;
+/// The index's lock for the one checkpointer. Recovery takes it too.
+pub(crate) const WAL_CHECKPOINT_LOCK: c_int = 1;
+
 pub(crate) const FCNTL_SIZE_HINT: c_int = 5;
 pub(crate) const FCNTL_FILE_POINTER: c_int = 7;
 pub(crate) const FCNTL_VFSNAME: c_int = 12;

@@ -46,6 +46,7 @@ pub(crate) fn clear_of_stdio(descriptor: OwnedFd) -> io::Result<File> {
 pub(crate) struct Stat {
     identity: Identity,
     pub(crate) size: u64,
+    pub(crate) links: u64,
     changed: Duration,
     /// For file systems that keep no time of change.
     modified: (i64, i64),
@@ -56,6 +57,7 @@ impl From<Metadata> for Stat {
         Self {
             identity: (status.dev(), status.ino()),
             size: status.size(),
+            links: status.nlink(),
             changed: Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32),
             modified: (status.mtime(), status.mtime_nsec()),
         }
@@ -84,7 +86,7 @@ mod tests {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
         let at = |seconds| {
             let changed = Duration::from_secs(seconds);
-            Stat { identity: (0, 0), size: 0, changed, modified: (0, 0) }
+            Stat { identity: (0, 0), size: 0, links: 1, changed, modified: (0, 0) }
         };
         assert!(!at(now + 3600).is_settled());
         assert!(at(now - 10).is_settled());

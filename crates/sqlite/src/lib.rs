@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod backfill;
 mod btree;
 mod coherence;
 mod database;
@@ -27,6 +28,7 @@ mod store;
 mod tables;
 mod version;
 mod vfs;
+mod wal_index;
 
 pub use error::Error;
 pub use extension::register;

@@ -14,7 +14,7 @@ use crate::handle::Handle;
 use crate::host::Host;
 use crate::mmap_size::MmapSize;
 use crate::stock::StockFile;
-use crate::version::WalIndex;
+use crate::wal_index::WalIndex;
 
 /// Our `sqlite3_file`. The stock VFS's own follows it in memory.
 #[repr(C)]

@@ -157,6 +157,41 @@ impl Pages {
         true
     }
 
+    /// Whether the pool proves that these bytes of the file have changed: it has others, or the file
+    /// was shorter.
+    pub(crate) fn is_outdated(
+        &self,
+        stock: StockFile,
+        offset: u64,
+        len: usize,
+    ) -> Result<bool, Code> {
+        let mut stored = vec![0; len];
+        match stock.read(&mut stored, offset) {
+            ffi::IOERR_SHORT_READ => return Ok(false),
+            code => ffi::check(code)?,
+        }
+        let differs = |(part, at): (&[u8], u64)| match self.file.read_cached(at >> self.shift) {
+            Ok(Some(frame)) => !frame[at as usize & (frame.len() - 1)..].starts_with(part),
+            Ok(None) => false,
+            Err(error) => error.kind() == ErrorKind::PastEnd && self.file.pages() > 0,
+        };
+        Ok(stored.chunks(1 << self.shift).zip((offset..).step_by(1 << self.shift)).any(differs))
+    }
+
+    /// Follows a checkpoint from outside, which wrote `pages`, counted from 1, and left `size` bytes.
+    pub(crate) fn discard_pages(
+        &self,
+        pages: &[u32],
+        page_size: u64,
+        size: u64,
+    ) -> numapool::Result<()> {
+        for page in pages.iter().copied().map(u64::from) {
+            self.discard((page - 1) * page_size..page * page_size)?;
+        }
+        self.truncate(size)?;
+        self.grow(size >> self.shift)
+    }
+
     /// Removes the frames that have any of these bytes, once loads of them have ended.
     pub(crate) fn discard(&self, bytes: Range<u64>) -> numapool::Result<()> {
         let end = bytes.end.div_ceil(1 << self.shift).min(self.file.pages());

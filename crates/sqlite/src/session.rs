@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::backfill;
 use crate::coherence::{Coherence, VersionSource};
 use crate::database::Database;
 use crate::error::catch_panic;
@@ -12,7 +13,8 @@ use crate::ffi::{self, Code};
 use crate::inode::{Inode, Stat};
 use crate::pages::Pages;
 use crate::stock::StockFile;
-use crate::version::{Header, Version, WalIndex};
+use crate::version::{Header, Version, WalState};
+use crate::wal_index::WalIndex;
 
 /// The file as one connection has it open.
 pub(crate) struct Source {
@@ -36,15 +38,21 @@ impl Source {
 impl VersionSource for Source {
     fn version(&self) -> Option<Version> {
         if let Some(index) = self.index {
-            return Some(index.version()?.0);
+            return index.state().map(Version::Wal);
         }
         // WAL mode does not keep the counters up.
         let header = self.header.filter(|header| self.immutable || !header.is_in_wal_mode())?;
         Some(Version::Rollback(header.counters()))
     }
 
-    fn is_wal_backfilled(&self) -> bool {
-        self.index.and_then(WalIndex::version).is_some_and(|(_, backfilled)| backfilled)
+    fn backfilled_pages(
+        &self,
+        states: [WalState; 2],
+        writes: u32,
+        cached: &Pages,
+    ) -> Result<Option<Vec<u32>>, Code> {
+        let Some(index) = self.index else { return Ok(None) };
+        backfill::written_pages((self.stock, index), states, writes, cached)
     }
 }
 
@@ -85,7 +93,7 @@ impl Session {
             self.source.header = Some(Header::read(self.source.stock)?);
         }
         let Source { path, inode, .. } = &self.source;
-        Ok(self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stat())))
+        self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stat()))
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8], offset: u64) -> Code {
@@ -191,7 +199,7 @@ impl Session {
 
     /// Comes before the index is unmapped.
     pub(crate) fn unmapping(&mut self) {
-        self.hold_index_locks(WalIndex::WRITE_LOCK..WalIndex::CHECKPOINT_LOCK + 1, false);
+        self.hold_index_locks(ffi::WAL_WRITE_LOCK..ffi::WAL_CHECKPOINT_LOCK + 1, false);
         if self.source.index.is_some() {
             // Not even a panic may leave the address behind.
             catch_panic(|| self.database.update(|state| state.end_mapping(&self.source)));
@@ -205,6 +213,15 @@ impl Session {
             self.hold_index_locks(exclusive, false);
             return self.source.stock.shm_lock(first, count, flags);
         }
+        // Under these locks another version drops all pages, so find out first what it has changed.
+        if exclusive.contains(&first)
+            && first <= ffi::WAL_CHECKPOINT_LOCK
+            && self.source.index.is_some()
+            && !self.database.update(|state| state.is_at(self.source.version()))
+            && let Err(code) = self.pages(None)
+        {
+            return code;
+        }
         let code = self.source.stock.shm_lock(first, count, flags);
         if code == ffi::OK {
             self.hold_index_locks(exclusive, true);
@@ -213,11 +230,11 @@ impl Session {
     }
 
     fn hold_index_locks(&mut self, locks: Range<c_int>, held: bool) {
-        if locks.contains(&WalIndex::WRITE_LOCK) && self.wal_writer != held {
+        if locks.contains(&ffi::WAL_WRITE_LOCK) && self.wal_writer != held {
             self.wal_writer = held;
-            self.database.update(|state| state.set_wal_writer(held, &self.source));
+            self.database.set_wal_writer(held, &self.source);
         }
-        if locks.contains(&WalIndex::CHECKPOINT_LOCK) && self.checkpointer != held {
+        if locks.contains(&ffi::WAL_CHECKPOINT_LOCK) && self.checkpointer != held {
             self.checkpointer = held;
             if held {
                 self.database.update(|state| state.begin_exclusive(&self.source));

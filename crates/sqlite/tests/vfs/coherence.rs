@@ -6,7 +6,7 @@ use fastrand::Rng;
 use rusqlite::{Connection, ffi};
 
 use crate::ledger::{self, audit, commit};
-use crate::support::{Scratch, assert_intact, growth, one, open, run, stat, succeed};
+use crate::support::{Scratch, assert_intact, command, growth, one, open, run, stat, succeed};
 
 const CHECKPOINTS: [&str; 4] = ["PASSIVE", "FULL", "RESTART", "TRUNCATE"];
 
@@ -157,6 +157,7 @@ isolated! {
 
         commit(&stock);
         run(&stock, "PRAGMA wal_checkpoint");
+        succeed(command("touch").arg(&file.path));
         assert_eq!(growth("invalidations", || assert_eq!(audit(&other), 2)), 1);
         assert_eq!(one::<u64>(&other, "SELECT count(*) FROM numapool_files"), 2);
         assert!(ids.eq(1..240));

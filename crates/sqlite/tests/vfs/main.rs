@@ -11,6 +11,7 @@ macro_rules! isolated {
     )*};
 }
 
+mod checkpoints;
 mod coherence;
 mod contract;
 mod differential;

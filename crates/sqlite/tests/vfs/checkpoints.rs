@@ -1,0 +1,109 @@
+//! Another process commits and checkpoints while the pool has the whole file.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use rusqlite::Connection;
+
+use crate::ledger::{self, audit, commit};
+use crate::support::{Scratch, assert_intact, growth, one, run, stat, succeed};
+
+const MODES: [&str; 4] = ["PASSIVE", "FULL", "RESTART", "TRUNCATE"];
+
+fn warm(page_size: usize) -> (Scratch, Connection) {
+    let file = Scratch::new();
+    ledger::create(&file.stock(), page_size, "wal");
+    let db = file.pooled();
+    assert_eq!(audit(&db), 0);
+    (file, db)
+}
+
+fn outside(file: &Scratch, sql: &str, mode: &str) {
+    succeed(&mut file.shell(&format!("{sql} PRAGMA wal_checkpoint({mode})")));
+}
+
+isolated! {
+    fn an_outside_checkpoint_costs_only_its_pages() {
+        for (page_size, mode) in [1024, 4096].into_iter().flat_map(|size| MODES.map(|mode| (size, mode))) {
+            let (file, db) = warm(page_size);
+            for commits in 1..4 {
+                outside(&file, &ledger::commit_sql(), mode);
+                let misses = growth("misses", || assert_eq!(audit(&db), commits));
+                assert!((1..20).contains(&misses), "{page_size}, {mode}, commit {commits}: {misses}");
+            }
+        }
+    }
+
+    fn the_file_may_grow_and_shrink_and_our_own_write_may_come_first() {
+        for mode in ["PASSIVE", "TRUNCATE"] {
+            let (file, db) = warm(4096);
+            let before: u64 = stat("invalidations");
+            outside(&file, "CREATE TABLE big AS SELECT zeroblob(99999);", mode);
+            assert_eq!(one::<i64>(&db, "SELECT length(hex(\"zeroblob(99999)\")) FROM big"), 199_998);
+            succeed(&mut file.shell(&ledger::commit_sql()));
+            assert_eq!(audit(&db), 1);
+            outside(&file, "", mode);
+            commit(&db);
+            assert_eq!((audit(&db), stat::<u64>("invalidations")), (2, before), "{mode}");
+        }
+        let (file, db) = warm(4096);
+        outside(&file, "UPDATE ledger SET padding = 0; VACUUM;", "PASSIVE");
+        assert_eq!(growth("invalidations", || assert_eq!(audit(&db), 0)), 0);
+        assert_intact(&db);
+    }
+
+    fn a_wal_may_be_longer_than_the_first_region_of_its_index() {
+        let (file, db) = warm(512);
+        let big = "PRAGMA wal_autocheckpoint = 0; CREATE TABLE big AS SELECT zeroblob(2200000);";
+        outside(&file, &(big.to_owned() + &ledger::commit_sql()), "PASSIVE");
+        assert_eq!(growth("invalidations", || assert_eq!(audit(&db), 1)), 0);
+    }
+
+    /// The one write is to a page that the checkpoint does not name, through a file that stays open.
+    fn a_checkpoint_hides_no_other_write() {
+        for (mode, comes_first) in MODES.into_iter().flat_map(|mode| [(mode, true), (mode, false)]) {
+            let (file, db) = warm(4096);
+            let raw = File::options().read(true).write(true).open(&file.path).unwrap();
+            let last_byte = raw.metadata().unwrap().len() - 1;
+            let write = || raw.write_all_at(&[1], last_byte).unwrap();
+            comes_first.then(write);
+            outside(&file, "UPDATE head SET commits = 7;", mode);
+            (!comes_first).then(write);
+            assert_eq!(one::<i64>(&db, "SELECT sum(padding != zeroblob(900)) FROM ledger"), 1, "{mode}");
+        }
+    }
+
+    fn a_checkpoint_hides_no_earlier_one() {
+        for mode in MODES {
+            let (file, db) = warm(4096);
+            (0..2).for_each(|_| outside(&file, &ledger::commit_sql(), mode));
+            assert_eq!(audit(&db), 2, "{mode}");
+        }
+    }
+
+    /// The index is left with as many pages as the checkpoint wrote, but with others.
+    fn pages_that_were_rolled_back_are_not_taken_for_the_checkpoints() {
+        let (file, db) = warm(4096);
+        let update = |id| format!("UPDATE ledger SET stamp = 5 WHERE id = {id};");
+        outside(&file, &update(100), "TRUNCATE");
+        let other = file.stock();
+        run(&other, &format!("BEGIN; {}", update(200)));
+        other.cache_flush().unwrap();
+        run(&other, "ROLLBACK");
+        assert_eq!(one::<i64>(&db, "SELECT sum(stamp) FROM ledger"), 5);
+    }
+
+    /// The index still names the pages of the checkpoint before.
+    fn emptying_a_backfilled_wal_hides_no_write() {
+        for first_mode in ["PASSIVE", "TRUNCATE"] {
+            let (file, db) = warm(4096);
+            outside(&file, "UPDATE ledger SET stamp = 5 WHERE id = 238;", first_mode);
+            assert_eq!(one::<i64>(&db, "SELECT sum(stamp) FROM ledger"), 5);
+            outside(&file, "", "TRUNCATE");
+            let raw = File::options().read(true).write(true).open(&file.path).unwrap();
+            let end = raw.metadata().unwrap().len();
+            [end - 1, end - 1 - 30 * 4096].into_iter().for_each(|at| raw.write_all_at(&[1], at).unwrap());
+            assert_eq!(one::<i64>(&db, "SELECT sum(padding != zeroblob(900)) FROM ledger"), 2);
+        }
+    }
+}
