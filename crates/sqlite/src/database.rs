@@ -15,10 +15,12 @@ use crate::inode::{Identity, Inode, Stat};
 use crate::inotify::Inotify;
 use crate::pages::Pages;
 use crate::version::Version;
+use crate::wal::WalCache;
 
 pub(crate) struct Database {
     pub(crate) identity: Identity,
-    pool: &'static Pool,
+    pub(crate) pool: &'static Pool,
+    pub(crate) wal: WalCache,
     invalidations: &'static AtomicU64,
     state: Mutex<(Coherence, Detector)>,
 }
@@ -31,7 +33,7 @@ impl Database {
         invalidations: &'static AtomicU64,
     ) -> Self {
         let state = Mutex::new((Coherence::default(), Detector::new(inotify)));
-        Self { identity, pool, invalidations, state }
+        Self { identity, pool, wal: WalCache::default(), invalidations, state }
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Coherence) -> T) -> T {

@@ -69,6 +69,7 @@ impl Databases {
         *connections -= 1;
         if *connections == 0 {
             open.remove(&database.identity);
+            database.wal.clear();
             database.update(Coherence::close);
             if database.update(|state| state.pages.is_some()) {
                 closed.push_back(database.clone());

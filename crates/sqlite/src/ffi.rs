@@ -14,6 +14,7 @@ pub(crate) const IOERR_SHORT_READ: Code = IOERR | 2 << 8;
 pub(crate) const OK_LOAD_PERMANENTLY: Code = 1 << 8;
 
 pub(crate) const OPEN_MAIN_DB: c_int = 0x100;
+pub(crate) const OPEN_WAL: c_int = 0x8_0000;
 
 pub(crate) const LOCK_NONE: c_int = 0;
 pub(crate) const LOCK_EXCLUSIVE: c_int = 4;

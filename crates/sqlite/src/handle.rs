@@ -18,6 +18,8 @@ use crate::pages::{NotServed, Pages, Reader};
 use crate::process::Process;
 use crate::recheck::RecheckTimer;
 use crate::session::Session;
+use crate::stock::StockFile;
+use crate::wal::WalPages;
 
 /// Cloning it writes nothing that other threads share. All clones stay inside one handle, and go
 /// from thread to thread together.
@@ -46,6 +48,8 @@ pub(crate) struct Handle {
     process: &'static Process,
     session: Session,
     read_path: ReadPath,
+    /// As `read_path`, for the WAL. The outer `None` is undecided.
+    wal: Option<Option<WalPages>>,
     recheck: RecheckTimer,
     reader: Reader,
     fetched: Vec<Fetched>,
@@ -59,6 +63,7 @@ impl Handle {
             reader: Reader::new(session.source.stock),
             session,
             read_path: ReadPath::Undecided,
+            wal: None,
             recheck: RecheckTimer::starting(Instant::now()),
             fetched: Vec::new(),
             hot: HotPages::default(),
@@ -73,7 +78,7 @@ impl Handle {
 
     /// For everything but reads, after which the next read validates the pages again.
     pub(crate) fn session(&mut self) -> &mut Session {
-        self.read_path = ReadPath::Undecided;
+        (self.read_path, self.wal) = (ReadPath::Undecided, None);
         &mut self.session
     }
 
@@ -106,7 +111,7 @@ impl Handle {
     #[inline]
     fn recheck_if_due(&mut self) {
         if self.recheck.is_due(Instant::now()) {
-            self.read_path = ReadPath::Undecided;
+            (self.read_path, self.wal) = (ReadPath::Undecided, None);
         }
     }
 
@@ -129,7 +134,43 @@ impl Handle {
     pub(crate) fn read(&mut self, buffer: &mut [u8], offset: u64) -> Result<(), Code> {
         self.recheck_if_due();
         self.hot.note_copy(offset);
-        match self.pages()?.map(|pages| pages.read(&mut self.reader, buffer, offset)) {
+        let served = self.pages()?.map(|pages| pages.read(&mut self.reader, buffer, offset));
+        self.or_from_file(served, self.reader.stock, buffer, offset)
+    }
+
+    /// Reads this connection's WAL.
+    pub(crate) fn read_wal(
+        &mut self,
+        wal: StockFile,
+        buffer: &mut [u8],
+        offset: u64,
+    ) -> Result<(), Code> {
+        let mut served = None;
+        let index = self.session.source.index.filter(|_| !self.session.is_checkpointing());
+        if let Some(now) = index.and_then(|index| index.state()) {
+            self.recheck_if_due();
+            let Session { database, source, .. } = &self.session;
+            if self.wal.is_none() {
+                self.wal = Some(database.wal.pages((database.pool, &source.path), wal, now)?);
+            }
+            if let Some(Some(cached)) = &self.wal
+                && let Some(frame) = cached.frame(now, offset, buffer.len())
+            {
+                served = Some(cached.pages.read_frame(wal, frame, buffer));
+            }
+        }
+        self.or_from_file(served, wal, buffer, offset)
+    }
+
+    #[inline]
+    fn or_from_file(
+        &self,
+        served: Option<Result<(), NotServed>>,
+        file: StockFile,
+        buffer: &mut [u8],
+        offset: u64,
+    ) -> Result<(), Code> {
+        match served {
             Some(Ok(())) => return Ok(()),
             Some(Err(NotServed::Io(code))) => return Err(code),
             Some(Err(NotServed::Refused)) => {
@@ -137,7 +178,7 @@ impl Handle {
             }
             Some(Err(NotServed::PastEnd)) | None => {}
         }
-        ffi::check(self.reader.stock.read(buffer, offset))
+        ffi::check(file.read(buffer, offset))
     }
 
     /// The address of these bytes until [`unfetch`](Self::unfetch), or `None` to have them read.

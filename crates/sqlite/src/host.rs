@@ -60,6 +60,7 @@ routines! {
     189 uri_parameter: unsafe extern "C" fn(*const c_char, *const c_char) -> *const c_char,
     192 auto_extension: unsafe extern "C" fn(ffi::EntryPoint) -> Code,
     245 uri_key: unsafe extern "C" fn(*const c_char, c_int) -> *const c_char,
+    248 filename_wal: unsafe extern "C" fn(*const c_char) -> *const c_char,
 }
 
 static HOST: OnceLock<Host> = OnceLock::new();

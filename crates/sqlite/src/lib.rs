@@ -28,6 +28,7 @@ mod store;
 mod tables;
 mod version;
 mod vfs;
+mod wal;
 mod wal_index;
 
 pub use error::Error;

@@ -1,4 +1,4 @@
-//! The methods of a database file, as SQLite calls them.
+//! The methods of a database file or a WAL, as SQLite calls them.
 //!
 //! Every `unsafe` here rests on the contract of `sqlite3_io_methods`: the file is one that
 //! [`Shim::start`] filled in and is not yet closed, one thread at a time calls on it, and each
@@ -13,6 +13,7 @@ use crate::ffi::{self, Code, File};
 use crate::handle::Handle;
 use crate::host::Host;
 use crate::mmap_size::MmapSize;
+use crate::process::Process;
 use crate::stock::StockFile;
 use crate::wal_index::WalIndex;
 
@@ -24,17 +25,43 @@ pub(crate) struct Shim {
     /// `None` makes this a stock connection in all but name, which is always safe.
     handle: Option<Box<Handle>>,
     mmap_size: MmapSize,
+    role: Role,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    /// With the address of its WAL's name.
+    Database(usize),
+    /// With its database. The rule: a connection closes its WAL first, and uses one file at a time.
+    Wal(NonNull<Shim>),
 }
 
 impl Shim {
     /// # Safety
     /// `file` has room for a `Shim`, and `stock` stays open until `file` is closed.
-    pub(crate) unsafe fn start(file: *mut File, stock: StockFile, handle: Option<Handle>) {
+    pub(crate) unsafe fn start(
+        file: *mut File,
+        stock: StockFile,
+        handle: Option<Handle>,
+        role: Role,
+    ) {
         let (base, handle) = (File { methods: &METHODS }, handle.map(Box::new));
+        let mmap_size = MmapSize::default();
         // SAFETY: the caller's promise.
-        unsafe {
-            file.cast::<Self>().write(Self { base, stock, handle, mmap_size: MmapSize::default() })
+        unsafe { file.cast::<Self>().write(Self { base, stock, handle, mmap_size, role }) }
+        if let Role::Database(wal_name) = role {
+            Process::current()
+                .wal_owners
+                .lock()
+                .entry(wal_name)
+                .or_insert(file.expose_provenance());
         }
+    }
+
+    /// The database that SQLite opens a WAL for under the name at this address.
+    pub(crate) fn owner_of(wal_name: usize) -> Option<NonNull<Self>> {
+        let address = *Process::current().wal_owners.lock().get(&wal_name)?;
+        NonNull::new(ptr::with_exposed_provenance_mut(address))
     }
 
     /// Whether `file` is a shim that has no `mmap_size`.
@@ -102,6 +129,11 @@ static METHODS: ffi::IoMethods = ffi::IoMethods {
 
 callbacks! {
     fn close(shim) -> Code {
+        if let Role::Database(wal_name) = shim.role
+            && Shim::owner_of(wal_name) == Some(NonNull::from(&*shim))
+        {
+            Process::current().wal_owners.lock().remove(&wal_name);
+        }
         shim.notify(Handle::closing);
         match shim.handle.take() {
             Some(handle) if handle.is_inherited() => std::mem::forget(handle),
@@ -114,8 +146,14 @@ callbacks! {
     fn read(shim, buffer: *mut c_void, len: c_int, offset: i64) -> Code {
         // SAFETY: the module's contract. The bytes are only written.
         let buffer = unsafe { slice::from_raw_parts_mut(buffer.cast(), len as usize) };
-        shim.pooled(|handle| ffi::code(handle.read(buffer, offset as u64)))
-            .unwrap_or_else(|| shim.stock.read(buffer, offset as u64))
+        let (stock, offset) = (shim.stock, offset as u64);
+        let code = match shim.role {
+            Role::Database(_) => shim.pooled(|handle| ffi::code(handle.read(buffer, offset))),
+            // SAFETY: the rule of `Role::Wal`.
+            Role::Wal(mut owner) => unsafe { owner.as_mut() }
+                .pooled(|handle| ffi::code(handle.read_wal(stock, buffer, offset))),
+        };
+        code.unwrap_or_else(|| stock.read(buffer, offset))
     }
 
     fn write(shim, bytes: *const c_void, len: c_int, offset: i64) -> Code {

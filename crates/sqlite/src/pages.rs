@@ -1,4 +1,4 @@
-//! One database's pages in the pool.
+//! One file's pages in the pool.
 //!
 //! The rule: a frame holds only what the file has, and does not change while it is pinned.
 
@@ -24,6 +24,18 @@ pub(crate) enum NotServed {
     Io(Code),
     /// The pool is full or closed.
     Refused,
+}
+
+impl NotServed {
+    #[cold]
+    fn new(error: &numapool::Error, loaded: Option<Code>) -> Self {
+        match loaded {
+            Some(ffi::IOERR_SHORT_READ) => Self::PastEnd,
+            Some(code) if code != ffi::OK => Self::Io(code),
+            _ if error.kind() == ErrorKind::PastEnd => Self::PastEnd,
+            _ => Self::Refused,
+        }
+    }
 }
 
 /// A connection, as one that loads pages.
@@ -102,11 +114,23 @@ impl Pages {
         match Supply::File(reader.stock).during(|| take(&self.file, page)) {
             (Ok(held), None) => Ok(held),
             (Ok(held), Some(_)) => self.read_ahead(reader, page).map(|()| held),
-            (Err(_), Some(ffi::IOERR_SHORT_READ)) => Err(NotServed::PastEnd),
-            (Err(_), Some(code)) if code != ffi::OK => Err(NotServed::Io(code)),
-            (Err(error), _) if error.kind() == ErrorKind::PastEnd => Err(NotServed::PastEnd),
-            (Err(_), _) => Err(NotServed::Refused),
+            (Err(error), loaded) => Err(NotServed::new(&error, loaded)),
         }
+    }
+
+    /// For the pages of a WAL: fills `buffer` with the page in this frame of it.
+    pub(crate) fn read_frame(
+        &self,
+        wal: StockFile,
+        frame: u64,
+        buffer: &mut [u8],
+    ) -> Result<(), NotServed> {
+        if frame >= self.file.pages() {
+            self.grow((frame + 1).next_power_of_two()).map_err(|_| NotServed::Refused)?;
+        }
+        let (page, loaded) = Supply::Wal(wal).during(|| self.file.read(frame));
+        buffer.copy_from_slice(&page.map_err(|error| NotServed::new(&error, loaded))?);
+        Ok(())
     }
 
     fn read_ahead(&self, reader: &mut Reader, missed: u64) -> Result<(), NotServed> {

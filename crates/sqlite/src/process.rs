@@ -1,5 +1,6 @@
 //! What a process has one of: the pool, and the list of its databases.
 
+use std::collections::HashMap;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
@@ -18,6 +19,9 @@ pub(crate) struct Process {
     pool: OnceLock<(Pool, Settings)>,
     building: Mutex<()>,
     pub(crate) databases: Databases,
+    /// The address of each open database's shim, by that of the name under which SQLite will open its
+    /// WAL. Only the same connection has that very pointer.
+    pub(crate) wal_owners: Mutex<HashMap<usize, usize>>,
     /// Reads that the pool should have served, and could not.
     pub(crate) fallbacks: AtomicU64,
     pub(crate) last_error: Mutex<Option<Error>>,

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use numapool::{FileStats, NodeStats};
 
 use crate::process::{Process, pool};
+use crate::wal;
 
 pub(crate) enum Value {
     Null,
@@ -65,8 +66,9 @@ fn totals() -> Rows {
 }
 
 fn files() -> Rows {
+    let is_database = |file: &FileStats| !file.name.ends_with(wal::NAME_SUFFIX);
     let row = |file: FileStats| vec![Text(file.name), Count(file.pages), Count(file.resident)];
-    pool().into_iter().flat_map(|pool| pool.stats().files).map(row).collect()
+    pool().into_iter().flat_map(|pool| pool.stats().files).filter(is_database).map(row).collect()
 }
 
 fn nodes() -> Rows {

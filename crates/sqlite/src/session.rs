@@ -21,7 +21,7 @@ pub(crate) struct Source {
     pub(crate) stock: StockFile,
     pub(crate) inode: Arc<Inode>,
     pub(crate) index: Option<WalIndex>,
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The user promised that nobody changes the file, and SQLite takes no locks.
     immutable: bool,
     /// As it was read under the present lock, with our writes since. Only a read may fetch it, since
@@ -94,6 +94,11 @@ impl Session {
         }
         let Source { path, inode, .. } = &self.source;
         self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stat()))
+    }
+
+    /// Whether it is copying the WAL, whose pages it reads once and nobody needs afterwards.
+    pub(crate) fn is_checkpointing(&self) -> bool {
+        self.checkpointer || self.in_batch
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8], offset: u64) -> Code {

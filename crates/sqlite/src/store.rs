@@ -10,10 +10,26 @@ use parking_lot::Mutex;
 use crate::ffi::{self, Code};
 use crate::stock::StockFile;
 
+const WAL_HEADER: u64 = 32;
+pub(crate) const FRAME_HEADER: u64 = 24;
+
+/// Where a frame, counted from 0, begins in the WAL.
+pub(crate) fn frame_offset(frame: u64, page_size: u64) -> u64 {
+    WAL_HEADER + frame * (FRAME_HEADER + page_size)
+}
+
+/// The frame whose page begins at `offset`.
+pub(crate) fn frame_at(offset: u64, page_size: u64) -> Option<u64> {
+    let (at, len) = (offset.checked_sub(WAL_HEADER + FRAME_HEADER)?, FRAME_HEADER + page_size);
+    at.is_multiple_of(len).then_some(at / len)
+}
+
 /// Where a load that this thread makes gets its bytes.
 #[derive(Clone, Copy)]
 pub(crate) enum Supply {
     File(StockFile),
+    /// The pool's page n is the page in frame n.
+    Wal(StockFile),
     /// One frame's bytes. The rule: they are borrowed for the whole of [`during`](Self::during).
     Bytes(NonNull<[u8]>),
 }
@@ -63,6 +79,10 @@ impl Store for CallerStore {
         }
         let code = match SUPPLY.get().ok_or(io::ErrorKind::NotConnected)? {
             Supply::File(stock) => stock.read(buffer, offset),
+            Supply::Wal(stock) => {
+                let len = buffer.len() as u64;
+                stock.read(buffer, frame_offset(offset / len, len) + FRAME_HEADER)
+            }
             Supply::Bytes(bytes) => {
                 // SAFETY: by the rule of `Supply::Bytes` they outlast the call.
                 buffer.copy_from_slice(unsafe { bytes.as_ref() });

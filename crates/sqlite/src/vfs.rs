@@ -11,7 +11,7 @@ use crate::ffi::{self, Code, Vfs};
 use crate::handle::Handle;
 use crate::host::Host;
 use crate::inode::identify;
-use crate::methods::Shim;
+use crate::methods::{Role, Shim};
 use crate::process::Process;
 use crate::session::{Session, Source};
 use crate::settings::Settings;
@@ -67,7 +67,15 @@ unsafe extern "C" fn open(
     };
     // SAFETY: these are the arguments that we were given, with room for a stock file.
     let open_at = |file| unsafe { ((*unix).open)(unix, name, file, flags, out_flags) };
-    // Journals, logs and temporary files are not ours at all.
+    if flags & ffi::OPEN_WAL != 0
+        && let Some(owner) = Shim::owner_of(name.addr())
+    {
+        // SAFETY: it is open, and closed only with the shim.
+        let start =
+            |()| unsafe { Shim::start(file, StockFile::new(inner), None, Role::Wal(owner)) };
+        return ffi::code(ffi::check(open_at(inner.as_ptr())).map(start));
+    }
+    // Journals and temporary files are not ours at all.
     if flags & ffi::OPEN_MAIN_DB == 0 || name.is_null() {
         return open_at(file);
     }
@@ -86,7 +94,7 @@ unsafe extern "C" fn open(
     unsafe {
         let stock = StockFile::new(inner);
         match catch_panic(|| connect(stock, &uri, settings)).unwrap_or(Err(ffi::CANTOPEN)) {
-            Ok(handle) => Shim::start(file, stock, handle),
+            Ok(handle) => Shim::start(file, stock, handle, Role::Database(uri.wal_name().addr())),
             Err(code) => {
                 stock.close();
                 return code;
@@ -135,6 +143,11 @@ impl Uri {
                 .map(|text| CStr::from_ptr(text).to_string_lossy().into_owned());
             Some((key, value))
         })
+    }
+
+    fn wal_name(&self) -> *const c_char {
+        // SAFETY: the name is one that this function takes.
+        unsafe { (Host::get().filename_wal)(self.0) }
     }
 
     fn is_immutable(&self) -> bool {

@@ -24,3 +24,4 @@ mod residency;
 mod restores;
 mod support;
 mod threads;
+mod wal;

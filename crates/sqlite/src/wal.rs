@@ -1,0 +1,88 @@
+//! The committed frames of a database's WAL in the pool.
+//!
+//! A committed frame stays as it is until the WAL restarts, and each frame's header has a checksum
+//! over the whole WAL so far. So one header, read from the file, vouches for all frames before it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use numapool::Pool;
+use parking_lot::Mutex;
+
+use crate::ffi::{self, Code};
+use crate::pages::Pages;
+use crate::stock::StockFile;
+use crate::store::{FRAME_HEADER, frame_at, frame_offset};
+use crate::version::WalState;
+
+/// What the pool's name for a WAL adds to that of its database.
+pub(crate) const NAME_SUFFIX: &str = "-wal frames";
+
+/// One page of the pool for each frame up to the last of `state`.
+#[derive(Clone)]
+pub(crate) struct WalPages {
+    pub(crate) pages: Arc<Pages>,
+    state: WalState,
+}
+
+impl WalPages {
+    /// The frame whose page is exactly these bytes of the WAL, if it belongs here.
+    pub(crate) fn frame(&self, now: WalState, offset: u64, len: usize) -> Option<u64> {
+        let is_ours = now.salt == self.state.salt && len == self.state.page_size as usize;
+        frame_at(offset, len as u64).filter(|&frame| is_ours && frame < self.state.frames.into())
+    }
+
+    fn is_in(&self, wal: StockFile) -> Result<bool, Code> {
+        let WalState { salt, frames, checksum, page_size, .. } = self.state;
+        let mut header = [0; FRAME_HEADER as usize];
+        match wal.read(&mut header, frame_offset(u64::from(frames - 1), page_size.into())) {
+            ffi::IOERR_SHORT_READ => return Ok(false),
+            code => ffi::check(code)?,
+        }
+        // The index has the salt as bytes, and the checksum as numbers.
+        let expected = [salt.map(u32::to_ne_bytes), checksum.map(u32::to_be_bytes)];
+        Ok(header[8..] == *expected.as_flattened().as_flattened())
+    }
+}
+
+/// What all connections to one database share.
+#[derive(Default)]
+pub(crate) struct WalCache(Mutex<Option<WalPages>>);
+
+impl WalCache {
+    /// The frames that are committed `now`, for a caller whose lock keeps the WAL from restarting.
+    pub(crate) fn pages(
+        &self,
+        (pool, database): (&Pool, &Path),
+        wal: StockFile,
+        now: WalState,
+    ) -> Result<Option<WalPages>, Code> {
+        if now.frames == 0 || now.page_size as usize != pool.page_size() {
+            return Ok(None);
+        }
+        let seen = self.0.lock().clone();
+        let pages = match &seen {
+            Some(seen) if seen.state.salt == now.salt && seen.is_in(wal)? => {
+                Some(seen.pages.clone())
+            }
+            _ => {
+                let name = format!("{}{NAME_SUFFIX}", database.display());
+                Pages::attach(pool, name.as_ref()).map(Arc::new)
+            }
+        };
+        let current = pages.map(|pages| WalPages { pages, state: now });
+        let address = |it: &Option<WalPages>| it.as_ref().map(|it| Arc::as_ptr(&it.pages));
+        let mut shared = self.0.lock();
+        // The shared state must vouch for every frame that anybody loads, so it never goes back.
+        let is_newer = address(&current) != address(&seen)
+            || shared.as_ref().is_some_and(|shared| shared.state.frames < now.frames);
+        if is_newer && address(&shared) == address(&seen) {
+            shared.clone_from(&current);
+        }
+        Ok(current)
+    }
+
+    pub(crate) fn clear(&self) {
+        let _old = self.0.lock().take();
+    }
+}

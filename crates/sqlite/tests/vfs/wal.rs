@@ -1,0 +1,49 @@
+//! Pages that are still in the WAL.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::ledger::{self, audit, commit};
+use crate::support::{Scratch, command, one, replace_system_call, run, succeed};
+
+static PAGES_READ: AtomicUsize = AtomicUsize::new(0);
+
+unsafe extern "C" fn read(fd: i32, bytes: *mut libc::c_void, len: usize, offset: i64) -> isize {
+    PAGES_READ.fetch_add(len / 4096, Ordering::Relaxed);
+    // SAFETY: SQLite's own arguments.
+    unsafe { libc::pread(fd, bytes, len, offset) }
+}
+
+fn pages_read(work: impl FnOnce()) -> usize {
+    PAGES_READ.store(0, Ordering::Relaxed);
+    work();
+    PAGES_READ.load(Ordering::Relaxed)
+}
+
+isolated! {
+    fn each_frame_is_read_once_whoever_wrote_it() {
+        replace_system_call([c"pread", c"pread64"], read);
+        let file = Scratch::new();
+        let (writer, first, second) = (file.stock(), file.pooled(), file.pooled());
+        ledger::create(&writer, 4096, "wal");
+        assert!(pages_read(|| _ = audit(&first)) >= 60);
+        for commits in 1..4 {
+            commit(&writer);
+            assert!((1..20).contains(&pages_read(|| assert_eq!(audit(&first), commits))));
+            assert_eq!(pages_read(|| assert_eq!(audit(&second), commits)), 0);
+        }
+    }
+
+    /// The frames are then written again under the same salt.
+    fn the_wal_and_its_index_are_put_back_to_an_earlier_commit() {
+        let file = Scratch::new();
+        let db = file.pooled();
+        ledger::create(&db, 4096, "wal");
+        let copy = |script| succeed(command("sh").args(["-ec", script, "sh"]).arg(&file.path));
+        copy("cp $1-wal $1.a; cp $1-shm $1.b");
+        run(&db, "UPDATE ledger SET stamp = 1");
+        assert_eq!(one::<i64>(&db, "SELECT sum(stamp) FROM ledger"), 240);
+        copy("cp $1.a $1-wal; dd if=$1.b of=$1-shm conv=notrunc status=none");
+        succeed(&mut file.shell("UPDATE ledger SET stamp = 2"));
+        assert_eq!(one::<i64>(&file.pooled(), "SELECT sum(stamp) FROM ledger"), 480);
+    }
+}
