@@ -16,7 +16,8 @@ use crate::{mmap_size, tables, vfs};
 /// The program must link SQLite, as any that uses `rusqlite` does.
 ///
 /// # Errors
-/// A `NUMAPOOL_*` variable has a bad value, or this SQLite is older than 3.31 or takes no extensions.
+/// Fails if a `NUMAPOOL_*` variable has a bad value, or if this SQLite is older than 3.31 or
+/// takes no extensions.
 // Being inline keeps these symbols out of the shared library, whose host may not export them.
 #[inline]
 pub fn register() -> Result<(), Error> {
@@ -38,6 +39,16 @@ pub fn register() -> Result<(), Error> {
     })?)
 }
 
+/// Like [`register`], and also makes this the VFS of every connection that names no other.
+///
+/// # Errors
+/// The same as for [`register`].
+#[inline]
+pub fn register_as_default() -> Result<(), Error> {
+    register()?;
+    vfs::make_default(Host::get())
+}
+
 fn install(host: &'static Host) -> Result<(), Error> {
     // Here a bad variable can be told in words; an open can only give a code.
     Settings::gather([])?;
@@ -51,11 +62,37 @@ unsafe extern "C" fn sqlite3_numapoolsqlite_init(
     message: *mut *mut c_char,
     table: *const c_void,
 ) -> Code {
+    // SAFETY: these are an entry point's arguments.
+    unsafe { load(connection, message, table, false) }
+}
+
+/// The entry point to name when the VFS is to be the default.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn numapool_default(
+    connection: *mut Connection,
+    message: *mut *mut c_char,
+    table: *const c_void,
+) -> Code {
+    // SAFETY: these are an entry point's arguments.
+    unsafe { load(connection, message, table, true) }
+}
+
+/// # Safety
+/// The first three are the arguments that SQLite gave an entry point.
+unsafe fn load(
+    connection: *mut Connection,
+    message: *mut *mut c_char,
+    table: *const c_void,
+    as_default: bool,
+) -> Code {
     let load = || {
         // SAFETY: SQLite gives an entry point its table and an open connection.
         unsafe {
             let host = Host::init(table)?;
             install(host)?;
+            if as_default {
+                vfs::make_default(host)?;
+            }
             ffi::check(tables::register(host, connection))
                 .and_then(|()| ffi::check((host.auto_extension)(on_connection)))
                 .map_err(|code| Error::new(format!("cannot add its tables: SQLite's code {code}")))

@@ -32,7 +32,7 @@ mod wal;
 mod wal_index;
 
 pub use error::Error;
-pub use extension::register;
+pub use extension::{register, register_as_default};
 pub use numapool;
 pub use process::{pool, use_pool};
 

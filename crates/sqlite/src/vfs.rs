@@ -48,7 +48,17 @@ fn register_once(host: &Host) -> Result<(), Error> {
         }
     };
     // SAFETY: it is complete, and never freed.
-    let code = unsafe { (host.vfs_register)(Box::into_raw(Box::new(ours)), 0) };
+    registered(unsafe { (host.vfs_register)(Box::into_raw(Box::new(ours)), 0) })
+}
+
+/// Comes after [`register`].
+pub(crate) fn make_default(host: &Host) -> Result<(), Error> {
+    let ours = NonNull::new(host.find_vfs(NAME)).ok_or(Error::new("the VFS was unregistered"))?;
+    // SAFETY: a registered VFS may be registered again.
+    registered(unsafe { (host.vfs_register)(ours.as_ptr(), 1) })
+}
+
+fn registered(code: Code) -> Result<(), Error> {
     ffi::check(code)
         .map_err(|code| Error::new(format!("cannot register the VFS: SQLite's code {code}")))
 }

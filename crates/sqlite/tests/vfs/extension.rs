@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::ledger;
-use crate::support::{Scratch, command, succeed};
+use crate::support::{Scratch, command, one, succeed};
 
 /// Cargo builds it beside the tests. SQLite adds the `.so`.
 fn library() -> PathBuf {
@@ -38,6 +38,55 @@ fn the_shell_loads_it_and_opens_a_database() {
     );
     assert_eq!(printed, "0\nnumapool/unix\nok\n3145728\n1\n");
     assert_eq!(ledger::audit(&file.stock()), 1);
+}
+
+#[test]
+fn a_second_entry_point_makes_it_the_default() {
+    let file = Scratch::new();
+    let open = format!(".open {}", file.path.display());
+    let load = format!(".load {} numapool_default", library().display());
+    let printed = succeed(&mut shell(&[&open, ".vfsname", &load, &open, ".vfsname"]));
+    assert_eq!(printed, "unix\nnumapool/unix\n");
+}
+
+isolated! {
+    fn a_rust_program_makes_it_the_default() {
+        let file = Scratch::new();
+        numapool_sqlite::register_as_default().unwrap();
+        ledger::create(&rusqlite::Connection::open(&file.path).unwrap(), 4096, "delete");
+        assert!(one::<u64>(&file.stock(), "SELECT resident FROM numapool_files") > 50);
+    }
+}
+
+/// Cargo builds it with the tests, unless they are chosen by `--test`.
+fn preloaded(program: &str) -> Command {
+    let library = library().parent().unwrap().with_file_name("examples/libnumapool_preload.so");
+    assert!(library.exists(), "run `cargo build -p numapool-sqlite --examples` first");
+    let mut program = command(program);
+    program.env("LD_PRELOAD", library);
+    program
+}
+
+#[test]
+fn preloading_puts_unchanged_programs_on_the_pool() {
+    const SQL: &str = "SELECT count(*), (SELECT resident > 0 FROM numapool_files) FROM ledger";
+    let file = Scratch::new();
+    ledger::create(&file.stock(), 4096, "wal");
+    let mut shell = preloaded("sqlite3");
+    assert_eq!(succeed(shell.args(["-init", "/dev/null"]).arg(&file.path).arg(SQL)), "240|1\n");
+    let script = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute(sys.argv[2]))";
+    let mut python = preloaded("/usr/bin/python3");
+    assert_eq!(succeed(python.args(["-c", script]).arg(&file.path).arg(SQL)), "(240, 1)\n");
+}
+
+#[test]
+fn preloading_with_a_bad_variable_says_so_and_leaves_the_stock_vfs() {
+    let file = Scratch::new();
+    let mut shell = preloaded("sqlite3");
+    shell.args(["-init", "/dev/null"]).arg(&file.path).args(["VACUUM", ".vfsname"]);
+    let output = shell.env("NUMAPOOL_SIZE", "big").output().unwrap();
+    assert_eq!(output.stdout, b"unix\n");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("NUMAPOOL_SIZE"));
 }
 
 #[test]
