@@ -152,6 +152,10 @@ impl Coherence {
         Ok(true)
     }
 
+    pub(crate) fn has_wal_version(&self) -> bool {
+        self.pages.is_some() && matches!(self.version, Some(Version::Wal(_)))
+    }
+
     /// Whether the pages are known to be of this version.
     pub(crate) fn is_at(&self, version: Option<Version>) -> bool {
         self.set_aside.is_none() && self.version == version

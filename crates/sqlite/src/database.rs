@@ -9,7 +9,7 @@ use numapool::Pool;
 use numapool_sync::Mutex;
 
 use crate::coherence::{Coherence, VersionSource};
-use crate::detector::Detector;
+use crate::detector::{Change, Detector};
 use crate::ffi::Code;
 use crate::inode::{Identity, Inode, Stat};
 use crate::inotify::Inotify;
@@ -67,6 +67,9 @@ impl Database {
                 Some(Version::Wal(_)) => detector.check_and_count(inode, seen, name),
                 _ => detector.check(inode, seen),
             };
+            if matches!(change, Change::Written(_)) && state.has_wal_version() {
+                detector.note_outside_writer();
+            }
             if !state.refresh(now, change, source)? || state.is_being_rewritten(Instant::now) {
                 return Ok(None);
             }
@@ -75,6 +78,20 @@ impl Database {
             }
             Ok(state.pages.clone())
         })
+    }
+
+    /// A cheaper [`pages`](Self::pages) for a caller that has just written and still has the
+    /// exclusive lock. `None` if it cannot tell.
+    pub(crate) fn pages_between_writes(&self) -> Option<Arc<Pages>> {
+        self.detect(|state, detector| {
+            state.apply(detector.check_since_own_write()?);
+            state.pages.clone()
+        })
+    }
+
+    /// Whether these are still the file's pages.
+    pub(crate) fn has(&self, pages: &Arc<Pages>) -> bool {
+        self.state.lock().0.pages.as_ref().is_some_and(|ours| Arc::ptr_eq(ours, pages))
     }
 
     /// We have taken the WAL's write lock, or are about to give it up.

@@ -92,9 +92,6 @@ impl Detector {
         if is_same && !any {
             return Change::None;
         }
-        if before != Baseline::None {
-            self.commits_to_count = u32::MAX;
-        }
         Change::Written(count.filter(|_| stat.links == 1 && before != Baseline::None))
     }
 
@@ -117,6 +114,11 @@ impl Detector {
         }
     }
 
+    /// Somebody else has written while we had the WAL open.
+    pub(crate) fn note_outside_writer(&mut self) {
+        self.commits_to_count = u32::MAX;
+    }
+
     /// We have begun a transaction that writes the WAL.
     pub(crate) fn note_commit(&mut self) {
         self.commits_to_count = self.commits_to_count.saturating_sub(1);
@@ -125,15 +127,21 @@ impl Detector {
         }
     }
 
+    /// As [`check`](Self::check) without a `stat`, if we were the last to write.
+    pub(crate) fn check_since_own_write(&mut self) -> Option<Change> {
+        let applies = self.writes == 0 && self.baseline == Baseline::OwnWrite;
+        applies.then(|| if self.poll().any { Change::Written(None) } else { Change::None })
+    }
+
     /// Comes before we write.
     pub(crate) fn begin_write(&mut self, inode: &Inode) -> Change {
-        let change = if self.writes > 0 {
-            Change::None
-        } else if self.baseline == Baseline::OwnWrite {
-            if self.poll().any { Change::Written(None) } else { Change::None }
-        } else {
-            self.keep_watch(inode);
-            self.check(inode, None)
+        let change = match self.check_since_own_write() {
+            Some(change) => change,
+            None if self.writes > 0 => Change::None,
+            None => {
+                self.keep_watch(inode);
+                self.check(inode, None)
+            }
         };
         self.writes += 1;
         change

@@ -10,7 +10,6 @@ use std::time::Instant;
 
 use numapool::PagePin;
 
-use crate::btree;
 use crate::ffi::{self, Code};
 use crate::hot::HotPages;
 use crate::inode::Stat;
@@ -76,19 +75,37 @@ impl Handle {
         !self.process.is_current()
     }
 
-    /// For everything but reads, after which the next read validates the pages again.
+    /// For locks and the like, after which the next read validates the pages again.
     pub(crate) fn session(&mut self) -> &mut Session {
         (self.read_path, self.wal) = (ReadPath::Undecided, None);
         &mut self.session
     }
 
-    /// As [`session`](Self::session), for changing these bytes of the file.
-    pub(crate) fn session_to_change(&mut self, bytes: Range<u64>) -> &mut Session {
-        // Replacing a frame that we have pinned would wait for ourselves.
+    pub(crate) fn write(&mut self, bytes: &[u8], offset: u64) -> Code {
+        self.invalidate_if_fetched(offset..offset + bytes.len() as u64);
+        let code = self.session.write(bytes, offset);
+        // The write has checked the file, which spares the next read of a spilling transaction that.
+        match &self.read_path {
+            ReadPath::Pool(pages)
+                if !self.session.is_in_batch() && self.session.database.has(pages) =>
+            {
+                self.recheck = RecheckTimer::starting(Instant::now());
+            }
+            _ => _ = self.session(),
+        }
+        code
+    }
+
+    pub(crate) fn truncate(&mut self, size: u64) -> Code {
+        self.invalidate_if_fetched(size..u64::MAX);
+        self.session().truncate(size)
+    }
+
+    /// Replacing a frame that we have pinned would wait for ourselves.
+    fn invalidate_if_fetched(&mut self, bytes: Range<u64>) {
         if self.fetched.iter().any(|fetched| bytes.contains(&fetched.offset)) {
             self.session.invalidate();
         }
-        self.session()
     }
 
     #[inline]
@@ -146,7 +163,8 @@ impl Handle {
         offset: u64,
     ) -> Result<(), Code> {
         let mut served = None;
-        let index = self.session.source.index.filter(|_| !self.session.is_checkpointing());
+        // A checkpoint reads each page once, and nobody needs it from the WAL afterwards.
+        let index = self.session.source.index.filter(|_| !self.session.is_in_batch());
         if let Some(now) = index.and_then(|index| index.state()) {
             self.recheck_if_due();
             let Session { database, source, .. } = &self.session;
@@ -196,8 +214,6 @@ impl Handle {
         let lasting: &'static Pages = unsafe { &*Arc::as_ptr(&pages) };
         match lasting.pin(&mut self.reader, offset, len) {
             Some(Ok(pin)) => {
-                // SAFETY: by the rule of `Pages`, a frame does not change while it is pinned.
-                btree::prefetch_cells(unsafe { pin.as_ptr().as_ref() });
                 let address = pin.as_ptr().cast();
                 self.fetched.push(Fetched { offset, address, _pin: pin, _pages: pages });
                 Ok(Some(address))

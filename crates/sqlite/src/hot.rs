@@ -3,7 +3,7 @@
 //! SQLite parses a fetched page anew at each use, and the pins of a tree's root would have every
 //! thread write one cache line. When a fetch is declined, SQLite copies the page and keeps it.
 
-const SLOTS: usize = 64;
+const SLOTS: usize = 512;
 /// The score from which a page is declined. Each fetch adds one, and a rival's takes one off.
 const HOT: u8 = 32;
 /// What a copy takes off, so that a page which SQLite does not keep is seldom copied.

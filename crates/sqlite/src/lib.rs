@@ -1,7 +1,6 @@
 #![doc = include_str!("../README.md")]
 
 mod backfill;
-mod btree;
 mod coherence;
 mod database;
 mod databases;
@@ -17,6 +16,7 @@ mod inotify;
 mod methods;
 mod mmap_size;
 mod pages;
+mod prefetch;
 mod process;
 mod read_ahead;
 mod recheck;

@@ -159,13 +159,12 @@ callbacks! {
     fn write(shim, bytes: *const c_void, len: c_int, offset: i64) -> Code {
         // SAFETY: the module's contract.
         let bytes = unsafe { slice::from_raw_parts(bytes.cast(), len as usize) };
-        let (start, end) = (offset as u64, offset as u64 + len as u64);
-        shim.pooled(|handle| handle.session_to_change(start..end).write(bytes, start))
-            .unwrap_or_else(|| shim.stock.write(bytes, start))
+        shim.pooled(|handle| handle.write(bytes, offset as u64))
+            .unwrap_or_else(|| shim.stock.write(bytes, offset as u64))
     }
 
     fn truncate(shim, size: i64) -> Code {
-        shim.pooled(|handle| handle.session_to_change(size as u64..u64::MAX).truncate(size as u64))
+        shim.pooled(|handle| handle.truncate(size as u64))
             .unwrap_or_else(|| shim.stock.truncate(size as u64))
     }
 

@@ -4,17 +4,22 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use numapool::{ErrorKind, PageFile, PagePin, Pool};
 use parking_lot::Mutex;
 
 use crate::ffi::{self, Code};
+use crate::prefetch::{FrameGuesses, prefetch_cells};
 use crate::read_ahead::ReadAhead;
 use crate::stock::StockFile;
 use crate::store::{CallerStore, Supply};
 
 /// The bytes that a scan reads ahead. Some versions of SQLite cannot read twice as many at once.
 const READ_AHEAD: u64 = 64 << 10;
+
+/// The size of file from which pages are seldom in the CPU's caches, so that prefetching pays.
+const PREFETCH_FROM: u64 = 64 << 20;
 
 /// Why the pool did not serve a read.
 pub(crate) enum NotServed {
@@ -57,12 +62,20 @@ pub(crate) struct Pages {
     file: PageFile,
     shift: u32,
     growing: Mutex<()>,
+    frames: u64,
+    guesses: OnceLock<FrameGuesses>,
 }
 
 impl Pages {
     pub(crate) fn attach(pool: &Pool, name: &Path) -> Option<Self> {
         let file = pool.attach(name, CallerStore::default()).ok()?;
-        Some(Self { shift: file.page_len().ilog2(), file, growing: Mutex::new(()) })
+        Some(Self {
+            shift: file.page_len().ilog2(),
+            file,
+            growing: Mutex::new(()),
+            frames: pool.frames() as u64,
+            guesses: OnceLock::new(),
+        })
     }
 
     /// Fills `buffer`, loading what the pool lacks.
@@ -93,7 +106,18 @@ impl Pages {
         offset: u64,
         len: usize,
     ) -> Option<Result<PagePin<'_>, NotServed>> {
-        self.is_a_frame(offset, len).then(|| self.get(reader, offset >> self.shift, PageFile::pin))
+        self.is_a_frame(offset, len).then(|| {
+            let page = offset >> self.shift;
+            let found = self.guesses.get().map(|guesses| guesses.prefetch(page));
+            let pin = self.get(reader, page, PageFile::pin)?;
+            if let Some(found) = found {
+                // SAFETY: by the module's rule, the frame does not change while it is pinned.
+                let bytes = unsafe { pin.as_ptr().as_ref() };
+                prefetch_cells(bytes);
+                found(bytes.as_ptr());
+            }
+            Ok(pin)
+        })
     }
 
     #[inline]
@@ -155,6 +179,9 @@ impl Pages {
 
     fn grow(&self, pages: u64) -> numapool::Result<()> {
         let _alone = self.growing.lock();
+        if pages << self.shift >= PREFETCH_FROM {
+            self.guesses.get_or_init(|| FrameGuesses::new(pages.min(self.frames) as usize));
+        }
         self.file.extend(pages.saturating_sub(self.file.pages())).map(drop)
     }
 

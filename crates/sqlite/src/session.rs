@@ -93,12 +93,16 @@ impl Session {
             self.source.header = Some(Header::read(self.source.stock)?);
         }
         let Source { path, inode, .. } = &self.source;
+        if self.uncommitted
+            && let Some(pages) = self.database.pages_between_writes()
+        {
+            return Ok(Some(pages));
+        }
         self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stat()))
     }
 
-    /// Whether it is copying the WAL, whose pages it reads once and nobody needs afterwards.
-    pub(crate) fn is_checkpointing(&self) -> bool {
-        self.checkpointer || self.in_batch
+    pub(crate) fn is_in_batch(&self) -> bool {
+        self.in_batch
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8], offset: u64) -> Code {

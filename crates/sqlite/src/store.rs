@@ -34,27 +34,34 @@ pub(crate) enum Supply {
     Bytes(NonNull<[u8]>),
 }
 
+/// What a call on the pool tells the store, and learns from it.
+struct Call {
+    supply: Cell<Option<Supply>>,
+    /// How its last load ended.
+    loaded: Cell<Option<Code>>,
+}
+
 thread_local! {
-    static SUPPLY: Cell<Option<Supply>> = const { Cell::new(None) };
-    /// How this thread's last load ended.
-    static LOADED: Cell<Option<Code>> = const { Cell::new(None) };
+    static CALL: Call = const { Call { supply: Cell::new(None), loaded: Cell::new(None) } };
 }
 
 impl Supply {
     /// Makes a call on the pool. If that loaded anything, this also gives SQLite's code for it.
     #[inline]
-    pub(crate) fn during<T>(self, call: impl FnOnce() -> T) -> (T, Option<Code>) {
-        struct Reset;
-        impl Drop for Reset {
+    pub(crate) fn during<T>(self, body: impl FnOnce() -> T) -> (T, Option<Code>) {
+        struct Scope<'a>(&'a Call);
+        impl Drop for Scope<'_> {
             #[inline]
             fn drop(&mut self) {
-                SUPPLY.set(None);
-                LOADED.set(None);
+                self.0.supply.set(None);
+                self.0.loaded.set(None);
             }
         }
-        let _reset = Reset;
-        SUPPLY.set(Some(self));
-        (call(), LOADED.get())
+        CALL.with(|call| {
+            let _scope = Scope(call);
+            call.supply.set(Some(self));
+            (body(), call.loaded.get())
+        })
     }
 }
 
@@ -73,11 +80,12 @@ impl Store for CallerStore {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let (supply, loaded) = CALL.with(|call| (call.supply.get(), call.loaded.get()));
         // The first failure is the one to report.
-        if LOADED.get().is_some_and(|code| code != ffi::OK) {
+        if loaded.is_some_and(|code| code != ffi::OK) {
             return Err(io::ErrorKind::Other.into());
         }
-        let code = match SUPPLY.get().ok_or(io::ErrorKind::NotConnected)? {
+        let code = match supply.ok_or(io::ErrorKind::NotConnected)? {
             Supply::File(stock) => stock.read(buffer, offset),
             Supply::Wal(stock) => {
                 let len = buffer.len() as u64;
@@ -89,7 +97,7 @@ impl Store for CallerStore {
                 ffi::OK
             }
         };
-        LOADED.set(Some(code));
+        CALL.with(|call| call.loaded.set(Some(code)));
         ffi::check(code).map(|()| buffer.len()).map_err(|_| io::ErrorKind::Other.into())
     }
 

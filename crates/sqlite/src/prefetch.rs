@@ -1,0 +1,90 @@
+//! Starting side by side the cache misses that a look-up would take one after another.
+//!
+//! They are for the pool's page table, the frame's descriptor, the page's header, and each cell that
+//! a binary search visits. Nothing here can be wrong, only useless.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+
+/// Frames lie at multiples of at least the smallest page size.
+const SHIFT: u32 = 9;
+/// About as many misses as a core can have under way.
+const CELLS: usize = 20;
+
+/// Where each page of a file was last found, in four bytes for each.
+pub(crate) struct FrameGuesses {
+    low_bits: Box<[AtomicU32]>,
+    high_bits: AtomicUsize,
+}
+
+impl FrameGuesses {
+    pub(crate) fn new(pages: usize) -> Self {
+        let low_bits = (0..pages.next_power_of_two()).map(|_| AtomicU32::new(0)).collect();
+        Self { low_bits, high_bits: AtomicUsize::new(0) }
+    }
+
+    /// Starts to load the page's header, and gives what takes the page's true address.
+    #[inline]
+    pub(crate) fn prefetch(&self, page: u64) -> impl FnOnce(*const u8) {
+        let slot = &self.low_bits[page as usize & (self.low_bits.len() - 1)];
+        let (high, low) = (self.high_bits.load(Relaxed), slot.load(Relaxed));
+        prefetch(std::ptr::without_provenance(high | (low as usize) << SHIFT));
+        move |frame| {
+            // All threads share these lines, so they are written only when they were wrong.
+            let found = (frame.addr() >> SHIFT) as u32;
+            if found != low {
+                slot.store(found, Relaxed);
+                let found_high = frame.addr() & !((u32::MAX as usize) << SHIFT);
+                if found_high != high {
+                    self.high_bits.store(found_high, Relaxed);
+                }
+            }
+        }
+    }
+}
+
+/// The layout is that of "B-tree Pages" in SQLite's file format.
+#[inline]
+pub(crate) fn prefetch_cells(page: &[u8]) {
+    let number = |at: usize| Some(usize::from(u16::from_be_bytes(*page.get(at..)?.first_chunk()?)));
+    let pointers = match page[0] {
+        2 | 5 => 12,
+        10 | 13 => 8,
+        _ => return,
+    };
+    let prefetch_cell = |cell: usize| {
+        prefetch(page.as_ptr().wrapping_add(number(pointers + 2 * cell).unwrap_or(0)));
+    };
+    match number(3).unwrap_or(0) {
+        cells @ ..=CELLS => (0..cells).for_each(prefetch_cell),
+        // Those of the search's first three steps.
+        cells => (1..8).map(|eighth| eighth * (cells - 1) / 8).for_each(prefetch_cell),
+    }
+}
+
+/// Into the second-level cache, which takes more misses at once. Only x86-64 is asked.
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses nothing, and every x86-64 has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guess_is_the_last_address_and_no_page_is_too_corrupt() {
+        let (guesses, frame) = (FrameGuesses::new(5), (usize::MAX / 7) & !4095);
+        guesses.prefetch(11)(std::ptr::without_provenance(frame));
+        let low = guesses.low_bits[3].load(Relaxed) as usize;
+        assert_eq!(guesses.high_bits.load(Relaxed) | low << SHIFT, frame);
+
+        let mut page = [0xff; 512];
+        page[0] = 13;
+        prefetch_cells(&page);
+    }
+}
