@@ -1,4 +1,6 @@
 #![doc = include_str!("../README.md")]
+// The models in `tests/loom` compile the modules that they check, over a stand-in for the pool.
+#![cfg(not(loom))]
 
 mod backfill;
 mod coherence;
