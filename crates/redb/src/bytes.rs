@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use numapool::{Error, ErrorKind, PageFile, Result};
 
+/// The most pages of one value that are asked for at once.
+const BATCH: usize = 256;
+
 pub(crate) struct ByteFile {
     pub(crate) pages: PageFile,
 }
@@ -17,15 +20,22 @@ struct Piece {
 
 impl ByteFile {
     pub(crate) fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        let end = (offset.saturating_add(out.len() as u64)).div_ceil(self.page_size());
-        for Piece { page, in_page, in_buffer } in self.pieces(offset, out.len())? {
-            let cached = if page + 1 < end { self.pages.read_cached(page)? } else { None };
-            if cached.is_none() && page + 1 < end {
-                // A long value is loaded by a few large reads, not page by page.
-                self.pages.prefetch(page..end);
-            }
-            let guard = cached.map_or_else(|| self.pages.read(page), Ok)?;
-            out[in_buffer].copy_from_slice(&guard[in_page]);
+        let mut pieces = self.pieces(offset, out.len())?;
+        let pages =
+            offset / self.page_size()..(offset + out.len() as u64).div_ceil(self.page_size());
+        if pages.end - pages.start <= 1 {
+            return pieces.try_for_each(|Piece { page, in_page, in_buffer }| {
+                self.pages.read(page).map(|guard| out[in_buffer].copy_from_slice(&guard[in_page]))
+            });
+        }
+        // A long value is loaded by a few large reads, and its pages are looked up side by side.
+        for first in pages.clone().step_by(BATCH) {
+            let batch = first..pages.end.min(first + BATCH as u64);
+            self.pages.prefetch(batch.clone());
+            self.pages.read_batch(&Vec::from_iter(batch), |_, page| {
+                let Piece { in_page, in_buffer, .. } = pieces.next().expect("each page has one");
+                out[in_buffer].copy_from_slice(&page[in_page]);
+            })?;
         }
         Ok(())
     }

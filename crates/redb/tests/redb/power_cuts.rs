@@ -1,6 +1,7 @@
 //! Power cuts during transactions, commits, compaction and repair.
 
 use std::io;
+use std::panic::catch_unwind;
 
 use fastrand::Rng;
 use numapool::Store;
@@ -91,5 +92,7 @@ fn a_store_that_skips_its_syncs_is_caught() {
         }
     }
 
-    assert!((0..8).any(|seed| survive(seed, 8, NoSync).is_err()));
+    // redb may panic on the damaged file. With its syncs, the same seeds pass above.
+    let fails = |seed| !matches!(catch_unwind(|| survive(seed, 8, NoSync)), Ok(Ok(())));
+    assert!((0..8).any(fails));
 }
