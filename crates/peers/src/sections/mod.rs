@@ -9,6 +9,7 @@ pub mod instructions;
 pub mod lines;
 pub mod memory;
 mod misses;
+mod redb;
 mod scan;
 mod sqlite;
 mod write_path;
@@ -38,6 +39,7 @@ pub const ALL: &[Section] = &[
     Section { name: "write-path", about: "checkpoints and double-write", run: write_path::run },
     Section { name: "instructions", about: "callgrind's counts", run: instructions::run },
     Section { name: "lines", about: "the cache lines that hits and misses write", run: lines::run },
+    Section { name: "redb", about: "redb on the pool, against its own file backend", run: redb::run },
     // Last, because its pool lasts as long as the process.
     Section { name: "sqlite", about: "SQLite on the pool, against its stock VFS", run: sqlite::run },
 ];
