@@ -9,7 +9,7 @@ use numapool::Pool;
 use numapool_sync::Mutex;
 
 use crate::coherence::{Coherence, VersionSource};
-use crate::detector::{Change, Detector};
+use crate::detector::{Change, Detector, Sample};
 use crate::ffi::Code;
 use crate::inode::{Identity, Inode, Stat};
 use crate::inotify::Inotify;
@@ -21,6 +21,7 @@ pub(crate) struct Database {
     pub(crate) identity: Identity,
     pub(crate) pool: &'static Pool,
     pub(crate) wal: WalCache,
+    inotify: &'static Inotify,
     invalidations: &'static AtomicU64,
     state: Mutex<(Coherence, Detector)>,
 }
@@ -33,7 +34,7 @@ impl Database {
         invalidations: &'static AtomicU64,
     ) -> Self {
         let state = Mutex::new((Coherence::default(), Detector::new(inotify)));
-        Self { identity, pool, wal: WalCache::default(), invalidations, state }
+        Self { identity, pool, wal: WalCache::default(), inotify, invalidations, state }
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Coherence) -> T) -> T {
@@ -53,7 +54,7 @@ impl Database {
         outcome
     }
 
-    /// The pages, good for the transaction that the caller is in, which has just taken `seen`.
+    /// The pages, good for the transaction that the caller is in, which may have just taken `seen`.
     pub(crate) fn pages(
         &self,
         source: &impl VersionSource,
@@ -61,11 +62,18 @@ impl Database {
         inode: &Inode,
         seen: Option<Stat>,
     ) -> Result<Option<Arc<Pages>>, Code> {
+        let sample = seen.or_else(|| inode.stat()).map(|stat| Sample::take(stat, self.inotify));
         self.detect(|state, detector| {
             let now = source.version();
-            let change = match now {
-                Some(Version::Wal(_)) => detector.check_and_count(inode, seen, name),
-                _ => detector.check(inode, seen),
+            let is_wal = matches!(now, Some(Version::Wal(_)));
+            // The sample is older than the version, so it says nothing about a new one.
+            let is_current = state.is_at(now) && sample.is_some_and(|it| detector.is_unchanged(it));
+            let change = if is_wal && (!is_current || detector.should_start_counting()) {
+                detector.check_and_count(inode, name)
+            } else if is_current {
+                Change::None
+            } else {
+                detector.check(inode)
             };
             if matches!(change, Change::Written(_)) && state.has_wal_version() {
                 detector.note_outside_writer();
@@ -106,7 +114,7 @@ impl Database {
 
     /// Drops the pages if others have written the file.
     pub(crate) fn check(&self, inode: &Inode) {
-        self.detect(|state, detector| state.apply(detector.check(inode, None)));
+        self.detect(|state, detector| state.apply(detector.check(inode)));
     }
 
     /// What is written from here to [`end_write`](Self::end_write) counts as ours.

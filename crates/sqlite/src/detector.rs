@@ -28,6 +28,20 @@ pub(crate) enum Change {
     Unknown,
 }
 
+/// What a reader found before it took the lock that all readers share, so as to make no system
+/// call under it.
+#[derive(Clone, Copy)]
+pub(crate) struct Sample {
+    stat: Stat,
+    is_drained: bool,
+}
+
+impl Sample {
+    pub(crate) fn take(stat: Stat, inotify: &Inotify) -> Self {
+        Self { stat, is_drained: stat.age() <= RECENT && inotify.is_drained() }
+    }
+}
+
 /// How the next write will show.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Baseline {
@@ -62,15 +76,20 @@ impl Detector {
         }
     }
 
-    /// `seen` is a stat that the caller has just taken, perhaps before a write of ours.
-    pub(crate) fn check(&mut self, inode: &Inode, seen: Option<Stat>) -> Change {
+    /// Whether `sample` shows that a [`check`](Self::check) at its time would have found nothing.
+    pub(crate) fn is_unchanged(&self, Sample { stat, is_drained }: Sample) -> bool {
+        let is_quiet = || is_drained && self.watch.as_ref().is_some_and(Watch::has_heard_nothing);
+        self.writes == 0
+            && (self.baseline == Baseline::Settled(stat)
+                || self.baseline == Baseline::Recent(stat) && is_quiet())
+    }
+
+    pub(crate) fn check(&mut self, inode: &Inode) -> Change {
         if self.writes > 0 {
             return if self.watch.is_some() { Change::None } else { Change::Unknown };
         }
         let before = self.baseline;
-        let is_known =
-            |&stat: &Stat| before == Baseline::Settled(stat) || before == Baseline::Recent(stat);
-        let Some(stat) = seen.filter(is_known).or_else(|| inode.stat()) else {
+        let Some(stat) = inode.stat() else {
             self.baseline = Baseline::None;
             return Change::Unknown;
         };
@@ -95,20 +114,19 @@ impl Detector {
         Change::Written(count.filter(|_| stat.links == 1 && before != Baseline::None))
     }
 
+    pub(crate) fn should_start_counting(&self) -> bool {
+        !self.is_counting && self.commits_to_count > 0
+    }
+
     /// As [`check`](Self::check), and has later writes counted if that is worth its cost.
-    pub(crate) fn check_and_count(
-        &mut self,
-        inode: &Inode,
-        seen: Option<Stat>,
-        path: &Path,
-    ) -> Change {
-        if self.is_counting || self.commits_to_count == 0 {
-            return self.check(inode, seen);
+    pub(crate) fn check_and_count(&mut self, inode: &Inode, path: &Path) -> Change {
+        if !self.should_start_counting() {
+            return self.check(inode);
         }
         self.keep_watch(inode);
         self.watch.iter().for_each(|watch| watch.start_counting(path));
         self.is_counting = true;
-        match self.check(inode, None) {
+        match self.check(inode) {
             Change::Written(_) => Change::Written(None),
             change => change,
         }
@@ -140,7 +158,7 @@ impl Detector {
             None if self.writes > 0 => Change::None,
             None => {
                 self.keep_watch(inode);
-                self.check(inode, None)
+                self.check(inode)
             }
         };
         self.writes += 1;

@@ -11,6 +11,7 @@ use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use libc::inotify_event;
 use parking_lot::Mutex;
@@ -19,7 +20,11 @@ use crate::inode::{Inode, clear_of_stdio};
 
 /// One instance for all files, made on first use, since a user may have only a few.
 #[derive(Default)]
-pub(crate) struct Inotify(Mutex<Option<Queue>>);
+pub(crate) struct Inotify {
+    queue: Mutex<Option<Queue>>,
+    /// The queue's, which is never closed.
+    descriptor: OnceLock<c_int>,
+}
 
 struct Queue {
     events: File,
@@ -50,15 +55,24 @@ struct Tally {
 impl Inotify {
     /// `None` if the kernel refuses.
     pub(crate) fn watch(&'static self, inode: &Inode) -> Option<Watch> {
-        let mut queue = self.0.lock();
+        let mut queue = self.queue.lock();
         if queue.is_none() {
             *queue = Queue::new();
         }
         let queue = queue.as_mut()?;
+        self.descriptor.get_or_init(|| queue.events.as_raw_fd());
         let mask = libc::IN_MODIFY | libc::IN_ATTRIB | libc::IN_MOVE_SELF;
         let id = queue.add(inode.path().as_ref(), mask)?;
         queue.watches.files.entry(id).or_default();
         Some(Watch { inotify: self, id })
+    }
+
+    /// Whether every event so far has been read. This takes no lock, so threads ask side by side.
+    pub(crate) fn is_drained(&self) -> bool {
+        let mut bytes: c_int = 1;
+        // SAFETY: this request stores one `int`.
+        let ask = |&fd: &c_int| unsafe { libc::ioctl(fd, libc::FIONREAD, &mut bytes) };
+        self.descriptor.get().map(ask) == Some(0) && bytes == 0
     }
 }
 
@@ -167,7 +181,7 @@ pub(crate) struct Writes {
 impl Watch {
     /// `None` once the watch has ended, as it does when the file is deleted.
     pub(crate) fn poll(&self) -> Option<Writes> {
-        let mut queue = self.inotify.0.lock();
+        let mut queue = self.inotify.queue.lock();
         let queue = queue.as_mut()?;
         queue.drain();
         let tally = queue.watches.files.get_mut(&self.id).filter(|tally| !tally.has_ended)?;
@@ -176,9 +190,16 @@ impl Watch {
         Some(Writes { any: std::mem::take(&mut tally.written) || count > Some(0), count })
     }
 
+    /// Whether the events that have been read leave nothing for a poll to tell.
+    pub(crate) fn has_heard_nothing(&self) -> bool {
+        let queue = self.inotify.queue.lock();
+        let tally = queue.as_ref().and_then(|queue| queue.watches.files.get(&self.id));
+        tally.is_some_and(|tally| !tally.written && !tally.has_ended && tally.count <= Some(0))
+    }
+
     /// Counts the writes from now on, if the kernel allows. `path` is the file's.
     pub(crate) fn start_counting(&self, path: &Path) {
-        let mut queue = self.inotify.0.lock();
+        let mut queue = self.inotify.queue.lock();
         if let (Some(queue), Some(parent), Some(name)) =
             (&mut *queue, path.parent(), path.file_name())
             && let Some(directory) = queue.add(parent, libc::IN_MODIFY | libc::IN_ONLYDIR)
@@ -198,13 +219,13 @@ impl Watch {
     }
 
     pub(crate) fn stop_counting(&self) {
-        self.inotify.0.lock().iter_mut().for_each(|queue| queue.stop_counting(self.id));
+        self.inotify.queue.lock().iter_mut().for_each(|queue| queue.stop_counting(self.id));
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        if let Some(queue) = &mut *self.inotify.0.lock() {
+        if let Some(queue) = &mut *self.inotify.queue.lock() {
             queue.stop_counting(self.id);
             if queue.watches.files.remove(&self.id).is_some_and(|tally| !tally.has_ended) {
                 queue.remove(self.id);

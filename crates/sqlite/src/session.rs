@@ -98,7 +98,7 @@ impl Session {
         {
             return Ok(Some(pages));
         }
-        self.database.pages(&self.source, path, inode, seen.or_else(|| inode.stat()))
+        self.database.pages(&self.source, path, inode, seen)
     }
 
     pub(crate) fn is_in_batch(&self) -> bool {

@@ -16,6 +16,7 @@ const PAGES: usize = 3;
 
 pub(crate) struct World {
     pub(crate) file: Mutex<[u8; PAGES * PAGE]>,
+    /// Those that are queued. Only a poll reads them, so none is ever read and yet untold.
     pub(crate) events: Mutex<u32>,
     /// With the page in each frame.
     pub(crate) index: Mutex<(WalState, Vec<u32>)>,
@@ -116,12 +117,20 @@ impl World {
     pub(crate) fn watch(&'static self, _: &Inode) -> Option<Watch> {
         Some(Watch(self))
     }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        *self.events.lock() == 0
+    }
 }
 
 impl Watch {
     pub(crate) fn poll(&self) -> Option<Writes> {
         let count = std::mem::take(&mut *self.0.events.lock());
         Some(Writes { any: count > 0, count: Some(count) })
+    }
+
+    pub(crate) fn has_heard_nothing(&self) -> bool {
+        true
     }
 
     pub(crate) fn start_counting(&self, _: &Path) {}
