@@ -1,4 +1,4 @@
-//! The pool's settings, from a URI and from the environment.
+//! The pool's settings, from a URI and from the environment. The program's `--sqlite` flag follows this.
 
 use std::collections::HashMap;
 use std::env;
@@ -67,7 +67,7 @@ impl Settings {
     }
 
     fn builder(&self, page_size: usize) -> numapool::Result<Builder> {
-        // No page is ever dirty. And when frames are scarce or held, going to the file is better
+        // No page needs writing back. And when frames are scarce or held, going to the file is better
         // than waiting.
         let builder =
             Pool::builder().page_size(page_size).writer(false).io_engine(IoEngine::Inline);

@@ -7,7 +7,7 @@ use numapool::topology::Topology;
 use numapool_topology::format_id_list;
 use serde::Serialize;
 
-use crate::flags::{MachineFlags, PoolFlags};
+use crate::flags::{MachineFlags, PoolFlags, SqliteFlag};
 use crate::output::{Output, Table, grouped};
 
 #[derive(Debug, clap::Args)]
@@ -16,6 +16,8 @@ pub(crate) struct Args {
     machine: MachineFlags,
     #[command(flatten)]
     pool: PoolFlags,
+    #[command(flatten)]
+    sqlite: SqliteFlag,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,7 +41,8 @@ struct Partition {
 }
 
 pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
-    let (builder, machine) = (args.pool.builder()?, args.machine.topology()?);
+    let (builder, machine) =
+        (args.pool.apply_to(args.sqlite.builder()?)?, args.machine.topology()?);
     let plan = builder.plan(&machine)?;
     let partitions = plan.layout().partitions().iter().map(|partition| Partition {
         id: partition.id().index(),

@@ -2,12 +2,13 @@
 
 mod machine;
 mod pool;
+mod sqlite;
 
 use std::time::Duration;
 
 use numapool::placement::Size;
 
-pub(crate) use {machine::MachineFlags, pool::PoolFlags};
+pub(crate) use {machine::MachineFlags, pool::PoolFlags, sqlite::SqliteFlag};
 
 /// Parses a size such as `8GB`, `8 gib` or `8G` into bytes.
 pub(crate) fn size(text: &str) -> Result<u64, String> {

@@ -135,3 +135,26 @@ fn a_name_that_is_not_text_is_shown_as_escapes() {
     let name = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"bad\xff");
     assert!(numapool("topology").flag("--sysroot", name).exits(1).stderr.contains(r"bad\xff"));
 }
+
+#[test]
+fn plan_and_doctor_take_the_pool_of_the_sqlite_vfs() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = folder.path().join("app.db");
+    fs::write(&database, b"SQLite format 3\0\0\x01").unwrap();
+    let in_4_mib = |words: &str| {
+        let mut command = numapool(words);
+        command.env("NUMAPOOL_SIZE", "4MiB").env("NUMAPOOL_PARTITIONS", "1");
+        command.env_remove("NUMAPOOL_PAGE_SIZE");
+        command
+    };
+    let shape = |plan: Printed| ["frames", "page_size"].map(|key| plan.json()[key].clone());
+    assert_eq!(shape(in_4_mib("plan --json --sqlite").exits(0)), [1024, 4096]);
+    assert_eq!(shape(in_4_mib("plan --json").flag("--sqlite", &database).exits(0)), [64, 65536]);
+    assert_eq!(shape(in_4_mib("plan --json --sqlite --pool-size 8MiB").exits(0)), [2048, 4096]);
+
+    let refused = numapool("doctor --sqlite").env("NUMAPOOL_SIZE", "big").exits(2);
+    assert!(refused.stderr.contains("NUMAPOOL_SIZE"), "{refused:?}");
+    fs::write(&database, "text").unwrap();
+    let refused = numapool("plan").flag("--sqlite", &database).exits(1);
+    assert!(refused.stderr.contains("not a SQLite database"), "{refused:?}");
+}

@@ -18,7 +18,7 @@ use serde::Serialize;
 use self::check::{Check, Status};
 use self::matrix::Matrix;
 use self::trial::Trial;
-use crate::flags::PoolFlags;
+use crate::flags::{PoolFlags, SqliteFlag};
 use crate::output::{Output, spinner};
 
 #[derive(Debug, clap::Args)]
@@ -28,6 +28,8 @@ pub(crate) struct Args {
     no_matrix: bool,
     #[command(flatten)]
     pool: PoolFlags,
+    #[command(flatten)]
+    sqlite: SqliteFlag,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,7 +44,7 @@ struct Report<'a> {
 }
 
 pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
-    let builder = args.pool.builder()?;
+    let builder = args.pool.apply_to(args.sqlite.builder()?)?;
     let machine = Topology::detect().context("cannot read this machine's topology")?;
     // These fork, so they come before the spinner's thread.
     let fatal = seccomp::fatal_calls();
