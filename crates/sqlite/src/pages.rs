@@ -200,6 +200,10 @@ impl Pages {
         if page >= self.file.pages() && self.grow(page + 1).is_err() {
             return false;
         }
+        // In a file that outgrows the pool, a page that nobody has read lately is not worth a frame.
+        if self.file.pages() > self.frames && matches!(self.file.read_cached(page), Ok(None)) {
+            return true;
+        }
         match Supply::Bytes(bytes.into()).during(|| self.file.try_write_alone(page)) {
             (Ok(Some(mut frame)), None) => frame.copy_from_slice(bytes),
             (Ok(Some(_)), Some(_)) => {}
