@@ -6,6 +6,7 @@
 //! Every `unsafe` here rests on `sqlite3.h` and `dlfcn.h`: a symbol has the type that they declare,
 //! and the program's own arguments are passed on unchanged.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::Write;
 use std::sync::{Mutex, Once, PoisonError};
@@ -21,6 +22,11 @@ const SQLITE_ERROR: c_int = 1;
 
 static REGISTERED: Once = Once::new();
 
+thread_local! {
+    /// Registering runs the program's automatic extensions, which may open connections.
+    static IS_REGISTERING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Calls a function of the SQLite `library`, or gives `None` if it has none of that name.
 macro_rules! call {
     ($library:expr, $name:ident($($argument:expr => $type:ty),*) -> $output:ty) => {{
@@ -31,11 +37,18 @@ macro_rules! call {
 }
 
 macro_rules! interpose {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($($name:ident($($argument:ident: $type:ty),*) -> $connection:ident;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
+            // SAFETY: the module's contract. Callers use what is stored there even after an error.
+            if let Some(connection) = unsafe { $connection.as_mut() } {
+                *connection = ptr::null_mut();
+            }
             let Some(library) = callers_sqlite() else { return SQLITE_ERROR };
-            REGISTERED.call_once(|| register(library));
+            if !IS_REGISTERING.replace(true) {
+                REGISTERED.call_once(|| register(library));
+                IS_REGISTERING.set(false);
+            }
             // SAFETY: the module's contract.
             unsafe { call!(library, $name($($argument => $type),*) -> c_int) }.unwrap_or(SQLITE_ERROR)
         }
@@ -43,9 +56,9 @@ macro_rules! interpose {
 }
 
 interpose! {
-    sqlite3_open(name: Pointer, connection: *mut Pointer);
-    sqlite3_open16(name: Pointer, connection: *mut Pointer);
-    sqlite3_open_v2(name: Pointer, connection: *mut Pointer, flags: c_int, vfs: Pointer);
+    sqlite3_open(name: Pointer, connection: *mut Pointer) -> connection;
+    sqlite3_open16(name: Pointer, connection: *mut Pointer) -> connection;
+    sqlite3_open_v2(name: Pointer, connection: *mut Pointer, flags: c_int, vfs: Pointer) -> connection;
 }
 
 /// The library that the caller would have reached without this one. `RTLD_NEXT` alone would miss

@@ -24,6 +24,10 @@ const CHECKPOINT_WAIT: Duration = Duration::from_secs(3);
 pub(crate) trait VersionSource {
     /// `None` if there is no telling.
     fn version(&self) -> Option<Version>;
+    /// Whether every write to the file shows at once, as it may not on a network.
+    fn is_local(&self) -> bool {
+        true
+    }
     /// The pages that checkpoints wrote between two states, if that took all of `writes` calls.
     fn backfilled_pages(
         &self,
@@ -114,6 +118,7 @@ impl Coherence {
             && old.is_backfilled()
             && new.backfilled == 0
             && self.exclusive_locks == 0
+            && source.is_local()
         {
             // Somebody has restarted the WAL, and the file is as it was.
             self.set_version(now);

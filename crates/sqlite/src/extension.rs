@@ -145,6 +145,10 @@ unsafe fn read_in_place(host: &Host, connection: *mut Connection) -> Result<(), 
             return Ok(());
         }
         let sql = c_text(format_args!("PRAGMA main.mmap_size = {}", mmap_size::UNASKED));
-        ffi::check((host.exec)(connection, sql.as_ptr(), None, ptr::null_mut(), ptr::null_mut()))
+        // A shared cache whose schema is locked refuses this, and pages are then copied.
+        match (host.exec)(connection, sql.as_ptr(), None, ptr::null_mut(), ptr::null_mut()) {
+            ffi::NOMEM => Err(ffi::NOMEM),
+            _ => Ok(()),
+        }
     }
 }

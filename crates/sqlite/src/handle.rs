@@ -169,7 +169,8 @@ impl Handle {
             self.recheck_if_due();
             let Session { database, source, .. } = &self.session;
             if self.wal.is_none() {
-                self.wal = Some(database.wal.pages((database.pool, &source.path), wal, now)?);
+                let state = || index.and_then(|index| index.state());
+                self.wal = Some(database.wal.pages((database.pool, &source.path), wal, state)?);
             }
             if let Some(Some(cached)) = &self.wal
                 && let Some(frame) = cached.frame(now, offset, buffer.len())
@@ -205,10 +206,7 @@ impl Handle {
         if self.hot.note_fetch(offset) {
             return Ok(None);
         }
-        // Once for each statement, as reading the clock is a large part of a fetch.
-        if self.fetched.is_empty() {
-            self.recheck_if_due();
-        }
+        self.recheck_if_due();
         let Some(pages) = self.pages()? else { return Ok(None) };
         // SAFETY: `Fetched` keeps the pages, which are on the heap, for longer than the pin.
         let lasting: &'static Pages = unsafe { &*Arc::as_ptr(&pages) };

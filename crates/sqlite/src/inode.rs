@@ -29,6 +29,22 @@ impl Inode {
         self.0.metadata().ok().map(Stat::from)
     }
 
+    /// Whether its file system is one that only this kernel writes, so that no write shows late.
+    pub(crate) fn is_local(&self) -> bool {
+        // ext2 to ext4, XFS, Btrfs, tmpfs, F2FS, overlayfs, ZFS and bcachefs.
+        const LOCAL: [u32; 8] = [
+            0xef53,
+            0x5846_5342,
+            0x9123_683e,
+            0x0102_1994,
+            0xf2f5_2010,
+            0x794c_7630,
+            0x2fc1_2fc1,
+            0xca45_1a4e,
+        ];
+        rustix::fs::fstatfs(&self.0).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
+    }
+
     /// A path that no renaming can lead astray.
     pub(crate) fn path(&self) -> String {
         format!("/proc/self/fd/{}", self.0.as_raw_fd())

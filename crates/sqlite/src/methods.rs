@@ -70,7 +70,7 @@ impl Shim {
     /// `file` is a connection's main file, open or not, and this thread may use it.
     pub(crate) unsafe fn lacks_mmap_size(file: *mut File) -> bool {
         // SAFETY: the caller's promise, and only a shim has our methods.
-        unsafe { ptr::eq((*file).methods, &METHODS) && !(*file.cast::<Self>()).mmap_size.covers(1) }
+        unsafe { ptr::eq((*file).methods, &METHODS) && !(*file.cast::<Self>()).mmap_size.is_set }
     }
 
     /// Runs `call` on the handle, if there is one that this process may use.

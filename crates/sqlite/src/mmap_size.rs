@@ -12,6 +12,8 @@ pub(crate) struct MmapSize {
     shown: i64,
     /// Nothing is mapped, so SQLite's bound on the size of a mapping does not apply to this.
     limit: i64,
+    /// Whether it was ever above 0, which is what SQLite itself sets on opening.
+    pub(crate) is_set: bool,
 }
 
 impl MmapSize {
@@ -20,9 +22,10 @@ impl MmapSize {
         let old = self.shown;
         match new {
             ..0 => {}
-            0 | UNASKED => *self = Self { shown: 0, limit: new },
-            _ => *self = Self { shown: stock.allowed_mmap_size(new), limit: new },
+            0 | UNASKED => *self = Self { shown: 0, limit: new, ..*self },
+            _ => *self = Self { shown: stock.allowed_mmap_size(new), limit: new, ..*self },
         }
+        self.is_set |= new > 0;
         old
     }
 

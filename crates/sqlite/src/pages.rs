@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use numapool::{ErrorKind, PageFile, PagePin, Pool};
 use parking_lot::Mutex;
@@ -62,6 +63,8 @@ pub(crate) struct Pages {
     file: PageFile,
     shift: u32,
     growing: Mutex<()>,
+    /// Whether the real file is known to have had no more pages than that.
+    knows_size: AtomicBool,
     frames: u64,
     guesses: OnceLock<FrameGuesses>,
 }
@@ -73,6 +76,7 @@ impl Pages {
             shift: file.page_len().ilog2(),
             file,
             growing: Mutex::new(()),
+            knows_size: AtomicBool::new(false),
             frames: pool.frames() as u64,
             guesses: OnceLock::new(),
         })
@@ -174,7 +178,18 @@ impl Pages {
         if page >= whole {
             return Err(NotServed::PastEnd);
         }
-        self.grow(whole).map_err(|_| NotServed::Refused)
+        self.grow_to_size(whole).map_err(|_| NotServed::Refused)
+    }
+
+    fn grow_to_size(&self, pages: u64) -> numapool::Result<()> {
+        self.grow(pages).map(|()| self.knows_size.store(true, Ordering::Release))
+    }
+
+    /// The real file has at least `bytes`.
+    fn note_end(&self, bytes: u64) {
+        if bytes >> self.shift > self.file.pages() {
+            self.knows_size.store(false, Ordering::Release);
+        }
     }
 
     fn grow(&self, pages: u64) -> numapool::Result<()> {
@@ -192,6 +207,7 @@ impl Pages {
                 self.discard(at..at + part.len() as u64)?;
             }
         }
+        self.note_end(offset + bytes.len() as u64);
         Ok(())
     }
 
@@ -225,10 +241,11 @@ impl Pages {
             ffi::IOERR_SHORT_READ => return Ok(false),
             code => ffi::check(code)?,
         }
+        let knows_size = self.knows_size.load(Ordering::Acquire);
         let differs = |(part, at): (&[u8], u64)| match self.file.read_cached(at >> self.shift) {
             Ok(Some(frame)) => !frame[at as usize & (frame.len() - 1)..].starts_with(part),
             Ok(None) => false,
-            Err(error) => error.kind() == ErrorKind::PastEnd && self.file.pages() > 0,
+            Err(error) => error.kind() == ErrorKind::PastEnd && knows_size,
         };
         Ok(stored.chunks(1 << self.shift).zip((offset..).step_by(1 << self.shift)).any(differs))
     }
@@ -244,7 +261,7 @@ impl Pages {
             self.discard((page - 1) * page_size..page * page_size)?;
         }
         self.truncate(size)?;
-        self.grow(size >> self.shift)
+        self.grow_to_size(size >> self.shift)
     }
 
     /// Removes the frames that have any of these bytes, once loads of them have ended.
@@ -256,6 +273,7 @@ impl Pages {
     /// Removes the frames that are not wholly within `size` bytes.
     pub(crate) fn truncate(&self, size: u64) -> numapool::Result<()> {
         let _alone = self.growing.lock();
+        self.note_end(size);
         self.file.truncate(self.file.pages().min(size >> self.shift))
     }
 }

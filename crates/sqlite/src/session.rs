@@ -2,8 +2,10 @@
 
 use std::ffi::c_int;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::backfill;
 use crate::coherence::{Coherence, VersionSource};
@@ -16,6 +18,9 @@ use crate::stock::StockFile;
 use crate::version::{Header, Version, WalState};
 use crate::wal_index::WalIndex;
 
+/// For so long after a write of its own, a transaction asks only the watch about other writers.
+const BETWEEN_WRITES: Duration = Duration::from_millis(1);
+
 /// The file as one connection has it open.
 pub(crate) struct Source {
     pub(crate) stock: StockFile,
@@ -24,6 +29,7 @@ pub(crate) struct Source {
     pub(crate) path: PathBuf,
     /// The user promised that nobody changes the file, and SQLite takes no locks.
     immutable: bool,
+    is_local: bool,
     /// As it was read under the present lock, with our writes since. Only a read may fetch it, since
     /// SQLite would ignore an error anywhere else.
     header: Option<Header>,
@@ -31,7 +37,15 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(stock: StockFile, path: PathBuf, inode: Arc<Inode>, immutable: bool) -> Self {
-        Self { stock, inode, index: None, path, immutable, header: None }
+        Self {
+            is_local: inode.is_local(),
+            stock,
+            inode,
+            index: None,
+            path,
+            immutable,
+            header: None,
+        }
     }
 }
 
@@ -45,13 +59,17 @@ impl VersionSource for Source {
         Some(Version::Rollback(header.counters()))
     }
 
+    fn is_local(&self) -> bool {
+        self.is_local
+    }
+
     fn backfilled_pages(
         &self,
         states: [WalState; 2],
         writes: u32,
         cached: &Pages,
     ) -> Result<Option<Vec<u32>>, Code> {
-        let Some(index) = self.index else { return Ok(None) };
+        let Some(index) = self.index.filter(|_| self.is_local) else { return Ok(None) };
         backfill::written_pages((self.stock, index), states, writes, cached)
     }
 }
@@ -62,6 +80,7 @@ pub(crate) struct Session {
     lock: c_int,
     /// Whether the file has writes that a journal may yet undo.
     uncommitted: bool,
+    last_write: Instant,
     /// Whether this holds each of the index's write and checkpoint locks.
     wal_writer: bool,
     checkpointer: bool,
@@ -76,6 +95,7 @@ impl Session {
             database,
             lock: ffi::LOCK_NONE,
             uncommitted: false,
+            last_write: Instant::now(),
             wal_writer: false,
             checkpointer: false,
             in_batch: false,
@@ -94,6 +114,7 @@ impl Session {
         }
         let Source { path, inode, .. } = &self.source;
         if self.uncommitted
+            && self.last_write.elapsed() < BETWEEN_WRITES
             && let Some(pages) = self.database.pages_between_writes()
         {
             return Ok(Some(pages));
@@ -122,6 +143,7 @@ impl Session {
             });
             code
         });
+        self.last_write = Instant::now();
         match code {
             ffi::OK => self.source.header = header.map(|header| header.with(bytes, offset)),
             _ => self.set_batch(false),
@@ -143,9 +165,10 @@ impl Session {
             return call(self.source.stock);
         }
         self.database.begin_write(&self.source.inode);
-        let code = call(self.source.stock);
+        // A write that never ended would hide all later ones from outside.
+        let outcome = catch_unwind(AssertUnwindSafe(|| call(self.source.stock)));
         self.database.end_write();
-        code
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     pub(crate) fn set_batch(&mut self, in_batch: bool) {

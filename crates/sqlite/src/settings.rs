@@ -76,10 +76,12 @@ impl Settings {
     }
 }
 
-/// The setting that a URI's key names. Keys that do not begin with `pool` are other people's.
+/// The setting that a URI's key names. One that does not begin with `pool_` is somebody else's,
+/// unless it lacks only the `_`.
 fn name_in(key: &str) -> Result<Option<&'static str>, Error> {
     let normal = key.to_ascii_lowercase().replace('-', "_");
-    let Some(rest) = normal.strip_prefix("pool") else { return Ok(None) };
+    let is_ours = |rest: &&str| rest.starts_with('_') || NAMES.contains(rest);
+    let Some(rest) = normal.strip_prefix("pool").filter(is_ours) else { return Ok(None) };
     let name = NAMES.iter().copied().find(|&name| rest.strip_prefix('_') == Some(name));
     name.map(Some).ok_or_else(|| {
         let known = NAMES.join(", pool_");

@@ -1,10 +1,12 @@
 //! The VFS: SQLite's `unix` with another `xOpen`.
 
 use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::error::{Error, catch_panic};
 use crate::ffi::{self, Code, Vfs};
@@ -19,6 +21,9 @@ use crate::stock::StockFile;
 use crate::version::Header;
 
 const NAME: &CStr = c"numapool";
+
+/// Whether programs that know nothing of the pool may come here.
+static IS_DEFAULT: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn register(host: &Host) -> Result<(), Error> {
     static OUTCOME: OnceLock<Result<(), Error>> = OnceLock::new();
@@ -54,6 +59,7 @@ fn register_once(host: &Host) -> Result<(), Error> {
 /// Comes after [`register`].
 pub(crate) fn make_default(host: &Host) -> Result<(), Error> {
     let ours = NonNull::new(host.find_vfs(NAME)).ok_or(Error::new("the VFS was unregistered"))?;
+    IS_DEFAULT.store(true, Relaxed);
     // SAFETY: a registered VFS may be registered again.
     registered(unsafe { (host.vfs_register)(ours.as_ptr(), 1) })
 }
@@ -119,12 +125,27 @@ fn refuse(error: Error) -> Code {
     ffi::CANTOPEN
 }
 
-/// `None` if there is no telling which file it is, as when it was moved while it was opened.
+/// The program will never ask what went wrong, so only standard error can tell its user.
+fn do_without_pool(error: Error) {
+    static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+    if !HAS_TOLD.swap(true, Relaxed) {
+        let _ = writeln!(std::io::stderr(), "{error}; reading without the pool");
+    }
+    refuse(error);
+}
+
+/// `None` if there is no pool, or no telling which file it is, as when it was moved while it was opened.
 fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Handle>, Code> {
     stock.forbid_mapping();
     let process = Process::current();
     let page_size = if process.has_pool() { None } else { Header::read(stock)?.page_size() };
-    let pool = process.pool_for(settings, page_size).map_err(refuse)?;
+    let pool = match process.pool_for(settings, page_size) {
+        Err(error) if IS_DEFAULT.load(Relaxed) && uri.parameters().all(|(key, _)| key != "vfs") => {
+            do_without_pool(error);
+            return Ok(None);
+        }
+        pool => pool.map_err(refuse)?,
+    };
     let path = uri.path();
     let identity = identify(&path).filter(|_| !stock.has_moved());
     let shared = identity.and_then(|it| process.databases.connect(pool, &path, it));

@@ -55,14 +55,20 @@ impl WalCache {
         &self,
         (pool, database): (&Pool, &Path),
         wal: StockFile,
-        now: WalState,
+        now: impl FnOnce() -> Option<WalState>,
     ) -> Result<Option<WalPages>, Code> {
-        if now.frames == 0 || now.page_size as usize != pool.page_size() {
-            return Ok(None);
-        }
+        // In this order, what was seen is never ahead of `now` merely for being newer.
         let seen = self.0.lock().clone();
+        let is_cacheable =
+            |now: &WalState| now.frames > 0 && now.page_size as usize == pool.page_size();
+        let Some(now) = now().filter(is_cacheable) else { return Ok(None) };
         let pages = match &seen {
-            Some(seen) if seen.state.salt == now.salt && seen.is_in(wal)? => {
+            // Recovery can shorten a WAL and leave the headers of its later frames in the file.
+            Some(seen)
+                if seen.state.salt == now.salt
+                    && seen.state.frames <= now.frames
+                    && seen.is_in(wal)? =>
+            {
                 Some(seen.pages.clone())
             }
             _ => {

@@ -93,6 +93,34 @@ isolated! {
         assert_eq!(one::<i64>(&db, "SELECT sum(stamp) FROM ledger"), 5);
     }
 
+    /// Our own checkpoint shows the pool only the start of the file, and the rest is not new for that.
+    fn pages_past_what_the_pool_has_seen_are_not_taken_for_the_checkpoints() {
+        let (file, db) = warm(4096);
+        let update = |stamp, id| format!("UPDATE ledger SET stamp = {stamp} WHERE id = {id};");
+        succeed(&mut file.shell(&format!("{} PRAGMA wal_checkpoint; {}", update(1, 1), update(2, 1))));
+        run(&db, "PRAGMA wal_checkpoint");
+        outside(&file, &update(3, 1), "TRUNCATE");
+        let other = file.stock();
+        run(&other, &format!("BEGIN; {} {}", update(9, 200), update(9, 220)));
+        other.cache_flush().unwrap();
+        run(&other, "ROLLBACK");
+        assert_eq!(one::<i64>(&file.pooled(), "SELECT stamp FROM ledger WHERE id = 1"), 3);
+    }
+
+    fn an_open_cursor_keeps_no_later_statement_from_seeing_a_write() {
+        let file = Scratch::new();
+        ledger::create(&file.stock(), 4096, "delete");
+        let db = file.pooled();
+        assert_eq!(audit(&file.pooled()), 0);
+        let mut cursor = db.prepare("SELECT id FROM ledger").unwrap();
+        let mut rows = cursor.query([]).unwrap();
+        rows.next().unwrap();
+        let raw = File::options().write(true).open(&file.path).unwrap();
+        raw.write_all_at(&[1], raw.metadata().unwrap().len() - 1).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        assert_eq!(one::<i64>(&db, "SELECT sum(padding != zeroblob(900)) FROM ledger"), 1);
+    }
+
     /// The index still names the pages of the checkpoint before.
     fn emptying_a_backfilled_wal_hides_no_write() {
         for first_mode in ["PASSIVE", "TRUNCATE"] {

@@ -90,6 +90,30 @@ fn preloading_with_a_bad_variable_says_so_and_leaves_the_stock_vfs() {
 }
 
 #[test]
+fn preloading_fails_no_open_that_the_stock_vfs_allows() {
+    let script = "import sqlite3, sys
+open = lambda: sqlite3.connect(f'file:{sys.argv[1]}?cache=shared&pooling=true', uri=True)
+first = open()
+first.executescript('PRAGMA mmap_size = 0; BEGIN; CREATE TABLE t(x)')
+print(bool(open()))";
+    for nodes in ["", "77"] {
+        let (file, mut python) = (Scratch::new(), preloaded("/usr/bin/python3"));
+        let output = python
+            .args(["-c", script])
+            .arg(&file.path)
+            .env("NUMAPOOL_NODES", nodes)
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(
+            (&*output.stdout, said.matches("77").count()),
+            (&b"True\n"[..], nodes.len() / 2),
+            "{said}"
+        );
+    }
+}
+
+#[test]
 fn a_bad_variable_fails_the_load_by_name() {
     let output = shell(&[]).env("NUMAPOOL_SIZE", "big").output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);

@@ -33,6 +33,20 @@ isolated! {
         }
     }
 
+    /// The header of the last frame that was cached is still in the file.
+    fn recovery_shortens_a_damaged_wal() {
+        let file = Scratch::new();
+        ledger::create(&file.stock(), 4096, "wal");
+        let db = file.pooled();
+        (0..10).for_each(|row| run(&db, &format!("UPDATE ledger SET stamp = 1 WHERE id = {}", 20 * row + 1)));
+        assert_eq!(one::<i64>(&file.pooled(), "SELECT sum(stamp) FROM ledger"), 10);
+        let damage = "printf ! | dd of=$1-wal bs=1 seek=22632 conv=notrunc status=none; \
+            dd if=/dev/zero of=$1-shm bs=8 count=1 conv=notrunc status=none";
+        succeed(command("sh").args(["-ec", damage, "sh"]).arg(&file.path));
+        succeed(&mut file.shell("UPDATE ledger SET stamp = 100 WHERE id = 101"));
+        assert_eq!(one::<i64>(&file.pooled(), "SELECT sum(stamp) FROM ledger"), 105);
+    }
+
     /// The frames are then written again under the same salt.
     fn the_wal_and_its_index_are_put_back_to_an_earlier_commit() {
         let file = Scratch::new();
