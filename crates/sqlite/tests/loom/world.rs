@@ -90,6 +90,10 @@ pub(crate) struct Stat {
 }
 
 impl Inode {
+    pub(crate) fn is_local(&self) -> bool {
+        true
+    }
+
     pub(crate) fn stat(&self) -> Option<Stat> {
         Some(Stat { links: 1 })
     }
