@@ -12,8 +12,7 @@ use fastrand::Rng;
 use numapool::Pool;
 use rusqlite::Connection;
 
-use super::record;
-use super::table::{NAMES, ROWS_PER_PAGE, Table, UPDATE, look_up, scan, update};
+use super::table::{NAMES, ROWS_PER_PAGE, Table, UPDATE, look_up, record, scan, update};
 use crate::bench::Bench;
 use crate::threads::time_each;
 

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use rusqlite::Connection;
 
 use crate::bench::Bench;
+use crate::case::Case;
 
 pub const NAMES: [&str; 3] = ["numapool", "stock", "stock, mmap_size"];
 
@@ -107,4 +108,10 @@ pub fn look_up(db: &Connection, ids: &[u64], together: bool) -> Result<()> {
         ensure!(is_right, "row {id} has the wrong body");
     }
     Ok(db.execute_batch(if together { "COMMIT" } else { "" })?)
+}
+
+/// The pool should be `times` as fast as the better of the two stock contenders.
+pub fn record(bench: &mut Bench, mut case: Case, times: f64) {
+    NAMES[1..].iter().for_each(|peer| case.speed_target(peer, times));
+    bench.record(case);
 }

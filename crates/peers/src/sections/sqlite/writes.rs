@@ -5,8 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use super::record;
-use super::table::{NAMES, ROWS_PER_PAGE, Table, insert, scan, update};
+use super::table::{NAMES, ROWS_PER_PAGE, Table, insert, record, scan, update};
 use crate::bench::Bench;
 
 const ROWS_PER_TRANSACTION: usize = 100;
