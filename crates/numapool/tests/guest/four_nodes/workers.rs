@@ -149,17 +149,17 @@ fn a_migrated_thread_has_it_within_one_long_prefetch() {
 fn each_writer_runs_on_its_node_and_writes_that_nodes_pages() {
     const SPAN: u64 = 1 << 30;
     let pool = builder().writer_delay(Duration::from_millis(10)).build().unwrap();
-    // The writer's name, where it ran, and the node whose thread loaded the page.
+    // A writer works through its node's I/O threads. Their name, where they ran, and the node whose thread loaded the page.
     let seen = Arc::new(Mutex::new(BTreeSet::new()));
     let log = seen.clone();
     let file = workload::watched_file(&pool, 4 * SPAN, Affinity::Local, move |transfer| {
         let name = thread::current().name().unwrap_or_default().to_owned();
-        if transfer.is_write && name.starts_with("numapool-w") {
+        if transfer.is_write && name.starts_with("numapool-io") {
             let write = (name, kernel::current_node(), (transfer.page / SPAN) as u32);
             log.lock().unwrap().insert(write);
         }
     });
-    let expected = NODES.map(|node| (format!("numapool-w{node}"), node, node));
+    let expected = NODES.map(|node| (format!("numapool-io{node}"), node, node));
     let deadline = Instant::now() + Duration::from_secs(90);
     for (node, wanted) in NODES.into_iter().zip(&expected) {
         workload::on_node(node, || {
@@ -174,4 +174,5 @@ fn each_writer_runs_on_its_node_and_writes_that_nodes_pages() {
         });
     }
     assert_eq!(*seen.lock().unwrap(), expected.into());
+    assert!(pool.counters().writer_writes > 0);
 }

@@ -24,7 +24,14 @@ fn strict(size: u64) -> Builder {
 /// pages. It touches no frame, which would bring a lost one back.
 #[track_caller]
 fn assert_whole(count: usize) -> usize {
-    let bound = kernel::mappings_under("bind");
+    // The kernel does not count a page at the moment that compaction moves it.
+    let is_counted = |mapping: &kernel::Mapping| {
+        mapping.bytes_on.values().sum::<usize>() == mapping.addresses.len()
+    };
+    let mut looks = (0..10).map(|_| kernel::mappings_under("bind"));
+    let bound = looks
+        .find(|bound| bound.iter().all(is_counted))
+        .unwrap_or_else(|| kernel::mappings_under("bind"));
     assert_eq!(bound.len(), count);
     for mapping in &bound {
         let node = mapping.policy["bind:".len()..].parse().unwrap();
