@@ -5,7 +5,6 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
 use numapool_store::{DoubleWrite, Seals, Store, call_store};
 use numapool_sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,12 +16,6 @@ pub(super) struct Copies {
     gate: RwLock<()>,
     file: Mutex<DoubleWrite>,
     seals: Seals,
-    store: Arc<dyn Store>,
-    /// How many appended bytes are durable. It is held during a sync, so that those who append
-    /// meanwhile share the next. A failure leaves a gap, which spoils all later copies until a reset.
-    durable: Mutex<Result<u64>>,
-    /// Set beside a failure in `durable`, for those who must not wait for that lock.
-    has_failed_sync: AtomicBool,
     /// The bytes after which the data is synced, and the copies start again.
     capacity: u64,
     /// Whether a write in place failed, and so may have torn its page. It changes within the gate.
@@ -47,9 +40,6 @@ impl Copies {
         Ok(Self {
             gate: RwLock::default(),
             seals: file.seals(),
-            store: file.store().clone(),
-            durable: Mutex::new(Ok(0)),
-            has_failed_sync: AtomicBool::new(false),
             file: Mutex::new(file),
             capacity,
             has_failed_write,
@@ -69,33 +59,15 @@ impl Copies {
         let copies: Vec<_> =
             pages.iter().map(|&(page, bytes)| self.seals.copy(data, page, bytes)).collect();
         let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
-        if self.appended(&file).is_none_or(|bytes| bytes >= self.capacity) {
+        if file.appended().is_none_or(|bytes| bytes >= self.capacity) {
             return Ok(false);
         }
         file.append(&copies).map_err(unwritten)?;
-        let end = file.appended().expect("it has just appended");
         drop(file);
-        self.sync_to(end, deadline)?;
         if !write() {
             self.has_failed_write.store(true, Relaxed);
         }
         Ok(true)
-    }
-
-    /// `None` if nothing can be appended before a reset.
-    fn appended(&self, file: &DoubleWrite) -> Option<u64> {
-        file.appended().filter(|_| !self.has_failed_sync.load(Relaxed))
-    }
-
-    fn sync_to(&self, end: u64, deadline: Deadline) -> Result<()> {
-        let mut durable = self.durable.lock_until(deadline).ok_or_else(Error::stalled)?;
-        if durable.as_ref().is_ok_and(|&durable| durable < end) {
-            let covered = self.file.lock_until(deadline).ok_or_else(Error::stalled)?.appended();
-            let synced = call_store(|| self.store.sync()).map_err(unwritten);
-            self.has_failed_sync.store(synced.is_err(), Relaxed);
-            *durable = synced.map(|()| covered.unwrap_or(end));
-        }
-        durable.clone().map(drop)
     }
 
     /// Voids the copies once `sync` has made the data durable. If a write failed, its page is first
@@ -115,7 +87,7 @@ impl Copies {
             Occasion::Sync => (1, 0..0),
             Occasion::Destroying(pages) => (1, pages),
         };
-        if self.appended(&file).is_some_and(|bytes| bytes < least) {
+        if file.appended().is_some_and(|bytes| bytes < least) {
             return Ok(());
         }
         if self.has_failed_write.load(Relaxed) {
@@ -123,10 +95,7 @@ impl Copies {
             self.has_failed_write.store(false, Relaxed);
         }
         sync()?;
-        file.reset().map_err(unwritten)?;
-        *self.durable.lock() = Ok(0);
-        self.has_failed_sync.store(false, Relaxed);
-        Ok(())
+        file.reset().map_err(unwritten)
     }
 
     /// Gives back the space of void copies, if it can.

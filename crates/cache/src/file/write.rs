@@ -88,10 +88,8 @@ impl FileState {
     }
 
     fn sync_and_reset(&self, tally: Tally<'_>, occasion: Occasion) -> Result<()> {
-        // Most of the syncing is done before the other writers are shut out, unless they are already.
-        if !matches!(occasion, Occasion::Full) {
-            self.sync_data(tally)?;
-        }
+        // Most of the syncing is done before the other writers are shut out.
+        self.sync_data(tally)?;
         let Ok(stores) = self.storage.stores() else { return Ok(()) };
         let Some(copies) = &stores.copies else { return Ok(()) };
         let mend = |mend: &dyn Fn() -> Result<()>| {

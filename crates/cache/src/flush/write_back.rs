@@ -65,7 +65,6 @@ impl WriteBack {
             waiting[buffers.node_of(buffers.frame(run[0].1)).index()].push_back(run.to_vec());
         }
         let lanes_left = match file.storage.is_buffered {
-            true if file.storage.has_copies => 1,
             true => (pages.len() * page_size / BYTES_PER_BUFFERED_LANE).min(2 * nodes - 1),
             false => MAX_LANES - 1,
         };
@@ -153,11 +152,10 @@ impl WriteBack {
     /// The next pages for a lane on `node`, and the node for one more lane if that is worth it.
     fn take(&self, node: NodeRank) -> Option<(Pages, Option<NodeRank>)> {
         let storage = &self.file.storage;
-        // With double-write, each batch waits for a sync.
+        // With double-write, each batch costs a sync.
         let runs = match (storage.has_copies, storage.is_buffered) {
-            (true, true) => 64,
-            (false, true) => 32,
-            (true, false) => 4,
+            (true, true) => 256,
+            (true, false) | (false, true) => 32,
             (false, false) => 1,
         };
         let state = &mut *self.state.lock();

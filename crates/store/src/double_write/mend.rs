@@ -19,10 +19,10 @@ const SECTOR: usize = 512;
 /// A store of copies, from which the torn pages of a checksummed data store are mended.
 ///
 /// To use one, [`mend`](Self::mend) the data, sync it and [`reset`](Self::reset). From then on,
-/// [`append`](Self::append) pages and sync the copies before you write them in place, and reset
-/// whenever all those writes have been synced.
+/// [`append`](Self::append) pages before you write them in place, and reset whenever all those
+/// writes have been synced.
 pub struct DoubleWrite {
-    copies: Arc<dyn Store>,
+    copies: Box<dyn Store>,
     codec: Arc<dyn Codec>,
     page_size: usize,
     /// The generation and the end of the last group. `None` until a reset has succeeded.
@@ -48,7 +48,7 @@ impl DoubleWrite {
             (Crc32c::RESERVED..=page_size).contains(&codec.reserved())
                 && page_size <= MAX_PAGE_BYTES
         );
-        Self { copies: Arc::new(copies), codec, page_size, tail: None }
+        Self { copies: Box::new(copies), codec, page_size, tail: None }
     }
 
     /// The pages of `data` that fail their checksum and that [`mend`](Self::mend) would restore.
@@ -77,12 +77,7 @@ impl DoubleWrite {
         Seals { page_size: self.page_size, offset: self.page_size - self.codec.reserved() }
     }
 
-    /// The store of the copies. Sync it after an append, and reset if that fails.
-    pub fn store(&self) -> &Arc<dyn Store> {
-        &self.copies
-    }
-
-    /// Writes `copies` after the earlier ones.
+    /// Makes `copies` durable.
     pub fn append(&mut self, copies: &[PageCopy<'_>]) -> io::Result<()> {
         let (generation, mut end) =
             self.tail.ok_or_else(|| io::Error::other("the copies have not been reset"))?;
@@ -93,7 +88,7 @@ impl DoubleWrite {
                 .collect();
             let group = Group { generation, page_size: self.page_size, entries };
             let bytes = group.encode(part.iter().map(|copy| copy.bytes));
-            catch_panic(|| write_fully(&*self.copies, &bytes, end))?;
+            self.write_durably(&bytes, end)?;
             end += bytes.len() as u64;
             self.tail = Some((generation, end));
         }
@@ -106,8 +101,7 @@ impl DoubleWrite {
         // Forked children inherit the hasher's keys.
         let generation = RandomState::new().hash_one((process::id(), SystemTime::now()));
         let group = Group { generation, page_size: self.page_size, entries: Vec::new() };
-        catch_panic(|| write_fully(&*self.copies, &group.encode(std::iter::empty()), 0))?;
-        call_store(|| self.copies.sync())?;
+        self.write_durably(&group.encode(std::iter::empty()), 0)?;
         self.tail = Some((generation, group.len() as u64));
         Ok(())
     }
@@ -130,6 +124,11 @@ impl DoubleWrite {
         let (source, offset) = copy.map_or((data, place), |offset| (&*self.copies, offset));
         let bytes = AlignedBytes::read(source, offset, self.page_size)?;
         catch_panic(|| write_fully(data, &bytes, place))
+    }
+
+    fn write_durably(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        catch_panic(|| write_fully(&*self.copies, bytes, offset))?;
+        call_store(|| self.copies.sync())
     }
 
     /// Each page of `data` that has copies, and where its newest lies if the page is torn.
