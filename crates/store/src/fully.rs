@@ -7,6 +7,7 @@ use crate::store::{Store, plausible};
 /// Fills `buffers` from `offset` on and returns how many bytes that took: fewer than they hold only at the end of the store.
 ///
 /// It resumes partial and interrupted reads, and leaves the list of buffers as it was given.
+#[inline]
 pub fn read_fully(
     store: &dyn Store,
     mut buffers: &mut [IoSliceMut<'_>],
@@ -66,6 +67,7 @@ pub fn write_fully(store: &dyn Store, mut buffer: &[u8], offset: u64) -> io::Res
 }
 
 /// The offset just after `length` bytes at `offset`.
+#[inline]
 pub(crate) fn end_of(offset: u64, length: usize) -> io::Result<u64> {
     offset.checked_add(length as u64).ok_or_else(|| {
         let message = format!("{length} bytes at offset {offset} end past the largest offset");

@@ -188,6 +188,7 @@ macro_rules! forward {
 forward!(Arc);
 forward!(Box);
 
+#[inline]
 pub(crate) fn plausible(count: usize, room: usize) -> io::Result<usize> {
     if count > room {
         let message = format!("the store claims to have transferred {count} bytes of {room}");

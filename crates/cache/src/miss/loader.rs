@@ -127,6 +127,7 @@ impl Loader {
     }
 
     /// Gives `page` a frame, waiting for one if need be.
+    #[inline]
     fn map(&self, request: &mut Request<'_, '_>, page: PageId) -> Result<Mapping<'_>> {
         if request.file.extent.is_being_deallocated(page.number()) {
             request.file.lock_for_resize()?;
