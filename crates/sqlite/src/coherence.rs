@@ -28,6 +28,10 @@ pub(crate) trait VersionSource {
     fn is_local(&self) -> bool {
         true
     }
+    /// Whether others write only by calls that the kernel counts. A store through a mapping is none.
+    fn can_count_writes(&self) -> bool {
+        true
+    }
     /// The pages that checkpoints wrote between two states, if that took all of `writes` calls.
     fn backfilled_pages(
         &self,

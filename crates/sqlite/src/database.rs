@@ -65,10 +65,10 @@ impl Database {
         let sample = seen.or_else(|| inode.stat()).map(|stat| Sample::take(stat, self.inotify));
         self.detect(|state, detector| {
             let now = source.version();
-            let is_wal = matches!(now, Some(Version::Wal(_)));
+            let counts = matches!(now, Some(Version::Wal(_))) && source.can_count_writes();
             // The sample is older than the version, so it says nothing about a new one.
             let is_current = state.is_at(now) && sample.is_some_and(|it| detector.is_unchanged(it));
-            let change = if is_wal && (!is_current || detector.should_start_counting()) {
+            let change = if counts && (!is_current || detector.should_start_counting()) {
                 detector.check_and_count(inode, name)
             } else if is_current {
                 Change::None

@@ -30,6 +30,8 @@ pub(crate) struct Source {
     /// The user promised that nobody changes the file, and SQLite takes no locks.
     immutable: bool,
     is_local: bool,
+    /// Whether some program may write the file through a mapping.
+    pub(crate) has_mapped_writers: bool,
     /// As it was read under the present lock, with our writes since. Only a read may fetch it, since
     /// SQLite would ignore an error anywhere else.
     header: Option<Header>,
@@ -39,6 +41,7 @@ impl Source {
     pub(crate) fn new(stock: StockFile, path: PathBuf, inode: Arc<Inode>, immutable: bool) -> Self {
         Self {
             is_local: inode.is_local(),
+            has_mapped_writers: false,
             stock,
             inode,
             index: None,
@@ -63,13 +66,17 @@ impl VersionSource for Source {
         self.is_local
     }
 
+    fn can_count_writes(&self) -> bool {
+        self.is_local && !self.has_mapped_writers
+    }
+
     fn backfilled_pages(
         &self,
         states: [WalState; 2],
         writes: u32,
         cached: &Pages,
     ) -> Result<Option<Vec<u32>>, Code> {
-        let Some(index) = self.index.filter(|_| self.is_local) else { return Ok(None) };
+        let Some(index) = self.index.filter(|_| self.can_count_writes()) else { return Ok(None) };
         backfill::written_pages((self.stock, index), states, writes, cached)
     }
 }

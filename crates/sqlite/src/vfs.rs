@@ -150,7 +150,8 @@ fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Han
     let identity = identify(&path).filter(|_| !stock.has_moved());
     let shared = identity.and_then(|it| process.databases.connect(pool, &path, it));
     Ok(shared.map(|(database, inode)| {
-        let source = Source::new(stock, path, inode, uri.is_immutable());
+        let mut source = Source::new(stock, path, inode, uri.is_immutable());
+        source.has_mapped_writers = uri.has_mapped_writers();
         Handle::new(process, Session::new(source, database))
     }))
 }
@@ -179,6 +180,16 @@ impl Uri {
     fn wal_name(&self) -> *const c_char {
         // SAFETY: the name is one that this function takes.
         unsafe { (Host::get().filename_wal)(self.0) }
+    }
+
+    /// Only the user can know that it has none.
+    fn has_mapped_writers(&self) -> bool {
+        let unless_named =
+            std::env::var_os("NUMAPOOL_MAPPED_WRITERS").is_none_or(|value| value != "0");
+        // SAFETY: the name is one that this function takes.
+        unsafe {
+            (Host::get().uri_boolean)(self.0, c"mapped_writers".as_ptr(), unless_named.into()) != 0
+        }
     }
 
     fn is_immutable(&self) -> bool {

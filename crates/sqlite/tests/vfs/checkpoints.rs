@@ -6,14 +6,18 @@ use std::os::unix::fs::FileExt;
 use rusqlite::Connection;
 
 use crate::ledger::{self, audit, commit};
-use crate::support::{Scratch, assert_intact, growth, one, run, stat, succeed};
+use crate::support::{Scratch, assert_intact, command, growth, one, run, stat, succeed};
 
 const MODES: [&str; 4] = ["PASSIVE", "FULL", "RESTART", "TRUNCATE"];
+
+fn pooled(file: &Scratch) -> Connection {
+    file.pooled_with("pool_size=8MiB&pool_page_size=4096&mapped_writers=0")
+}
 
 fn warm(page_size: usize) -> (Scratch, Connection) {
     let file = Scratch::new();
     ledger::create(&file.stock(), page_size, "wal");
-    let db = file.pooled();
+    let db = pooled(&file);
     assert_eq!(audit(&db), 0);
     (file, db)
 }
@@ -73,6 +77,17 @@ isolated! {
         }
     }
 
+    fn by_default_a_checkpoint_hides_no_store_through_a_mapping() {
+        let file = Scratch::new();
+        ledger::create(&file.stock(), 4096, "wal");
+        let db = file.pooled();
+        assert_eq!(audit(&db), 0);
+        let store = "import mmap, sys; file = open(sys.argv[1], 'r+b'); mmap.mmap(file.fileno(), 0)[-1] = 1";
+        succeed(command("/usr/bin/python3").args(["-c", store]).arg(&file.path));
+        outside(&file, "UPDATE head SET commits = 7;", "PASSIVE");
+        assert_eq!(one::<i64>(&db, "SELECT sum(padding != zeroblob(900)) FROM ledger"), 1);
+    }
+
     fn a_checkpoint_hides_no_earlier_one() {
         for mode in MODES {
             let (file, db) = warm(4096);
@@ -104,7 +119,7 @@ isolated! {
         run(&other, &format!("BEGIN; {} {}", update(9, 200), update(9, 220)));
         other.cache_flush().unwrap();
         run(&other, "ROLLBACK");
-        assert_eq!(one::<i64>(&file.pooled(), "SELECT stamp FROM ledger WHERE id = 1"), 3);
+        assert_eq!(one::<i64>(&pooled(&file), "SELECT stamp FROM ledger WHERE id = 1"), 3);
     }
 
     fn an_open_cursor_keeps_no_later_statement_from_seeing_a_write() {

@@ -41,7 +41,7 @@ impl Table {
         let name =
             path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
         let vfs = if who == 0 { "numapool" } else { "unix" };
-        let uri = format!("file:{name}?vfs={vfs}&pool_size={}", bytes + bytes / 4);
+        let uri = format!("file:{name}?vfs={vfs}&mapped_writers=0&pool_size={}", bytes + bytes / 4);
         let mut pragmas = "PRAGMA synchronous = NORMAL;".to_owned();
         pragmas.extend((who == 2).then(|| format!("PRAGMA mmap_size = {}", 2 * bytes)));
         Ok(Self { path, uri, pragmas })
