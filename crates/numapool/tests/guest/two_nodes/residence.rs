@@ -84,15 +84,27 @@ fn fill_with_cache(node: u32) -> File {
 #[test]
 #[ignore = "needs a guest"]
 fn huge_pages_that_are_split_on_their_way_to_a_fragmented_node_arrive_whole() {
-    let _pins = fragment_node_1();
-    let pool = strict(96 * MIB).nodes([NodeId::new(1)]).build().unwrap();
-    assert!(assert_whole(1) < 64 << 20, "the node is not fragmented");
-    drop(pool);
+    let mut pins = Vec::new();
+    // Compaction may still find huge pages, and then the node needs more pins.
+    let mut on_a_fragmented_node = |huge_bytes: &dyn Fn() -> usize| {
+        let is_fragmented = (0..3).any(|_| {
+            fs::write("/proc/sys/vm/drop_caches", "3").unwrap();
+            pins.push(fragment_node_1());
+            huge_bytes() < 64 << 20
+        });
+        assert!(is_fragmented, "the node is not fragmented");
+    };
+    on_a_fragmented_node(&|| {
+        let _pool = strict(96 * MIB).nodes([NodeId::new(1)]).build().unwrap();
+        assert_whole(1)
+    });
     // Memory that must stay zeros is what the kernel drops.
-    let request =
-        Request::new().size(96 * MIB).nodes([NodeId::new(1)]).placement(Placement::Strict);
-    let _memory = request.acquire(&Topology::detect().unwrap()).unwrap();
-    assert!(assert_whole(1) < 64 << 20, "the node is not fragmented");
+    on_a_fragmented_node(&|| {
+        let request =
+            Request::new().size(96 * MIB).nodes([NodeId::new(1)]).placement(Placement::Strict);
+        let _memory = request.acquire(&Topology::detect().unwrap()).unwrap();
+        assert_whole(1)
+    });
 }
 
 #[test]
