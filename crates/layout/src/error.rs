@@ -53,6 +53,29 @@ pub enum Error {
     )]
     #[non_exhaustive]
     FewerFramesThanPartitions { frames: u64, partitions: usize },
+    #[error("max-size is {max_size} bytes, less than the pool's size of {size}")]
+    #[non_exhaustive]
+    MaxSizeTooSmall { max_size: u64, size: u64 },
+    #[error(
+        "max-size gives {frames} frames of {page_size} bytes, and the limit is {MAX_FRAMES}: \
+         use a smaller max-size or larger pages"
+    )]
+    #[non_exhaustive]
+    MaxSizeTooLarge { frames: u64, page_size: usize },
+    #[error("{size} bytes is more than the max-size of {max_size} that the pool was built with")]
+    #[non_exhaustive]
+    AboveMaxSize { size: u64, max_size: u64 },
+    #[error("the least size of this pool is {least} bytes, not {size}")]
+    #[non_exhaustive]
+    BelowLeastSize { size: u64, least: u64 },
+    #[error(
+        "node {node} takes from {least} bytes, a page for each of its partitions, \
+         to {most}, its share of max-size, and not {size}"
+    )]
+    #[non_exhaustive]
+    NodeSize { node: NodeId, size: u64, least: u64, most: u64 },
+    #[error("the pool has no partition on node {0}")]
+    UnknownNode(NodeId),
     #[error("the frames and their metadata exceed any address space")]
     TooMuchMetadata,
 }

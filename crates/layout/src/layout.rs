@@ -23,6 +23,11 @@ impl Layout {
         self.nodes.iter().map(NodeShare::frames).sum()
     }
 
+    /// The frames that the pool can grow to.
+    pub fn capacity(&self) -> usize {
+        self.nodes.iter().map(NodeShare::capacity).sum()
+    }
+
     /// The bytes of all frames and their metadata.
     pub fn bytes(&self) -> u64 {
         self.nodes.iter().map(NodeShare::bytes).sum()
@@ -53,7 +58,12 @@ pub struct NodeShare {
     pub(crate) rank: NodeRank,
     pub(crate) node: NodeId,
     pub(crate) frames: usize,
+    pub(crate) capacity: usize,
+    /// The frames that it began with, and so its weight when the pool is resized.
+    pub(crate) weight: usize,
     pub(crate) bytes: u64,
+    pub(crate) span: u64,
+    pub(crate) extents: Vec<Range<u64>>,
     pub(crate) partitions: Range<usize>,
 }
 
@@ -73,17 +83,39 @@ impl NodeShare {
         self.frames
     }
 
-    /// The bytes of those frames and their metadata.
+    /// The frames that it can grow to.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The bytes of its frames, and of the metadata for its whole capacity.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// The huge pages of `size` bytes that hold [`bytes`](Self::bytes).
+    /// The bytes of addresses that it takes: each partition's capacity in turn, then the metadata.
+    pub fn span(&self) -> u64 {
+        self.span
+    }
+
+    /// The offsets within the [span](Self::span) that need memory, ascending. They reach a little
+    /// past each partition's last frame, for programs that read beyond a page's end, as SQLite does.
+    pub fn extents(&self) -> &[Range<u64>] {
+        &self.extents
+    }
+
+    /// The huge pages of `size` bytes that hold its [extents](Self::extents).
     ///
     /// # Panics
     /// If `size` is zero.
     pub fn huge_pages(&self, size: u64) -> u64 {
-        self.bytes.div_ceil(size)
+        let mut counted_to = 0;
+        let new_pages = |extent: &Range<u64>| {
+            let first = (extent.start / size).max(counted_to);
+            counted_to = extent.end.div_ceil(size);
+            counted_to - first
+        };
+        self.extents.iter().map(new_pages).sum()
     }
 }
 
@@ -95,6 +127,7 @@ pub struct Partition {
     pub(crate) node: NodeId,
     pub(crate) first_frame: usize,
     pub(crate) frames: usize,
+    pub(crate) capacity: usize,
 }
 
 impl Partition {
@@ -121,5 +154,10 @@ impl Partition {
     /// Its frames; at least one.
     pub fn frames(&self) -> usize {
         self.frames
+    }
+
+    /// The frames that it can grow to.
+    pub fn capacity(&self) -> usize {
+        self.capacity
     }
 }

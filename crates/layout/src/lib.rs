@@ -1,9 +1,11 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod deal;
 mod error;
 mod layout;
 pub mod limits;
+mod resize;
 mod spec;
 
 pub use error::Error;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use numapool_ids::{NodeId, NodeRank, PartitionId};
 
+use crate::deal::{Taker, deal};
 use crate::limits::{
     MAX_FRAMES, MAX_NODES, MAX_PAGE_SIZE, MAX_PARTITIONS, MIN_FRAMES, MIN_PAGE_SIZE,
 };
@@ -11,6 +12,9 @@ use crate::{Error, Layout, NodeShare, Partition};
 
 /// Even one node gets this many partitions, so that its threads do not share one clock hand.
 const USUAL_PARTITIONS: usize = 4;
+
+/// Nearly every machine has huge pages of this size.
+const USUAL_HUGE_PAGE: u64 = 2 << 20;
 
 /// No machine addresses more, and sums of such sizes cannot overflow.
 const MAX_BYTES: u128 = 1 << 57;
@@ -21,6 +25,7 @@ const MAX_BYTES: u128 = 1 << 57;
 pub struct Spec {
     page_size: usize,
     partitions: Option<usize>,
+    max_size: Option<u64>,
     per_frame: usize,
     per_partition: usize,
 }
@@ -28,12 +33,18 @@ pub struct Spec {
 impl Spec {
     /// Frames of `page_size` bytes, the usual partitions and no metadata.
     pub fn new(page_size: usize) -> Self {
-        Self { page_size, partitions: None, per_frame: 0, per_partition: 0 }
+        Self { page_size, partitions: None, max_size: None, per_frame: 0, per_partition: 0 }
     }
 
     /// Sets the partitions in the whole pool. Larger nodes get more of them.
     pub fn partitions(self, total: usize) -> Self {
         Self { partitions: Some(total), ..self }
+    }
+
+    /// Sets the bytes of frames that the pool can grow to, which by default is its size. The nodes
+    /// share them as they share the size.
+    pub fn max_size(self, bytes: u64) -> Self {
+        Self { max_size: Some(bytes), ..self }
     }
 
     /// Sets the bytes that a node needs beside its frames, for each frame and each partition.
@@ -109,33 +120,51 @@ impl Spec {
         Ok(counts)
     }
 
+    /// How many frames each node can grow to, given those that it starts with.
+    fn capacities(&self, frames: &[usize]) -> Result<Vec<usize>, Error> {
+        let Some(max_size) = self.max_size else { return Ok(frames.to_vec()) };
+        let (page_size, total) = (self.page_size, frames.iter().sum::<usize>() as u64);
+        let most = max_size / page_size as u64;
+        if most < total {
+            return Err(Error::MaxSizeTooSmall { max_size, size: total * page_size as u64 });
+        } else if most > MAX_FRAMES {
+            return Err(Error::MaxSizeTooLarge { frames: most, page_size });
+        }
+        let taker = |&frames: &usize| Taker { weight: frames, least: frames, most: most as usize };
+        Ok(deal(most as usize, &frames.iter().map(taker).collect::<Vec<_>>(), |_, fair| fair))
+    }
+
     fn assemble(&self, nodes: &[NodeId], frames: &[usize]) -> Result<Layout, Error> {
-        let counts = self.partition_counts(frames)?;
-        let bytes = |frames: usize, partitions: usize| {
+        let (counts, capacities) = (self.partition_counts(frames)?, self.capacities(frames)?);
+        let span = |frames: usize, partitions: usize| {
             frames as u128 * (self.page_size as u128 + self.per_frame as u128)
                 + partitions as u128 * self.per_partition as u128
         };
-        if bytes(frames.iter().sum(), counts.iter().sum()) > MAX_BYTES {
+        if span(capacities.iter().sum(), counts.iter().sum()) > MAX_BYTES {
             return Err(Error::TooMuchMetadata);
         }
         let (mut shares, mut partitions) = (Vec::new(), Vec::new());
-        let mut first_frame = 0;
         for (index, &node) in nodes.iter().enumerate() {
-            let (rank, frames, count) = (NodeRank::from_index(index), frames[index], counts[index]);
+            let (rank, capacity, count) =
+                (NodeRank::from_index(index), capacities[index], counts[index]);
             shares.push(NodeShare {
                 rank,
                 node,
-                frames,
-                bytes: bytes(frames, count) as u64,
+                frames: 0,
+                capacity,
+                weight: frames[index],
+                bytes: 0,
+                span: span(capacity, count) as u64,
+                extents: Vec::new(),
                 partitions: partitions.len()..partitions.len() + count,
             });
-            for frames in split(frames, count) {
+            for capacity in split(capacity, count) {
                 let id = PartitionId::from_index(partitions.len());
-                partitions.push(Partition { id, rank, node, first_frame, frames });
-                first_frame += frames;
+                partitions.push(Partition { id, rank, node, first_frame: 0, frames: 1, capacity });
             }
         }
-        Ok(Layout { page_size: self.page_size, nodes: shares, partitions })
+        let least = Layout { page_size: self.page_size, nodes: shares, partitions };
+        Ok(least.with_node_frames(frames, |_| USUAL_HUGE_PAGE))
     }
 }
 

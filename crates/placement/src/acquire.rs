@@ -7,6 +7,7 @@ use std::cell::LazyCell;
 use std::io;
 
 use numapool_ids::NodeId;
+use numapool_layout::NodeShare;
 use numapool_segment::{Headroom, Limit, Pages, transparent_page_size};
 use numapool_topology::{Topology, describe_nodes, seccomp_filters};
 
@@ -104,18 +105,35 @@ impl Draft<'_> {
     }
 
     fn check_room(&mut self, held: &[bool]) -> Result<(), Error> {
-        let bytes = self.outstanding(held);
+        let bytes = self.outstanding(held).saturating_add(self.rounding(held));
         if bytes < SMALL && self.placement != Placement::Strict {
             return Ok(());
         }
-        // Page tables take 8 bytes for each 4 KiB, and the threads that populate need stacks.
-        let overhead = bytes / 512 + MIB + self.nodes.len() as u64 * (64 << 10);
-        within(Headroom::memory(), bytes.saturating_add(overhead))?;
+        self.check_headroom(bytes)?;
         // The machine's figure is the better one, where it is about the same memory.
         if self.machine.nodes().len() == 1 {
             return Ok(());
         }
         self.fit(held, |node| Some(Headroom::node(node)?.bytes()))
+    }
+
+    /// What the partitions of a pool that can grow may gain by taking whole transparent pages.
+    fn rounding(&self, held: &[bool]) -> u64 {
+        let shares = self.layout.nodes().iter().filter(|share| !held[share.rank().index()]);
+        let rounded = |share: &NodeShare| {
+            let has_holes = share.capacity() > share.frames();
+            let size = (has_holes && self.request.huge_pages != HugePages::Off)
+                .then(transparent_page_size)?? as u64;
+            Some((share.huge_pages(size) * size).min(share.span()) - share.bytes())
+        };
+        shares.filter_map(rounded).sum()
+    }
+
+    /// Fails unless `bytes` of ordinary memory fit in the machine and in the cgroup.
+    pub(crate) fn check_headroom(&self, bytes: u64) -> Result<(), Error> {
+        // Page tables take 8 bytes for each 4 KiB, and the threads that populate need stacks.
+        let overhead = bytes / 512 + MIB + self.nodes.len() as u64 * (64 << 10);
+        within(Headroom::memory(), bytes.saturating_add(overhead))
     }
 
     /// Gives transparent or ordinary pages to the remaining ranks, and to the shared segment.
@@ -139,7 +157,7 @@ impl Draft<'_> {
             }
         };
         let choose = |rank: usize| {
-            let bytes = self.layout.nodes()[rank].bytes();
+            let bytes = self.layout.nodes()[rank].span();
             (rank, pages(bytes, self.nodes_of(rank), asked == HugePages::Transparent))
         };
         let ranks: Vec<_> =
@@ -171,11 +189,11 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn explain(&self, error: numapool_segment::Error) -> Error {
+    pub(crate) fn explain(&self, error: numapool_segment::Error) -> Error {
         if error.is_refusal() { self.unbindable(&error) } else { error.into() }
     }
 
-    fn unbindable(&self, cause: &numapool_segment::Error) -> Error {
+    pub(crate) fn unbindable(&self, cause: &numapool_segment::Error) -> Error {
         let mut message = format!("{} cannot be bound to: {cause}", describe_nodes(&self.nodes));
         if let numapool_segment::Error::Forbidden { cause, .. } = cause
             && cause.kind() == io::ErrorKind::PermissionDenied
@@ -187,7 +205,7 @@ impl Draft<'_> {
 }
 
 /// Fails unless `needs` more bytes fit in `room`.
-fn within(room: Option<Headroom>, needs: u64) -> Result<(), Error> {
+pub(crate) fn within(room: Option<Headroom>, needs: u64) -> Result<(), Error> {
     let Some(room) = room.filter(|room| room.bytes() < needs) else { return Ok(()) };
     let (limit, has) = (room.limit(), Size(room.bytes()));
     let mut message = format!("the pool needs {}, and {limit} has room for {has}: ", Size(needs));

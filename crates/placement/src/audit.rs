@@ -27,7 +27,7 @@ pub struct RegionAudit {
     pub rank: Option<NodeRank>,
     /// The nodes that it is meant to be on.
     pub nodes: Vec<NodeId>,
-    /// Its addresses, for checks of your own.
+    /// Its addresses, for checks of your own. Those of frames that the pool lacks are not mapped.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub addresses: Range<usize>,
     /// The bytes mapped.
@@ -56,7 +56,7 @@ impl Audit {
             rank: report.rank,
             nodes: report.nodes.clone(),
             addresses: region.addresses(),
-            bytes: report.bytes,
+            bytes: region.size() as u64,
             resident: residency.nodes().map(|(id, bytes)| NodeBytes { id, bytes }).collect(),
             huge_bytes: residency.huge_bytes(),
         });

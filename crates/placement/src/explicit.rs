@@ -62,17 +62,24 @@ impl Demand {
 impl Draft<'_> {
     /// The error for nodes that did not get their huge pages, which are all of one size.
     pub(crate) fn shortage(&self, short: &[Demand]) -> Error {
-        let hidden_limit = short.first().is_some_and(|first| !self.is_promised_away(first.size))
-            && !Headroom::sees_every_cgroup();
+        let none_held = vec![false; self.layout.nodes().len()];
+        let all = short.first().map(|first| self.demands(first.size, &none_held));
+        self.shortage_among(short, &all.unwrap_or_default())
+    }
+
+    /// As [`shortage`](Self::shortage), where the pool counts on the pages of `all`.
+    pub(crate) fn shortage_among(&self, short: &[Demand], all: &[Demand]) -> Error {
+        let hidden_limit =
+            short.first().is_some_and(|first| !self.is_promised_away(first.size, all))
+                && !Headroom::sees_every_cgroup();
         let complaints = short.iter().map(|demand| demand.complaint(hidden_limit));
         Error::new(ErrorKind::HugePages, text::some_of(complaints))
     }
 
     /// Whether other mappings may have reserved free pages that the pool counts on.
-    fn is_promised_away(&self, size: u64) -> bool {
+    fn is_promised_away(&self, size: u64, demands: &[Demand]) -> bool {
         let pools = self.machine.nodes().iter().filter_map(|node| node.huge_pages_of(size));
         let free: u64 = pools.filter_map(|pool| pool.free()).sum();
-        let demands = self.demands(size, &vec![false; self.layout.nodes().len()]);
         let counted_on: u64 = demands.iter().map(|demand| demand.needed.min(demand.free)).sum();
         self.machine.reserved_huge_pages(size).is_none_or(|reserved| reserved + counted_on > free)
     }
@@ -111,11 +118,16 @@ impl Draft<'_> {
 
     /// What each of the pool's nodes needs for the shares that are not yet `held`.
     pub(crate) fn demands(&self, size: u64, held: &[bool]) -> Vec<Demand> {
-        let pages = |index: usize| match held[index] {
+        self.demands_for(size, |index| match held[index] {
             true => 0,
             false => self.pages(&self.layout.nodes()[index], size),
-        };
-        let even = (0..held.len()).map(pages).sum::<u64>().div_ceil(self.nodes.len() as u64);
+        })
+    }
+
+    /// What each of the pool's nodes needs, so that each rank gets its `pages`.
+    pub(crate) fn demands_for(&self, size: u64, pages: impl Fn(usize) -> u64) -> Vec<Demand> {
+        let all: u64 = (0..self.layout.nodes().len()).map(&pages).sum();
+        let even = all.div_ceil(self.nodes.len() as u64);
         let mut surplus_left = self.machine.surplus_huge_pages_left(size).unwrap_or(0);
         let demand = |(index, &node): (usize, &NodeId)| {
             let has = self.machine.node(node).and_then(|node| node.huge_pages_of(size));

@@ -6,6 +6,7 @@ mod draft;
 mod error;
 mod estimate;
 mod explicit;
+mod grow;
 mod local;
 mod memory;
 mod options;

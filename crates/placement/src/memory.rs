@@ -1,17 +1,19 @@
 //! A pool's memory, ready for use.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use numapool_arena::Arena;
-use numapool_ids::{CpuId, NodeRank};
+use numapool_ids::{CpuId, NodeId, NodeRank};
 use numapool_layout::Layout;
 use numapool_segment::{Pages, Region};
 use numapool_topology::{Topology, current_cpu, seccomp_filters};
 
 use crate::draft::Draft;
 use crate::local::LocalMemory;
-use crate::populate::Populated;
-use crate::{Audit, Binding, Error, Estimate, HugePages, Placement, Ranks, RegionReport, Report};
+use crate::populate::{Populated, extents};
+use crate::{
+    Audit, Binding, Error, Estimate, HugePages, Placement, Ranks, RegionReport, Report, Request,
+};
 
 /// A pool's memory; see [`Request::acquire`](crate::Request::acquire).
 ///
@@ -20,6 +22,12 @@ use crate::{Audit, Binding, Error, Estimate, HugePages, Placement, Ranks, Region
 #[derive(Debug)]
 pub struct Memory {
     layout: Layout,
+    current: Mutex<Arc<Layout>>,
+    /// Held while memory is mapped or given back.
+    resizing: Mutex<()>,
+    request: Request,
+    /// The nodes whose memory is used.
+    nodes: Vec<NodeId>,
     ranks: Ranks,
     report: Report,
     regions: Vec<Region>,
@@ -74,7 +82,11 @@ impl Memory {
             arenas: shares.into_iter().map(|share| share.segment.into_arena()).collect(),
             shared: shared.segment.into_arena(),
             ranks: Ranks::new(&draft.layout, draft.machine),
+            current: Arc::new(draft.layout.clone()).into(),
             layout: draft.layout,
+            resizing: Mutex::default(),
+            request: draft.request.clone(),
+            nodes: draft.nodes,
             report,
             machine: draft.machine.clone(),
             filters_for_pinning: if is_spread { draft.filters } else { 0 },
@@ -90,9 +102,73 @@ impl Memory {
         memory
     }
 
-    /// The frames, partitions and logical nodes, after any fallback.
+    /// The frames, partitions and logical nodes at the start, after any fallback.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// The same after any growing and shrinking so far.
+    pub fn current_layout(&self) -> Arc<Layout> {
+        lock(&self.current).clone()
+    }
+
+    /// The unit in which the memory of `rank` is mapped and given back, for [`Layout::resized`].
+    pub fn granule(&self, rank: NodeRank) -> u64 {
+        self.regions[rank.index()].granule() as u64
+    }
+
+    /// The bytes that are mapped for the frames and the metadata of `rank` now.
+    pub fn bytes(&self, rank: NodeRank) -> u64 {
+        self.regions[rank.index()].size() as u64
+    }
+
+    /// Gives each partition at least the frames that it has in `wanted`, which was made from this
+    /// memory's layout. They are in the same kind of pages as its others, bound likewise, and
+    /// populated. Nothing falls back: after an error the memory is as it was.
+    pub fn grow(&self, wanted: &Layout) -> Result<(), Error> {
+        let _alone = lock(&self.resizing);
+        let draft = Draft {
+            request: &self.request,
+            machine: &self.machine,
+            nodes: self.nodes.clone(),
+            layout: self.blend(wanted, usize::max),
+            placement: self.report.placement,
+            notices: Vec::new(),
+            filters: seccomp_filters(),
+        };
+        draft.extend(&self.regions, &self.report.regions)?;
+        self.publish(draft.layout);
+        Ok(())
+    }
+
+    /// Leaves each partition at most the frames that it has in `wanted`, and gives the system every
+    /// [granule](Self::granule) that has none of them. After an error the frames are gone too, and
+    /// another call tries again for their memory.
+    ///
+    /// # Safety
+    /// Nothing reads, writes or borrows the other frames, until [`grow`](Self::grow) supplies them.
+    pub unsafe fn shrink(&self, wanted: &Layout) -> Result<(), Error> {
+        let _alone = lock(&self.resizing);
+        let layout = self.blend(wanted, usize::min);
+        let released = layout.nodes().iter().zip(&self.regions).try_for_each(|(share, region)| {
+            // What follows the share is the rounding of its last page.
+            let rest = share.span() as usize..region.addresses().len();
+            // SAFETY: the caller's promise, and the lock keeps extensions out.
+            unsafe { region.release_all_but(&[extents(share), vec![rest]].concat()) }
+        });
+        self.publish(layout);
+        Ok(released?)
+    }
+
+    fn blend(&self, other: &Layout, choose: fn(usize, usize) -> usize) -> Layout {
+        let others = other.partitions();
+        self.current_layout()
+            .with_frames(|own| choose(own.frames(), others[own.id().index()].frames()))
+    }
+
+    fn publish(&self, layout: Layout) {
+        *lock(&self.current) = Arc::new(layout);
+        *lock(&self.last_audit) = None;
     }
 
     /// The CPUs of the logical nodes, and the distances between them.
@@ -147,7 +223,7 @@ impl Memory {
         local.and_then(|local| local.arena(bytes)).unwrap_or_else(Arena::heap)
     }
 
-    /// What was asked for and what was got.
+    /// What was asked for, and what was got at the start.
     pub fn report(&self) -> &Report {
         &self.report
     }
@@ -156,7 +232,7 @@ impl Memory {
     pub fn audit(&self) -> Result<Audit, Error> {
         let audit = Audit::take(&self.regions, &self.report.regions)?;
         let kept = Arc::new(audit.clone());
-        *self.last_audit.lock().unwrap_or_else(PoisonError::into_inner) = Some(kept);
+        *lock(&self.last_audit) = Some(kept);
         Ok(audit)
     }
 
@@ -164,11 +240,15 @@ impl Memory {
     ///
     /// Some figures need a full audit, and come from the last one or from the pool's start. These
     /// are transparent huge pages before Linux 6.7, the nodes under a seccomp filter, and
-    /// everything after the process has changed its user.
+    /// everything after the process has changed its user. Resizing makes them unknown until the next.
     pub fn estimate(&self, rank: NodeRank) -> Estimate {
-        let last = self.last_audit.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let last = lock(&self.last_audit).clone();
         let (index, report) = (rank.index(), &self.report.regions[rank.index()]);
         let last = last.as_ref().map(|audit| &audit.regions[index]);
         Estimate::take(&self.regions[index], report, &self.machine, last)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

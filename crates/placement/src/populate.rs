@@ -1,8 +1,10 @@
 //! Getting one segment's pages onto its nodes, by whatever means the process has.
 
+use std::ops::Range;
 use std::{panic, thread};
 
 use numapool_ids::NodeId;
+use numapool_layout::NodeShare;
 use numapool_segment::{Error, Pages, Policy, Segment};
 use numapool_sync::without_signals;
 use numapool_topology::{Node, Topology};
@@ -30,7 +32,8 @@ impl Draft<'_> {
         let bytes = |rank: usize| self.layout.nodes()[rank].bytes();
         let populate = |index: usize| {
             let (rank, pages) = ranks[index];
-            self.populate(bytes(rank), pages, self.nodes_of(rank), self.placement)
+            let segment = self.map_share(&self.layout.nodes()[rank], pages)?;
+            self.populate(segment, self.nodes_of(rank), self.placement)
         };
         let total: u64 = ranks.iter().map(|&(rank, _)| bytes(rank)).sum();
         if ranks.len() == 1 || total < SMALL || self.placement == Placement::FirstTouch {
@@ -42,17 +45,31 @@ impl Draft<'_> {
     }
 
     pub(crate) fn populate_shared(&self, pages: Pages) -> Result<Populated, Error> {
-        self.populate(self.shared_bytes().max(1), pages, &self.nodes, Placement::Interleave)
+        let segment = self.map(self.shared_bytes().max(1), pages, Placement::Interleave)?;
+        self.populate(segment, &self.nodes, Placement::Interleave)
     }
 
     fn populate(
         &self,
-        bytes: u64,
-        pages: Pages,
+        segment: Segment,
         nodes: &[NodeId],
         placement: Placement,
     ) -> Result<Populated, Error> {
-        let segment = self.map(bytes.try_into().unwrap_or(usize::MAX), pages, placement)?;
+        if !self.request.core_dump {
+            segment.omit_from_core_dumps()?;
+        }
+        let segment = if self.request.zeroed { segment } else { segment.marked() };
+        let (binding, refusal) = self.fill(&segment, nodes, placement)?;
+        Ok(Populated { segment, binding, refusal })
+    }
+
+    /// Tells what keeps the pages on `nodes`, and why the kernel would not, if that matters.
+    pub(crate) fn fill(
+        &self,
+        segment: &Segment,
+        nodes: &[NodeId],
+        placement: Placement,
+    ) -> Result<(Binding, Option<Error>), Error> {
         let has_choice = self.machine.allowed_nodes().len() > 1;
         let without_policy = || {
             segment.populate()?;
@@ -62,33 +79,46 @@ impl Draft<'_> {
             Placement::FirstTouch => Ok(Binding::Unbound),
             _ if !self.calls_mbind() => without_policy(),
             Placement::Auto | Placement::Strict => segment.place(nodes[0]).map(|()| Binding::Bound),
-            Placement::Interleave => self.interleave(&segment, nodes),
+            Placement::Interleave => self.interleave(segment, nodes),
         };
-        let (binding, refusal) = match placed {
+        Ok(match placed {
             Ok(binding) => (binding, None),
             Err(Error::NodeFull { .. }) => (Binding::Spilled, None),
             Err(Error::Forbidden { .. }) if !has_choice => (without_policy()?, None),
             Err(error) if error.is_refusal() && self.placement != Placement::Strict => {
-                (self.touch_from(nodes, &segment)?, Some(error))
+                (self.touch_from(nodes, segment)?, Some(error))
             }
             Err(error) => return Err(error),
-        };
-        Ok(Populated { segment, binding, refusal })
+        })
     }
 
-    fn map(&self, len: usize, pages: Pages, placement: Placement) -> Result<Segment, Error> {
+    fn map_share(&self, share: &NodeShare, pages: Pages) -> Result<Segment, Error> {
+        if share.frames() == share.capacity() {
+            return self.map(share.bytes(), pages, self.placement);
+        }
+        // SAFETY: the holes are the frames that the caller of `Request::max_size` leaves alone.
+        let segment = unsafe { Segment::map_parts(share.span() as usize, pages, &extents(share)) }?;
+        self.claim_unreserved(&segment).map(|()| segment)
+    }
+
+    /// Explicit pages without a reservation cannot wait for their first touch.
+    pub(crate) fn claim_unreserved(&self, segment: &Segment) -> Result<(), Error> {
+        match (self.placement, segment.pages()) {
+            (Placement::FirstTouch, Pages::Explicit(_)) => segment.populate(),
+            _ => Ok(()),
+        }
+    }
+
+    fn map(&self, bytes: u64, pages: Pages, placement: Placement) -> Result<Segment, Error> {
+        let len = bytes.try_into().unwrap_or(usize::MAX);
         let has_surplus = |size| self.machine.surplus_huge_pages_left(size as u64) > Some(0);
-        let segment = match pages {
+        match pages {
             // Frames that wait for their first touch need the reservation.
             Pages::Explicit(size) if has_surplus(size) && placement != Placement::FirstTouch => {
-                Segment::map_unreserved(len, size)?
+                Segment::map_unreserved(len, size)
             }
-            _ => Segment::map(len, pages)?,
-        };
-        if !self.request.core_dump {
-            segment.omit_from_core_dumps()?;
+            _ => Segment::map(len, pages),
         }
-        Ok(if self.request.zeroed { segment } else { segment.marked() })
     }
 
     fn interleave(&self, segment: &Segment, nodes: &[NodeId]) -> Result<Binding, Error> {
@@ -117,9 +147,14 @@ impl Draft<'_> {
     }
 }
 
+/// The offsets in its segment at which `share` needs memory.
+pub(crate) fn extents(share: &NodeShare) -> Vec<Range<usize>> {
+    share.extents().iter().map(|extent| extent.start as usize..extent.end as usize).collect()
+}
+
 /// Runs `work` for each item of `nodes` in a thread of its own, pinned to the node if the host can
 /// spare a CPU there. `work` is told the item's index, and whether it is pinned.
-fn on_nodes<T: Send>(
+pub(crate) fn on_nodes<T: Send>(
     machine: &Topology,
     nodes: impl Iterator<Item = Option<NodeId>>,
     work: impl Fn(usize, bool) -> T + Sync,

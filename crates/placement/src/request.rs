@@ -13,6 +13,7 @@ use crate::{HugePages, Placement};
 #[must_use]
 pub struct Request {
     pub(crate) size: Option<u64>,
+    max_size: Option<u64>,
     pub(crate) page_size: usize,
     /// Both of these are in ascending order.
     pub(crate) nodes: Option<Vec<NodeId>>,
@@ -47,6 +48,7 @@ impl Request {
     pub fn new() -> Self {
         Self {
             size: None,
+            max_size: None,
             page_size: 8192,
             nodes: None,
             node_sizes: None,
@@ -65,6 +67,16 @@ impl Request {
     /// must otherwise be their sum.
     pub fn size(self, bytes: u64) -> Self {
         Self { size: Some(bytes), ..self }
+    }
+
+    /// Sets the bytes of frames that the memory can [grow](crate::Memory::grow) to. Addresses and
+    /// metadata are taken for all of them, and each partition has room for its capacity.
+    ///
+    /// # Safety
+    /// The arenas then cover frames that have no memory. Nothing may read, write or borrow a frame
+    /// beyond those that its partition has in the [current layout](crate::Memory::current_layout).
+    pub unsafe fn max_size(self, bytes: u64) -> Self {
+        Self { max_size: Some(bytes), ..self }
     }
 
     /// Sets the bytes in one frame.
@@ -113,7 +125,7 @@ impl Request {
         Self { zeroed, ..self }
     }
 
-    /// Sets the bytes that follow a node's frames, for each of its frames and partitions.
+    /// Sets the bytes that follow a node's frames, for each partition and each frame of its capacity.
     /// They must cover any padding for alignment.
     pub fn metadata(self, per_frame: usize, per_partition: usize) -> Self {
         Self { per_frame, per_partition, ..self }
@@ -126,6 +138,7 @@ impl Request {
 
     pub(crate) fn spec(&self) -> Spec {
         let spec = Spec::new(self.page_size).metadata(self.per_frame, self.per_partition);
+        let spec = self.max_size.map_or(spec, |bytes| spec.max_size(bytes));
         self.partitions.map_or(spec, |total| spec.partitions(total))
     }
 

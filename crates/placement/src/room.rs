@@ -70,7 +70,8 @@ impl Draft<'_> {
             // A node that is filled to the brim leaves nothing for the kernel or for threads.
             let spare =
                 (room - room / 16).saturating_sub(partitions * request.per_partition as u64);
-            let frames = spare / (request.page_size + request.per_frame) as u64;
+            let per_frame = (request.per_frame * share.capacity()).div_ceil(share.frames());
+            let frames = spare / (request.page_size + per_frame) as u64;
             match share {
                 _ if held[share.rank().index()] => own,
                 _ if share.bytes() <= room => frames.max(own),
@@ -83,7 +84,13 @@ impl Draft<'_> {
         let sizes: Vec<_> = self.nodes.iter().copied().zip(bytes).collect();
         let layout = request.spec().sized(&sizes).ok()?;
         // Partitions follow frames, and a segment that is already held cannot grow for one.
-        let still_fits = |i: usize| !held[i] || layout.nodes()[i].bytes() <= shares[i].bytes();
+        let still_fits = |i: usize| {
+            !held[i]
+                || match shares[i].capacity() > shares[i].frames() {
+                    true => layout.nodes()[i].extents() == shares[i].extents(),
+                    false => layout.nodes()[i].span() <= shares[i].bytes(),
+                }
+        };
         (0..shares.len()).all(still_fits).then_some(layout)
     }
 }

@@ -76,7 +76,7 @@ impl Draft<'_> {
         let mut found = Region::audit_all(&regions).unwrap_or_default().into_iter();
         let spill = |(region, node): (&Region, NodeId)| Spill {
             node,
-            bytes: region.addresses().len() as u64,
+            bytes: region.size() as u64,
             found: found.next(),
         };
         regions.iter().zip(nodes).map(spill).collect()

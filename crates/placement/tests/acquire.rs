@@ -118,3 +118,35 @@ fn local_arenas_are_apart_share_few_mappings_and_outlive_the_pool() {
     let apart = |a: &[u64], b: &[u64]| a.as_ptr().addr() + 256 != b.as_ptr().addr();
     assert!(records.windows(2).filter(|pair| apart(&*pair[0], &*pair[1])).count() < 10);
 }
+
+#[test]
+fn memory_grows_and_shrinks_in_place() {
+    for huge_pages in [HugePages::Off, HugePages::Auto] {
+        // SAFETY: nothing is taken from the arenas.
+        let request = unsafe { request(32 * MIB).huge_pages(huge_pages).max_size(1024 * MIB) };
+        let memory = request.nodes([here().usable_nodes()[0]]).acquire(&here()).unwrap();
+        for size in [32 * MIB, 300 * MIB, 16 * MIB, 40 * MIB] {
+            let wanted =
+                memory.current_layout().resized(size, |rank| memory.granule(rank)).unwrap();
+            memory.grow(&wanted).unwrap();
+            // SAFETY: as above.
+            unsafe { memory.shrink(&wanted) }.unwrap();
+            assert_eq!(*memory.current_layout(), wanted);
+            let found = &memory.audit().unwrap().regions[0];
+            assert_eq!(found.placed_bytes(), found.bytes);
+            assert!((wanted.bytes()..wanted.bytes() + 4 * MIB).contains(&found.bytes), "{found}");
+        }
+    }
+}
+
+#[test]
+fn growth_beyond_the_machine_is_refused_and_changes_nothing() {
+    // SAFETY: nothing is taken from the arenas.
+    let request = unsafe { Request::new().size(32 * MIB).page_size(2 << 20).max_size(1 << 44) };
+    let memory = request.huge_pages(HugePages::Off).acquire(&here()).unwrap();
+    let before = memory.audit().unwrap();
+    let wanted = memory.layout().resized(1 << 44, |rank| memory.granule(rank)).unwrap();
+    let error = memory.grow(&wanted).unwrap_err();
+    assert!(error.kind() == ErrorKind::Room && error.to_string().contains("room for"), "{error}");
+    assert_eq!((&*memory.current_layout(), memory.audit().unwrap()), (memory.layout(), before));
+}

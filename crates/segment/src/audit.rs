@@ -101,8 +101,8 @@ pub struct Presence {
 /// A segment's addresses, without access to its bytes. It keeps them mapped.
 #[derive(Clone, Debug)]
 pub struct Region {
-    mapping: Arc<Mapping>,
-    pages: Pages,
+    pub(crate) mapping: Arc<Mapping>,
+    pub(crate) pages: Pages,
 }
 
 impl Region {
@@ -136,7 +136,12 @@ impl Region {
     /// How much of the segment is in memory now. Unlike an audit, it looks at no other mapping.
     /// `None` if `/proc/self/pagemap` is closed to the process, as after a change of user.
     pub fn presence(&self) -> Option<Presence> {
-        let count = pagemap::count(&self.mapping, &(0..self.mapping.len()))?;
+        let mut count = pagemap::Count { huge: Some(0), ..<_>::default() };
+        for part in self.mapping.parts().iter() {
+            let found = pagemap::count(&self.mapping, &part)?;
+            count.resident += found.resident;
+            count.huge = count.huge.zip(found.huge).map(|(sum, more)| sum + more);
+        }
         let huge_bytes = match self.pages {
             Pages::Ordinary => Some(0),
             Pages::Transparent => count.huge,

@@ -10,8 +10,10 @@ mod mapping;
 mod page_cache;
 mod pagemap;
 mod pages;
+mod parts;
 mod policy;
 mod procfs;
+mod resize;
 mod segment;
 mod zfs;
 
@@ -23,4 +25,5 @@ pub use numapool_arena::{Arena, OutOfRoom, Placed};
 pub use numapool_ids::NodeId;
 pub use pages::{Pages, transparent_page_size};
 pub use policy::Policy;
+pub use resize::Extension;
 pub use segment::Segment;

@@ -1,15 +1,18 @@
 //! Owning a range of addresses.
 //!
 //! Rule 1: a `Mapping` owns its range from `mmap` until it is dropped.
-//! Rule 2: nothing here changes a byte of the range, so all of it is safe beside the bytes' users.
+//! Rule 2: no safe function here changes a byte of the range, so they may run beside its users.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, check};
+use crate::parts::Parts;
 
 /// Populating holds a lock that `mmap` and `mbind` wait for, so it is done in steps.
 pub(crate) const POPULATE_STEP: usize = 16 << 20;
@@ -39,8 +42,14 @@ pub(crate) struct Mapping {
     start: NonNull<u8>,
     len: usize,
     page_size: usize,
+    /// What `start` is aligned to: a huge page if the memory is to be in those.
+    granule: usize,
     /// What to unmap: the usable pages and any guards around them.
     whole: (*mut c_void, usize),
+    /// The offsets that are not holes.
+    parts: Mutex<Parts>,
+    /// Whether core dumps are to omit it, and so whatever is later mapped in its holes.
+    pub(crate) is_omitted: AtomicBool,
 }
 
 // SAFETY: rule 2.
@@ -58,24 +67,25 @@ impl Mapping {
         let base = mapping.start.addr().get();
         // SAFETY: the offset is at most `align`, which leaves `usable` bytes and a guard page.
         mapping.start = unsafe { mapping.start.add((base + 1).next_multiple_of(align) - base) };
-        mapping.len = usable;
-        mapping.lock_only_on_fault();
+        (mapping.len, mapping.granule) = (usable, align);
+        *mapping.lock_parts() = Parts::new(Some(0..usable));
+        mapping.lock_only_on_fault(&(0..usable));
+        Ok(mapping)
+    }
+
+    /// Addresses for pages of `page_size` that are one hole, which is filled in `granule`s.
+    pub(crate) fn hole(len: usize, page_size: usize, granule: usize) -> Result<Self, Error> {
+        let mut mapping = Self::anonymous(whole_pages(len, page_size)?, granule)?;
+        mapping.page_size = page_size;
+        *mapping.lock_parts() = Parts::default();
         Ok(mapping)
     }
 
     /// Zeroed explicit huge pages. The kernel aligns these, and never merges them.
     pub(crate) fn huge(len: usize, size: usize, reserve: bool) -> Result<Self, Error> {
-        if !size.is_power_of_two() || size <= base_page_size() {
-            return Err(Error::HugePageSize(size));
-        }
+        let flags = huge_flags(size)? | if reserve { 0 } else { libc::MAP_NORESERVE };
         let len = whole_pages(len, size)?;
-        let flags = ANONYMOUS | libc::MAP_HUGETLB | (size.ilog2() << libc::MAP_HUGE_SHIFT) as c_int;
-        let flags = if reserve { flags } else { flags | libc::MAP_NORESERVE };
-        Self::map(len, size, flags, -1, 0).map_err(|error| match error.errno() {
-            Some(libc::EINVAL | libc::ENOSYS) => Error::HugePageSize(size),
-            Some(libc::ENOMEM) => Error::HugePagesShort { size, pages: len / size },
-            _ => error,
-        })
+        Self::map(len, size, flags, -1, 0).map_err(|error| huge_error(error, len, size))
     }
 
     /// A read-only view of a file. It could merge only with another view of the same `File`.
@@ -84,7 +94,7 @@ impl Mapping {
         let offset = offset.try_into().map_err(|_| Error::Length(len))?;
         let len = whole_pages(len, page_size)?;
         let mapping = Self::map(len, page_size, libc::MAP_SHARED, file.as_raw_fd(), offset)?;
-        mapping.allow(Access::Read).map(|()| mapping)
+        mapping.allow(&(0..len), Access::Read).map(|()| mapping)
     }
 
     fn map(
@@ -96,31 +106,121 @@ impl Mapping {
     ) -> Result<Self, Error> {
         // SAFETY: the kernel picks unused addresses.
         let start = unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_NONE, flags, fd, offset) };
-        check("mmap", len, if start == libc::MAP_FAILED { -1 } else { 0 }).map_err(|error| {
-            if error.errno() == Some(libc::EAGAIN) { Error::LockLimit(len) } else { error }
-        })?;
-        let whole = (start, len);
-        let start = NonNull::new(start.cast()).expect("the kernel never picks address 0");
-        Ok(Self { start, len, page_size, whole })
+        check_mmap(start, len)?;
+        Ok(Self {
+            whole: (start, len),
+            start: NonNull::new(start.cast()).expect("the kernel never picks address 0"),
+            len,
+            page_size,
+            granule: page_size,
+            parts: Mutex::new(Parts::new(Some(0..len))),
+            is_omitted: false.into(),
+        })
+    }
+
+    /// Puts fresh, inaccessible pages in place of whole ones. The kernel makes its checks before
+    /// it unmaps anything, given that nothing is reserved, so a failure leaves no gap.
+    ///
+    /// # Safety
+    /// Nothing uses the bytes in `range`.
+    unsafe fn replace(&self, range: &Range<usize>, flags: c_int) -> Result<(), Error> {
+        let (at, flags) = (self.at(range.start), flags | libc::MAP_FIXED);
+        assert!(range.end <= self.len, "{range:?} is outside the mapping");
+        // SAFETY: rule 1, and the caller's promise.
+        check_mmap(
+            unsafe { libc::mmap(at, range.len(), libc::PROT_NONE, flags, -1, 0) },
+            range.len(),
+        )
+    }
+
+    /// Puts fresh pages of the mapping's own size in `range`. They are not yet accessible.
+    ///
+    /// # Safety
+    /// Nothing uses the bytes in `range`.
+    pub(crate) unsafe fn fill(&self, range: &Range<usize>) -> Result<(), Error> {
+        if self.page_size == base_page_size() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.replace(range, ANONYMOUS) }
+                .map(|()| self.lock_only_on_fault(range));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.replace(range, huge_flags(self.page_size)? | libc::MAP_NORESERVE) }
+            .map_err(|error| huge_error(error, range.len(), self.page_size))
+    }
+
+    /// Makes holes of `parts`, which are whole granules.
+    ///
+    /// # Safety
+    /// Nothing uses their bytes.
+    pub(crate) unsafe fn release(&self, parts: &Parts) -> Result<(), Error> {
+        // The process's other calls of `mmap` wait meanwhile, and on older kernels its page faults.
+        let step = POPULATE_STEP.max(self.granule);
+        for part in parts.iter() {
+            for start in part.clone().step_by(step) {
+                let range = start..part.end.min(start + step);
+                // SAFETY: the caller's promise.
+                unsafe { self.replace(&range, ANONYMOUS) }?;
+                self.disclaim(&Parts::new(Some(range)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The offsets that are not holes.
+    pub(crate) fn parts(&self) -> Parts {
+        self.lock_parts().clone()
+    }
+
+    /// Gives the holes in `wanted` to the caller, to fill.
+    pub(crate) fn claim(&self, wanted: &Parts) -> Parts {
+        let mut parts = self.lock_parts();
+        let holes = wanted.without(&parts);
+        *parts = parts.with(&holes);
+        holes
+    }
+
+    /// Counts `unused` as holes.
+    pub(crate) fn disclaim(&self, unused: &Parts) {
+        let mut parts = self.lock_parts();
+        *parts = parts.without(unused);
+    }
+
+    fn lock_parts(&self) -> MutexGuard<'_, Parts> {
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The granules that have any byte of `ranges`, as far as the mapping reaches.
+    pub(crate) fn granules_of(&self, ranges: &[Range<usize>]) -> Parts {
+        let round = |range: &Range<usize>| {
+            let end = range.end.min(self.len).next_multiple_of(self.granule);
+            range.start - range.start % self.granule..end.min(self.len)
+        };
+        Parts::new(ranges.iter().filter(|range| range.start < range.end.min(self.len)).map(round))
     }
 
     /// Making locked ordinary pages writable populates them, unless they are locked on fault.
-    fn lock_only_on_fault(&self) {
+    fn lock_only_on_fault(&self, fresh: &Range<usize>) {
         // Only a locked range refuses this advice, and a fresh one has no bytes to lose by it.
-        let probe = self.advise("madvise(MADV_DONTNEED)", libc::MADV_DONTNEED);
+        let probe = self.advise(fresh, "madvise(MADV_DONTNEED)", libc::MADV_DONTNEED);
         if probe.is_err_and(|error| error.errno() == Some(libc::EINVAL)) {
+            let at = self.at(fresh.start);
             // SAFETY: rules 1 and 2. If it fails, the pages come early and are moved later.
-            unsafe { libc::syscall(libc::SYS_mlock2, self.at(0), self.len, libc::MLOCK_ONFAULT) };
+            unsafe { libc::syscall(libc::SYS_mlock2, at, fresh.len(), libc::MLOCK_ONFAULT) };
         }
     }
 
-    pub(crate) fn allow(&self, access: Access) -> Result<(), Error> {
+    pub(crate) fn allow(&self, range: &Range<usize>, access: Access) -> Result<(), Error> {
         let protection = match access {
             Access::Read => libc::PROT_READ,
             Access::Write => libc::PROT_READ | libc::PROT_WRITE,
         };
+        let (at, len) = (self.at(range.start), range.len());
         // SAFETY: rules 1 and 2.
-        check("mprotect", self.len, unsafe { libc::mprotect(self.at(0), self.len, protection) })
+        check("mprotect", len, unsafe { libc::mprotect(at, len, protection) })
+    }
+
+    pub(crate) fn granule(&self) -> usize {
+        self.granule
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {
@@ -144,10 +244,17 @@ impl Mapping {
         self.start.as_ptr().wrapping_add(offset).cast()
     }
 
-    /// Gives `advice`, which must leave the bytes as they are, about the whole mapping.
-    pub(crate) fn advise(&self, name: &'static str, advice: c_int) -> Result<(), Error> {
+    /// Gives `advice`, which must leave the bytes as they are.
+    pub(crate) fn advise(
+        &self,
+        range: &Range<usize>,
+        name: &'static str,
+        advice: c_int,
+    ) -> Result<(), Error> {
         // SAFETY: rules 1 and 2.
-        check(name, self.len, unsafe { libc::madvise(self.at(0), self.len, advice) })
+        check(name, range.len(), unsafe {
+            libc::madvise(self.at(range.start), range.len(), advice)
+        })
     }
 
     /// Faults in the pages that hold `range`. What would be a SIGBUS on a touch is an EFAULT.
@@ -206,6 +313,27 @@ impl Drop for Mapping {
     }
 }
 
+fn check_mmap(start: *mut c_void, len: usize) -> Result<(), Error> {
+    check("mmap", len, if start == libc::MAP_FAILED { -1 } else { 0 }).map_err(|error| {
+        if error.errno() == Some(libc::EAGAIN) { Error::LockLimit(len) } else { error }
+    })
+}
+
+pub(crate) fn huge_flags(size: usize) -> Result<c_int, Error> {
+    if !size.is_power_of_two() || size <= base_page_size() {
+        return Err(Error::HugePageSize(size));
+    }
+    Ok(ANONYMOUS | libc::MAP_HUGETLB | (size.ilog2() << libc::MAP_HUGE_SHIFT) as c_int)
+}
+
+fn huge_error(error: Error, len: usize, size: usize) -> Error {
+    match error.errno() {
+        Some(libc::EINVAL | libc::ENOSYS) => Error::HugePageSize(size),
+        Some(libc::ENOMEM) => Error::HugePagesShort { size, pages: len / size },
+        _ => error,
+    }
+}
+
 fn whole_pages(len: usize, page_size: usize) -> Result<usize, Error> {
     len.checked_next_multiple_of(page_size)
         .filter(|rounded| (1..=isize::MAX as usize).contains(rounded))
@@ -221,7 +349,7 @@ mod tests {
     fn the_touch_for_old_kernels_allocates_and_changes_nothing() {
         let page = base_page_size();
         let mapping = Mapping::anonymous(3 * page, page).unwrap();
-        mapping.allow(Access::Write).unwrap();
+        mapping.allow(&(0..3 * page), Access::Write).unwrap();
         let word = mapping.at(0).cast::<u32>();
         // SAFETY: the mapping is this test's alone.
         unsafe { word.write(7) };

@@ -80,7 +80,7 @@ fn survey(file: &File, len: u64) -> Result<Option<Residency>, Error> {
 /// Only mapped pages show in the kernel's accounts.
 fn map_cached(window: &Mapping, cached: &[bool]) -> Result<(), Error> {
     // Otherwise a fault, even on a cached page, may start read-ahead.
-    window.advise("madvise(MADV_RANDOM)", libc::MADV_RANDOM)?;
+    window.advise(&(0..window.len()), "madvise(MADV_RANDOM)", libc::MADV_RANDOM)?;
     let mut start = 0;
     for run in cached.chunk_by(|a, b| a == b) {
         let end = start + run.len() * window.page_size();

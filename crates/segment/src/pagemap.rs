@@ -116,8 +116,8 @@ mod tests {
     fn both_ways_count_written_pages_and_not_the_page_of_zeros() {
         let page = base_page_size();
         let mapping = Mapping::anonymous(5000 * page, page).unwrap();
-        let _ = mapping.advise("madvise", libc::MADV_NOHUGEPAGE);
-        mapping.allow(Access::Write).unwrap();
+        let _ = mapping.advise(&(0..mapping.len()), "madvise", libc::MADV_NOHUGEPAGE);
+        mapping.allow(&(0..mapping.len()), Access::Write).unwrap();
         mapping.populate(0..4500 * page, Access::Read).unwrap();
         // More runs than one scan gives, over more entries than one read takes.
         for at in (0..5000 * page).step_by(10 * page) {

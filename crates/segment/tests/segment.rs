@@ -134,3 +134,36 @@ fn the_bytes_are_zeroed_writable_and_where_the_region_says() {
     drop(region);
     assert_eq!(bytes.last(), Some(&7));
 }
+
+#[test]
+fn holes_cost_nothing_until_they_are_filled_and_after_they_are_given_back() {
+    for pages in [Pages::Ordinary, Pages::Transparent] {
+        const MIB: usize = 1 << 20;
+        let (head, tail) = (0..4 * MIB, 60 * MIB..64 * MIB);
+        // SAFETY: only the first byte is touched.
+        let segment =
+            unsafe { Segment::map_parts(64 * MIB, pages, &[head, tail.clone()]) }.unwrap();
+        segment.populate().unwrap();
+        let (region, memory) = (segment.region(), segment.into_arena().bytes(1, 1).unwrap());
+        let mut first = memory.into_slice();
+        first[0] = 7;
+        let sizes = || (region.size(), region.audit().unwrap().bytes() as usize);
+        assert_eq!(sizes(), (8 * MIB, 8 * MIB));
+
+        let grow = || {
+            let extension = region.extend(&[0..8 * MIB, 8 * MIB..20 * MIB - 1]).unwrap();
+            assert_eq!(extension.size(), 16 * MIB);
+            extension.populate().map(|()| extension).unwrap()
+        };
+        drop(grow());
+        assert_eq!(sizes(), (8 * MIB, 8 * MIB));
+        grow().keep();
+        assert_eq!(sizes(), (24 * MIB, 24 * MIB));
+        assert_eq!(region.presence().map_or(24 * MIB, |found| found.bytes as usize), 24 * MIB);
+
+        // SAFETY: as above.
+        unsafe { region.release_all_but(&[0..1, tail]) }.unwrap();
+        assert_eq!(sizes(), (region.granule() + 4 * MIB, region.granule() + 4 * MIB));
+        assert_eq!(first[0], 7);
+    }
+}
