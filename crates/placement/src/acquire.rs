@@ -168,7 +168,7 @@ impl Draft<'_> {
         let mut shares: Vec<_> = shares.into_iter().flatten().collect();
         self.retry_spilled(&mut shares).map_err(|error| self.explain(error))?;
         // Last, because it can go round a node that the shares have filled.
-        let shared = self.populate_shared(pages(self.shared_bytes(), &self.nodes, false));
+        let shared = self.populate_shared(pages(self.shared_bytes(), &self.near_nodes(), false));
         Ok((shares, shared.map_err(|error| self.explain(error))?))
     }
 

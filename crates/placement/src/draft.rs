@@ -2,7 +2,7 @@
 
 use numapool_ids::{NodeId, counted};
 use numapool_layout::Error::{FewerFramesThanNodes, FewerPartitionsThanNodes};
-use numapool_layout::Layout;
+use numapool_layout::{Layout, NodeShare};
 use numapool_topology::{Topology, describe_nodes};
 
 use crate::options::is_huge_page_size;
@@ -66,8 +66,25 @@ impl<'a> Draft<'a> {
         self.notices.push(Notice { kind: obstacle.kind(), message });
     }
 
+    /// The bytes asked for, and the metadata of far nodes.
     pub(crate) fn shared_bytes(&self) -> u64 {
-        self.request.shared_bytes_of(&self.layout)
+        let far = self.layout.nodes().iter().filter(|share| self.is_far(share.node()));
+        let pages = |share: &NodeShare| (share.capacity() * self.layout.page_size()) as u64;
+        let metadata: u64 = far.map(|share| share.span() - pages(share)).sum();
+        self.request.shared_bytes_of(&self.layout).saturating_add(metadata)
+    }
+
+    /// Whether `node` is a second tier of the pool: it has no CPUs, and is the home of none.
+    pub(crate) fn is_far(&self, node: NodeId) -> bool {
+        let mut with_cpus = self.machine.nodes().iter().filter(|node| !node.cpus().is_empty());
+        self.placement.binds()
+            && self.machine.node(node).is_some_and(|node| node.cpus().is_empty())
+            && with_cpus.all(|other| self.machine.nearest(other.id(), &self.nodes) != Some(node))
+    }
+
+    /// The nodes that hold the shared segment. There is at least one.
+    pub(crate) fn near_nodes(&self) -> Vec<NodeId> {
+        self.nodes.iter().copied().filter(|&node| !self.is_far(node)).collect()
     }
 
     /// Whether the pool cannot be had as asked without `mbind` or pinned threads.

@@ -28,6 +28,8 @@ pub struct Memory {
     request: Request,
     /// The nodes whose memory is used.
     nodes: Vec<NodeId>,
+    /// Those of them that are not far.
+    near: Vec<NodeId>,
     ranks: Ranks,
     report: Report,
     regions: Vec<Region>,
@@ -43,11 +45,12 @@ pub struct Memory {
 impl Memory {
     pub(crate) fn new(draft: Draft<'_>, shares: Vec<Populated>, shared: Populated) -> Self {
         let all = || shares.iter().chain([&shared]);
+        let near = draft.near_nodes();
         let describe = |(index, Populated { segment, binding, .. }): (usize, &Populated)| {
             let share = draft.layout.nodes().get(index);
             RegionReport {
                 rank: share.map(|share| share.rank()),
-                nodes: share.map_or(&*draft.nodes, |_| draft.nodes_of(index)).to_vec(),
+                nodes: share.map_or(&*near, |_| draft.nodes_of(index)).to_vec(),
                 frames: share.map_or(0, |share| share.frames()),
                 bytes: segment.size() as u64,
                 huge_pages: match segment.pages() {
@@ -74,6 +77,7 @@ impl Memory {
         let bound = if draft.placement.binds() { &draft.nodes[..] } else { &[] };
         let local = bound.iter().zip(&shares).map(|(&node, share)| {
             let has_policy = matches!(share.binding, Binding::Bound | Binding::Spilled);
+            let node = draft.machine.nearest(node, &near).unwrap_or(node);
             LocalMemory::new(node, has_policy.then_some(draft.filters))
         });
         let memory = Self {
@@ -87,6 +91,7 @@ impl Memory {
             resizing: Mutex::default(),
             request: draft.request.clone(),
             nodes: draft.nodes,
+            near,
             report,
             machine: draft.machine.clone(),
             filters_for_pinning: if is_spread { draft.filters } else { 0 },
@@ -210,13 +215,24 @@ impl Memory {
         &self.arenas[rank.index()]
     }
 
-    /// The segment that is interleaved over the pool's nodes, zeroed likewise.
+    /// Whether `rank` is *far*: its node has no CPUs, and is not the nearest memory of any.
+    pub fn is_far(&self, rank: NodeRank) -> bool {
+        !self.near.contains(&self.ranks.nodes()[rank.index()])
+    }
+
+    /// Where the metadata of `rank` is best kept: in its own [arena](Self::arena), unless it is
+    /// [far](Self::is_far). The shared arena then has room for it.
+    pub fn metadata_arena(&self, rank: NodeRank) -> &Arena {
+        if self.is_far(rank) { &self.shared } else { self.arena(rank) }
+    }
+
+    /// The segment that is interleaved over the pool's nodes but for far ones, zeroed likewise.
     pub fn shared_arena(&self) -> &Arena {
         &self.shared
     }
 
     /// A new arena of `bytes`, aligned to 128, on the node of `rank`, for a thread's own records.
-    /// It is on the heap under `Interleave` and `FirstTouch` placement, or if nothing can be
+    /// For a far rank it is on the nearest other node. It is on the heap under `Interleave` and `FirstTouch` placement, or if nothing can be
     /// mapped.
     pub fn local_arena(&self, rank: NodeRank, bytes: usize) -> Arena {
         let local = self.local.get(rank.index());

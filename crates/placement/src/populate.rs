@@ -46,7 +46,7 @@ impl Draft<'_> {
 
     pub(crate) fn populate_shared(&self, pages: Pages) -> Result<Populated, Error> {
         let segment = self.map(self.shared_bytes().max(1), pages, Placement::Interleave)?;
-        self.populate(segment, &self.nodes, Placement::Interleave)
+        self.populate(segment, &self.near_nodes(), Placement::Interleave)
     }
 
     fn populate(

@@ -158,3 +158,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_metadata_of_a_far_node_is_in_the_shared_segment() {
+    let tiered = machine(3).node(node(2), 0, 64 * GIB).build().unwrap();
+    let shared = |nodes: &[u32]| {
+        let named = request(GIB).nodes(nodes.iter().copied().map(node));
+        named.partitions(nodes.len()).plan(&tiered).unwrap().shared_bytes()
+    };
+    assert_eq!(shared(&[0, 2]) - shared(&[0, 1]), GIB / 2 / 8192 * 64 + 4096);
+    assert_eq!(shared(&[2]), shared(&[0]), "the only node is every CPU's home");
+}

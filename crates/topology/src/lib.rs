@@ -2,6 +2,7 @@
 #![deny(unsafe_code)]
 
 mod allowed;
+mod device;
 mod error;
 mod home;
 mod housekeeping;
@@ -23,7 +24,7 @@ mod thread;
 pub use error::{Error, ErrorKind};
 pub use ids::{MAX_CPUS, MAX_NODES, describe_nodes, format_id_list, parse_node_list};
 pub use machine::{ThpMode, Topology};
-pub use node::{HugePagePool, Node};
+pub use node::{DeviceMemory, HugePagePool, Node};
 pub use numapool_ids::{CpuId, NodeId};
 pub use seccomp::seccomp_filters;
 pub use synthetic::Synthetic;

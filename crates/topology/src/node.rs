@@ -11,6 +11,19 @@ pub struct Node {
     pub(crate) free: Option<u64>,
     pub(crate) distances: Vec<(NodeId, u32)>,
     pub(crate) huge_pages: Vec<HugePagePool>,
+    pub(crate) device: DeviceMemory,
+}
+
+/// What the memory of a node without CPUs is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceMemory {
+    /// CXL or persistent memory: the kernel ranks it below ordinary memory, or it is a DAX device's.
+    Slow,
+    /// A GPU's own memory.
+    Gpu,
+    /// The source does not tell.
+    Unknown,
 }
 
 impl Node {
@@ -22,6 +35,7 @@ impl Node {
             free: None,
             distances: Vec::new(),
             huge_pages: Vec::new(),
+            device: DeviceMemory::Unknown,
         }
     }
 
@@ -43,6 +57,15 @@ impl Node {
     /// False only if it is known to have no memory.
     pub fn has_memory(&self) -> bool {
         self.memory != Some(0)
+    }
+
+    /// What its memory is, if it has memory and no CPUs.
+    pub fn device_memory(&self) -> Option<DeviceMemory> {
+        self.is_device().then_some(self.device)
+    }
+
+    pub(crate) fn is_device(&self) -> bool {
+        self.cpus.is_empty() && self.has_memory()
     }
 
     /// The memory that was unused when the node was read, explicit huge pages aside.

@@ -102,12 +102,12 @@ impl Synthetic {
                 return Err(Error::invalid(format!("a machine has at most {MAX_CPUS} CPUs")));
             }
             nodes.push(Node {
-                id,
                 cpus: (next_cpu..next_cpu + cpus).map(CpuId::from_index).collect(),
                 memory,
                 free: memory.map(|bytes| bytes.saturating_sub(in_huge_pages)),
                 distances: ids().map(|to| (to, self.distance(id, to))).collect(),
                 huge_pages: if memory == Some(0) { Vec::new() } else { self.huge_pages.clone() },
+                ..Node::new(id)
             });
             next_cpu += cpus;
         }

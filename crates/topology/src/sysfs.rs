@@ -9,7 +9,9 @@ use crate::error::excerpt;
 use crate::ids::{Id, parse_list, parse_mask};
 use crate::online::CPUS;
 use crate::text::{self, Text, value};
-use crate::{Error, HugePagePool, Node, ThpMode, Topology, allowed, kernel, online, thread};
+use crate::{
+    Error, HugePagePool, Node, ThpMode, Topology, allowed, device, kernel, online, thread,
+};
 
 const NODES: &str = "sys/devices/system/node";
 const HUGE_PAGES: &str = "sys/kernel/mm/hugepages";
@@ -62,6 +64,7 @@ fn read_machine(root: &Path, running: Option<&[CpuId]>) -> Result<Topology, Erro
         };
     }
 
+    device::identify(root, &mut nodes);
     let mut machine = Topology::new(nodes);
     // Some kernels write `(null)` for none.
     let isolated = value(&root.join(CPUS), "isolated", parse_list);

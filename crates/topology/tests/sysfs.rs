@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use numapool_topology::{CpuId, Error, NodeId, ThpMode, Topology};
+use numapool_topology::{CpuId, DeviceMemory, Error, NodeId, ThpMode, Topology};
 
 /// `node/` and `cpu/` stand for their folders in `sys/devices/system`. Later files win.
 fn capture(files: &[(&str, &str)]) -> Result<Topology, Error> {
@@ -124,4 +124,27 @@ fn errors_name_the_file_and_line() {
         let error = capture(&[SPARSE, &[(file, contents)]].concat()).unwrap_err();
         assert!(error.path().unwrap().ends_with(file) && error.line() == Some(line), "{error}");
     }
+}
+
+#[test]
+fn memory_without_cpus_is_told_apart_where_the_kernel_says() {
+    use DeviceMemory::{Gpu, Slow, Unknown};
+    let folders: Vec<_> = (1..=5).map(|id| format!("node/node{id}/cpulist")).collect();
+    let mut files: Vec<_> = folders.iter().map(|name| (name.as_str(), "\n")).collect();
+    files.push(("node/node0/cpulist", "0\n"));
+    let kinds = |files: &[(&str, &str)]| -> Vec<_> {
+        capture(files).unwrap().nodes().iter().map(|node| node.device_memory()).collect()
+    };
+    assert_eq!(kinds(&files), [[None].as_slice(), &[Some(Unknown); 5]].concat());
+    files.extend([
+        ("sys/devices/virtual/memory_tiering/memory_tier2/nodelist", "5\n"),
+        ("sys/devices/virtual/memory_tiering/memory_tier4/nodelist", "0,3-4\n"),
+        ("sys/devices/virtual/memory_tiering/memory_tier22/nodelist", "1-2\n"),
+        ("proc/driver/nvidia/gpus/0009:01:00.0/numa_status", "Node: 2\nStatus: online\n"),
+        ("proc/driver/nvidia/gpus/0019:01:00.0/numa_status", "Node: -1\nStatus: disabled\n"),
+        ("sys/bus/dax/devices/dax0.0/target_node", "3\n"),
+        ("sys/bus/dax/devices/dax1.0/target_node", "5\n"),
+        ("sys/bus/dax/devices/dax2.0/target_node", "-1\n"),
+    ]);
+    assert_eq!(kinds(&files)[1..], [Slow, Gpu, Slow, Unknown, Unknown].map(Some));
 }
