@@ -1,7 +1,8 @@
-//! From a frame's id to its descriptor and its page, wherever the partitions lie.
+//! From a frame's id to its descriptor and its page and back, wherever the partitions lie.
 //!
 //! A hit's speed follows its count of instructions, so this takes as few as it can.
 
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 
 use numapool_arena::{RawBytes, Shared};
@@ -45,12 +46,14 @@ pub(crate) struct Chunks {
     near: [Chunk; NEAR],
     far: Vec<Chunk>,
     used: usize,
+    /// The addresses of each partition's pages, in order, with the id of the first.
+    pages: Vec<(Range<usize>, FrameId)>,
     page_size: usize,
 }
 
 impl Chunks {
     pub(crate) fn new(page_size: usize) -> Self {
-        Self { near: [UNUSED; NEAR], far: Vec::new(), used: 0, page_size }
+        Self { near: [UNUSED; NEAR], far: Vec::new(), used: 0, pages: Vec::new(), page_size }
     }
 
     /// Gives ids to a partition that has a page in `pages` for each of `hot`, and tells the first.
@@ -75,7 +78,21 @@ impl Chunks {
             }
             self.used += 1;
         }
+        let start = pages.start().addr().get();
+        let addresses = start..start + hot.len() * self.page_size;
+        if !addresses.is_empty() {
+            let place = self.pages.partition_point(|(other, _)| other.start < start);
+            self.pages.insert(place, (addresses, FrameId::from_index(first)));
+        }
         FrameId::from_index(first)
+    }
+
+    /// The id of the frame whose page lies at `address`, if there is one.
+    pub(crate) fn id_at(&self, address: usize) -> Option<FrameId> {
+        let (pages, first) =
+            self.pages.get(self.pages.partition_point(|(pages, _)| pages.end <= address))?;
+        let nth = address.checked_sub(pages.start)? >> self.page_size.trailing_zeros();
+        Some(FrameId::from_index(first.index() + nth))
     }
 
     /// The descriptor and the page of the frame with this id, if there is one.

@@ -1,5 +1,6 @@
-//! What all the frames of a pool have in common. Every handle borrows it (rule 6).
+//! What all the frames of a pool have in common. Every handle borrows it (rule 7).
 
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use numapool_arena::{RawBytes, Shared};
@@ -7,9 +8,12 @@ use numapool_ids::{FrameId, PartitionId, Slot};
 use numapool_sync::Parking;
 
 use crate::chunks::Chunks;
+use crate::directory::Directory;
+use crate::frame::Frame;
 use crate::hot::Hot;
-use crate::slots::{Identity, Readers};
-use crate::state::HeatScale;
+use crate::readers::Readers;
+use crate::slots::{Identity, ReaderSlot};
+use crate::state::{HeatScale, PARKED};
 
 /// One partition's frames.
 pub(crate) struct Partition {
@@ -23,6 +27,7 @@ pub(crate) struct Common {
     /// They point into `partitions`.
     pub(crate) chunks: Chunks,
     pub(crate) partitions: Box<[Partition]>,
+    pub(crate) directory: Directory,
     pub(crate) identity: Identity,
     pub(crate) scale: HeatScale,
     pub(crate) readers: Readers,
@@ -31,7 +36,35 @@ pub(crate) struct Common {
 
 impl Common {
     #[inline]
+    pub(crate) fn frame(&self, id: FrameId) -> Option<Frame<'_>> {
+        let (hot, bytes) = self.chunks.addresses(id)?;
+        // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
+        Some(Frame { common: self, hot: unsafe { hot.as_ref() }, bytes, id })
+    }
+
+    /// The frame whose page lies at `address`.
+    pub(crate) fn frame_at(&self, address: usize) -> Frame<'_> {
+        self.chunks.id_at(address).and_then(|id| self.frame(id)).expect("a frame has this address")
+    }
+
+    #[inline]
     pub(crate) fn locate(&self, id: FrameId) -> (PartitionId, Slot) {
         self.chunks.place(id).expect("a frame has this id")
+    }
+
+    /// Gives up the latch that `slot` has on the frame at `bytes`.
+    #[inline(always)]
+    pub(crate) fn release_slot(&self, slot: &ReaderSlot, bytes: NonNull<u8>) {
+        if slot.withdraw() {
+            self.wake_watchers(slot, bytes);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wake_watchers(&self, slot: &ReaderSlot, bytes: NonNull<u8>) {
+        slot.unwatch();
+        let frame = self.frame_at(bytes.addr().get());
+        let _ = frame.try_update(|state| state.any(PARKED).then(|| state.without(PARKED)));
     }
 }

@@ -4,7 +4,6 @@ use std::fmt;
 use std::ptr::NonNull;
 
 use numapool_ids::{FrameId, PageId, PartitionId, Slot};
-use numapool_sync::Parking;
 use numapool_sync::atomic::Ordering;
 
 use crate::common::Common;
@@ -107,21 +106,12 @@ impl Frame<'_> {
         old
     }
 
-    /// Gives up a counted read latch. The last one wakes the sleepers.
-    #[inline]
-    pub(crate) fn release_reader(self) {
-        let old = State(self.hot.state.fetch_sub(READERS.one(), Ordering::Release));
-        if old.any(PARKED) {
-            wake_if_last(self.common.parking.clone(), self.hot, old);
-        }
-    }
-
     /// # Safety
     /// The caller may read the bytes by rule 2 for all of `'a`.
     #[inline]
     pub(crate) unsafe fn page_bytes<'a>(self) -> &'a [u8] {
         self.hot.access.read();
-        // SAFETY: the page is initialised and alive (rule 6), and nobody writes it (rule 1).
+        // SAFETY: the page is initialised and alive (rule 7), and nobody writes it (rule 1).
         unsafe { self.bytes.as_ref() }
     }
 
@@ -130,19 +120,8 @@ impl Frame<'_> {
     #[inline]
     pub(crate) unsafe fn page_bytes_mut<'a>(self) -> &'a mut [u8] {
         self.hot.access.write();
-        // SAFETY: the page is initialised and alive (rule 6), and nobody reads it (rule 2).
+        // SAFETY: the page is initialised and alive (rule 7), and nobody reads it (rule 2).
         unsafe { &mut *self.bytes.as_ptr() }
-    }
-}
-
-// Out of line, and with one pointer in place of a `Frame`: a latch's destructor is then small
-// enough to be inlined on unwinding paths too, without which every latch would live in memory.
-#[cold]
-#[inline(never)]
-fn wake_if_last(parking: Parking, hot: &Hot, old: State) {
-    if old.count(READERS) == 1 && State(hot.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED)
-    {
-        parking.wake_all(&hot.state);
     }
 }
 
@@ -190,7 +169,7 @@ impl Status {
         self.state.is_biased()
     }
 
-    /// Whether the page has a pin or a counted latch. Biased readers do not show.
+    /// Whether the page has a pin or a counted latch. Those in readers' slots do not show.
     pub fn is_pinned(self) -> bool {
         self.state.any(READERS.mask() | PINS.mask())
             || (self.is_loaded() && self.state.any(EXCLUSIVE))

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use numapool_arena::{Arena, OutOfRoom};
 use numapool_ids::{FrameId, PartitionId, Slot};
 use numapool_sync::Parking;
+use numapool_sync::atomic::AtomicU64;
 
 use crate::chunks::{CHUNK, Chunks};
 use crate::common::{Common, Partition};
+use crate::directory::Directory;
 use crate::frame::Frame;
 use crate::hot::Hot;
-use crate::slots::{Identity, Readers};
+use crate::readers::Readers;
+use crate::slots::{Identity, Record};
 use crate::state::HeatScale;
 
-/// A reader's slot and a table entry both keep a frame id and one more bit in 32.
+/// A page table keeps a frame id and one more bit in 32.
 const FRAME_IDS: u64 = (1 << 31) - 1;
 
 /// What direct I/O may ask of a buffer.
@@ -33,9 +36,9 @@ impl Settings {
         Self { page_size, bias_after: Some(240) }
     }
 
-    /// Sets how many reads in a row, after the usage count has reached its cap, make a dirty page
-    /// reader-biased. The most is 240, and `None` turns bias off. A clean page needs only one read
-    /// for each registered reader, if that is fewer.
+    /// Sets the most reads in a row that a page needs to become reader-biased, once its usage count
+    /// has reached its cap. It needs fewer while few readers are awake. The default and the greatest
+    /// is 240, and `None` turns bias off.
     #[must_use]
     pub fn bias_after(self, reads: Option<u8>) -> Self {
         Self { bias_after: reads.map(|reads| reads.min(240)), ..self }
@@ -63,6 +66,16 @@ pub struct Frames(pub(crate) Common);
 impl Frames {
     /// What a frame takes from its arena beyond its page.
     pub const BYTES_PER_FRAME: usize = size_of::<Hot>();
+
+    /// What the [directory](Self::with_directory) of so many frames takes from its arena.
+    pub const fn directory_bytes(frames: usize) -> usize {
+        let most = FRAME_IDS as usize;
+        Arena::room_for::<AtomicU64>(Directory::entries_for(if frames < most {
+            frames
+        } else {
+            most
+        }))
+    }
 
     /// Makes empty frames. Each item of `partitions` gives an arena, and the number of frames to
     /// put in it.
@@ -92,6 +105,7 @@ impl Frames {
         Ok(Self(Common {
             chunks,
             partitions: described.into(),
+            directory: Directory::new(0, &Arena::heap())?,
             identity: Identity::new(),
             scale: HeatScale::new(5, bias_after),
             readers: Readers::default(),
@@ -105,21 +119,33 @@ impl Frames {
         Self(Common { scale: self.0.scale.with_usage_cap(cap.clamp(1, 7)), ..self.0 })
     }
 
-    /// The frames that have a biased read latch, which their [status](Frame::status) does not show.
+    /// Puts a directory with room for every frame in `arena`, so that biased pages can be
+    /// [read without their descriptors](Self::read_listed). Without this it lists one page at a time.
+    pub fn with_directory(self, arena: &Arena) -> Result<Self, OutOfRoom> {
+        let frames = self.0.partitions.iter().map(|partition| partition.hot.len()).sum();
+        Ok(Self(Common { directory: Directory::new(frames, arena)?, ..self.0 }))
+    }
+
+    /// The frames that readers hold in their slots, which their [status](Frame::status) does not show.
     pub fn held_by_bias(&self) -> Vec<FrameId> {
+        let addresses = self.0.readers.awake().flat_map(Record::uncounted);
         let mut frames: Vec<_> =
-            self.0.readers.iter().flat_map(|record| record.uncounted()).collect();
+            addresses.filter_map(|address| self.0.chunks.id_at(address)).collect();
         frames.sort_unstable();
         frames.dedup();
         frames
     }
 
+    /// Puts idle readers to sleep now, which otherwise happens as biases are revoked.
+    #[cfg(loom)]
+    pub fn rest_readers(&self) {
+        self.0.readers.rest();
+    }
+
     /// The frame with this id, if there is one. Any id is safe to ask for.
     #[inline]
     pub fn get(&self, id: FrameId) -> Option<Frame<'_>> {
-        let (hot, bytes) = self.0.chunks.addresses(id)?;
-        // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
-        Some(Frame { common: &self.0, hot: unsafe { hot.as_ref() }, bytes, id })
+        self.0.frame(id)
     }
 
     /// The frame at `slot` of `partition`.

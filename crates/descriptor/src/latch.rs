@@ -1,115 +1,94 @@
 //! Read and write latches, and taking them without waiting.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
-use numapool_ids::PageId;
+use numapool_ids::{FrameId, PageId};
 use numapool_sync::atomic::Ordering;
 
+use crate::common::Common;
 use crate::frame::Frame;
+use crate::hot::Hot;
 use crate::reader::{Reader, ReaderRef};
-use crate::slots::ReaderSlot;
+use crate::slots::{ReaderSlot, Record};
 use crate::state::*;
 
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
 pub(crate) type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
 
-pub(crate) enum Attempt {
-    Latched,
-    Declined,
-    /// Another thread changed the state first.
-    Raced,
-}
+/// A biased page whose entry another page has taken gets it back at one in so many of its hits.
+/// So the hotter of the two has it most of the time.
+const HITS_PER_RELISTING: u64 = 1024;
 
 impl<'f> Frame<'f> {
     /// A read latch, if the frame holds `page` and nothing stands in the way.
     #[inline]
-    pub fn try_read(self, reader: &Reader, page: PageId, touch: Touch) -> Option<ReadLatch<'f>> {
-        self.try_read_in(reader.free_slot(self), page, touch)
+    pub fn try_read<'r>(
+        self,
+        reader: impl Into<ReaderRef<'r>>,
+        page: PageId,
+        touch: Touch,
+    ) -> Option<ReadLatch<'f>> {
+        self.try_read_for(reader.into().record_in(self.common), page, touch)
     }
 
     /// As [`try_read`](Self::try_read), for a thread that has no [`Reader`] and will wait for no
     /// latch while it holds this one. It counts as no use.
     pub fn try_peek(self, page: PageId) -> Option<ReadLatch<'f>> {
-        self.try_read_in(None, page, Touch::None)
-    }
-
-    #[inline]
-    fn try_read_in(
-        self,
-        slot: Option<&'f ReaderSlot>,
-        page: PageId,
-        touch: Touch,
-    ) -> Option<ReadLatch<'f>> {
-        loop {
-            match self.attempt_read(slot, page, touch) {
-                Attempt::Latched => {
-                    return Some(ReadLatch { frame: self, slot, _thread: PhantomData });
-                }
-                Attempt::Declined => return None,
-                Attempt::Raced => {}
-            }
-        }
-    }
-
-    /// As [`try_read`](Self::try_read) for an ordinary use, in the fewest instructions. It also
-    /// declines if another thread gets in between, if this one holds several latches,
-    /// or if `reader` is of other frames.
-    #[inline(always)]
-    pub fn read_at_once<'r>(
-        self,
-        reader: impl Into<ReaderRef<'r>>,
-        page: PageId,
-    ) -> Option<ReadLatch<'f>> {
-        let slot = Some(reader.into().first_free_slot(self)?);
-        // The latch is made last, of plain values, so that it can stay in registers.
-        match self.attempt_read(slot, page, Touch::Use) {
-            Attempt::Latched => Some(ReadLatch { frame: self, slot, _thread: PhantomData }),
-            Attempt::Declined | Attempt::Raced => None,
-        }
+        self.try_read_for(None, page, Touch::None)
     }
 
     #[inline(always)]
-    pub(crate) fn attempt_read(
+    fn try_read_for(
         self,
-        slot: Option<&ReaderSlot>,
+        record: Option<&'f Record>,
         page: PageId,
         touch: Touch,
-    ) -> Attempt {
-        let (word, state) = (&self.hot.state, self.state());
-        let is_ours = match slot {
-            Some(slot) if state.is_biased() => {
-                slot.publish(self.id);
-                State(word.load(Ordering::SeqCst)).is_biased()
+    ) -> Option<ReadLatch<'f>> {
+        let mut state = self.state();
+        if state.is_biased()
+            && let Some(latch) = record.and_then(|record| self.read_biased(record, page))
+        {
+            return Some(latch);
+        }
+        let latched = loop {
+            if !state.admits_reader() || !self.has(page) {
+                return None;
             }
-            _ if !state.admits_reader() || !self.has(page) => return Attempt::Declined,
-            _ => {
-                let latched = state.read_latched(touch, &self.common.scale);
-                if word
-                    .compare_exchange(state.0, latched.0, Ordering::Acquire, Ordering::Relaxed)
-                    .is_err()
-                {
-                    return Attempt::Raced;
-                }
-                slot.inspect(|slot| slot.note(self.id));
-                true
+            let latched = state.read_latched(touch, &self.common.scale);
+            match self.hot.state.compare_exchange(
+                state.0,
+                latched.0,
+                Ordering::Acquire,
+                Ordering::Acquire,
+            ) {
+                Ok(_) => break latched,
+                Err(current) => state = State(current),
             }
         };
-        // Even a counted frame may have changed pages and come back to the same state.
-        if is_ours && self.has(page) {
-            return Attempt::Latched;
+        let latch = ReadLatch::counted(self, record.and_then(Record::free_slot));
+        if latched.is_biased() && !state.is_biased() {
+            self.list();
         }
-        std::hint::cold_path();
-        self.release_read(slot);
-        Attempt::Declined
+        // Even a counted frame may have changed pages and come back to the same state.
+        self.has(page).then_some(latch)
     }
 
-    /// Gives up a read latch: its slot if it has one, and its count if it has that.
+    /// A latch in a slot, on a frame that was not found through the directory.
     #[inline(always)]
-    pub(crate) fn release_read(self, slot: Option<&ReaderSlot>) {
-        if slot.is_none_or(ReaderSlot::withdraw) {
-            self.release_reader();
+    fn read_biased(self, record: &'f Record, page: PageId) -> Option<ReadLatch<'f>> {
+        let slot = record.free_slot().filter(|_| self.has(page))?;
+        self.common.readers.keep_awake(record);
+        slot.publish(self.as_ptr());
+        let latch = ReadLatch::in_slot(self.common, slot, self.as_ptr(), Some(self.id));
+        let is_valid = State(self.hot.state.load(Ordering::SeqCst)).is_biased()
+            && record.presence.is_awake_in(self.common.identity);
+        if record.hits.load(Ordering::Relaxed) % HITS_PER_RELISTING == HITS_PER_RELISTING - 1 {
+            self.list();
         }
+        (is_valid && self.has(page)).then_some(latch)
     }
 
     /// A write latch for an ordinary use, if the frame holds `page` and nothing stands in the way.
@@ -125,12 +104,21 @@ impl<'f> Frame<'f> {
             let open = state.admits_writer() && self.has(page);
             open.then(|| state.write_latched(Touch::Use, &self.common.scale))
         };
-        let before = self.try_update(latch).ok()?;
+        let revoked = |state: State| state.any(SLOTTED) && self.has(page) && self.revoke(0);
+        let before = match self.try_update(latch) {
+            Ok(before) => before,
+            Err(state) if revoked(state) => self.try_update(latch).ok()?,
+            Err(_) => return None,
+        };
         if !self.has(page) {
             self.give_back(before);
             return None;
         }
-        Some(WriteLatch::new(self, reader.free_slot(self), before))
+        Some(WriteLatch::new(
+            self,
+            reader.record_in(self.common).and_then(Record::free_slot),
+            before,
+        ))
     }
 
     /// Undoes a write latch that was taken from the state `before`, on another page than was meant.
@@ -141,13 +129,23 @@ impl<'f> Frame<'f> {
 }
 
 /// Shared access to a page.
-#[derive(Debug)]
 #[must_use]
 pub struct ReadLatch<'f> {
-    frame: Frame<'f>,
-    /// The latch is counted unless this says otherwise.
-    slot: Option<&'f ReaderSlot>,
+    common: &'f Common,
+    bytes: NonNull<u8>,
+    /// The directory knows only the address, from which this is found on demand.
+    id: Option<FrameId>,
+    hold: Hold<'f>,
     _thread: NotSend,
+}
+
+// SAFETY: a shared latch gives only what a `&[u8]` and a `Frame` would.
+unsafe impl Sync for ReadLatch<'_> {}
+
+#[derive(Clone, Copy)]
+enum Hold<'f> {
+    Slot(&'f ReaderSlot),
+    Count(&'f Hot, Option<&'f ReaderSlot>),
 }
 
 impl<'f> ReadLatch<'f> {
@@ -155,46 +153,91 @@ impl<'f> ReadLatch<'f> {
     #[inline]
     pub(crate) fn counted(frame: Frame<'f>, slot: Option<&'f ReaderSlot>) -> Self {
         if let Some(slot) = slot {
-            slot.note(frame.id);
+            slot.note(frame.as_ptr());
         }
-        Self { frame, slot, _thread: PhantomData }
+        let (common, hold) = (frame.common, Hold::Count(frame.hot, slot));
+        Self { common, bytes: frame.as_ptr(), id: Some(frame.id), hold, _thread: PhantomData }
+    }
+
+    /// Takes over a published slot. It leaves the crate only if it is valid by rules 3 and 4.
+    #[inline(always)]
+    pub(crate) fn in_slot(
+        common: &'f Common,
+        slot: &'f ReaderSlot,
+        bytes: NonNull<u8>,
+        id: Option<FrameId>,
+    ) -> Self {
+        Self { common, bytes, id, hold: Hold::Slot(slot), _thread: PhantomData }
+    }
+
+    /// The id of the latched frame.
+    #[inline]
+    pub fn id(&self) -> FrameId {
+        match self.id {
+            Some(id) => id,
+            None => self.common.frame_at(self.bytes.addr().get()).id,
+        }
     }
 
     /// The latched frame.
     #[inline]
     pub fn frame(&self) -> Frame<'f> {
-        self.frame
+        self.common.frame(self.id()).expect("a latch has its frame")
     }
 
     /// The page.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: this is a read latch (rule 2), and the result borrows it.
-        unsafe { self.frame.page_bytes() }
+        if cfg!(loom) {
+            self.frame().hot.access.read();
+        }
+        let bytes = NonNull::slice_from_raw_parts(self.bytes, self.common.chunks.page_size());
+        // SAFETY: this is a read latch (rules 2 and 7), and the result borrows it.
+        unsafe { bytes.as_ref() }
     }
 
     /// Becomes the write latch if this is the only latch. No writer comes in between.
-    pub fn try_upgrade(self) -> Result<WriteLatch<'f>, Self> {
-        let frame = self.frame;
+    pub fn try_upgrade(mut self) -> Result<WriteLatch<'f>, Self> {
+        let frame = self.frame();
+        let slot = match self.hold {
+            Hold::Count(_, slot) => slot,
+            Hold::Slot(_) if frame.try_update(|state| state.plus(READERS)).is_err() => {
+                return Err(self);
+            }
+            Hold::Slot(slot) => {
+                slot.note(self.bytes);
+                self.hold = Hold::Count(frame.hot, Some(slot));
+                Some(slot)
+            }
+        };
+        // This also wakes a writer that was waiting for the slot.
         frame.revoke(0);
-        if !self.slot.is_none_or(ReaderSlot::is_counted) {
-            return Err(self);
-        }
         let upgrade = |state: State| {
             let others = state.minus(READERS);
             others.is_unlatched().then(|| others.write_latched(Touch::None, &frame.common.scale))
         };
-        match frame.try_update(upgrade) {
-            Ok(before) => Ok(WriteLatch::new(frame, ManuallyDrop::new(self).slot, before)),
-            Err(_) => Err(self),
-        }
+        let Ok(before) = frame.try_update(upgrade) else { return Err(self) };
+        std::mem::forget(self);
+        Ok(WriteLatch::new(frame, slot, before))
     }
 }
 
 impl Drop for ReadLatch<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.frame.release_read(self.slot);
+        match self.hold {
+            Hold::Slot(slot) => self.common.release_slot(slot, self.bytes),
+            Hold::Count(hot, slot) => {
+                slot.inspect(|slot| slot.clear());
+                hot.release_reader(&self.common.parking);
+            }
+        }
+    }
+}
+
+impl fmt::Debug for ReadLatch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReadLatch").field(&self.frame()).finish()
     }
 }
 
@@ -221,7 +264,7 @@ impl<'f> WriteLatch<'f> {
     #[inline]
     pub(crate) fn new(frame: Frame<'f>, slot: Option<&'f ReaderSlot>, before: State) -> Self {
         if let Some(slot) = slot {
-            slot.note(frame.id);
+            slot.note(frame.as_ptr());
         }
         let before = State(before.0 & DIRTY | if std::thread::panicking() { POISONED } else { 0 });
         Self { frame, slot, before, clear: EXCLUSIVE, set: CHANGED, _thread: PhantomData }

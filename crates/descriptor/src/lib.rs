@@ -1,26 +1,30 @@
 #![doc = include_str!("../README.md")]
 
+mod bias;
 mod chunks;
 mod common;
+mod directory;
 mod frame;
 mod frames;
-mod group;
 mod hot;
 mod latch;
 mod lifecycle;
+mod listed;
 mod pin;
 mod reader;
+mod readers;
 mod registry;
 mod slots;
 mod state;
 mod wait;
 mod writing;
 
+pub use directory::FileRun;
 pub use frame::{Frame, Status};
 pub use frames::{Frames, FramesError, Settings};
-pub use group::ReadGroup;
 pub use latch::{ReadLatch, WriteLatch};
 pub use lifecycle::{Detached, Loading, SweepOutcome, Vacant};
+pub use listed::{ListedPin, ReadGroup};
 pub use numapool_arena::{Arena, OutOfRoom};
 pub use numapool_ids::{FileId, FrameId, PageId, PartitionId, Slot};
 pub use numapool_sync::Deadline;

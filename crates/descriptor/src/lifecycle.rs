@@ -52,7 +52,7 @@ impl<'f> Frame<'f> {
                 Some(next) => next,
                 None if state.any(SLOTTED) && revoked => return SweepOutcome::Busy,
                 None if state.any(SLOTTED) => {
-                    self.revoke(0);
+                    self.revoke_with_next_victims();
                     (state, revoked) = (self.state(), true);
                     continue;
                 }
@@ -60,7 +60,13 @@ impl<'f> Frame<'f> {
                 None => State(VACANT | EXCLUSIVE),
             };
             match self.replace(state, next) {
-                Ok(()) if spared.is_some() => return SweepOutcome::Spared,
+                Ok(()) if spared.is_some() => {
+                    // Listed hits raise no usage. The next one does, and lists the page again.
+                    if state.is_biased() {
+                        self.unlist();
+                    }
+                    return SweepOutcome::Spared;
+                }
                 Ok(()) => return SweepOutcome::Taken(Vacant(self)),
                 Err(current) => state = current,
             }
@@ -202,7 +208,7 @@ unsafe impl Send for Detached {}
 impl Detached {
     /// The buffer to read the page into.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: this owns `EXCLUSIVE` (rule 1) and shares the memory (rule 6).
+        // SAFETY: this owns `EXCLUSIVE` (rule 1) and shares the memory (rule 7).
         unsafe { self.bytes.as_mut() }
     }
 

@@ -20,9 +20,12 @@ impl<'f> Frame<'f> {
         touch: Touch,
         deadline: Deadline,
     ) -> Result<Pin<'f>, LatchError> {
-        let pinned = |state: State| Some(state.plus(PINS)?.touched(touch, &self.common.scale));
+        let pinned = |state: State| Some(state.plus(PINS)?.read(touch, &self.common.scale));
         let at_once = |state: State| pinned(state).filter(|_| state.any(VALID) && self.has(page));
-        if self.try_update(at_once).is_ok() {
+        if let Ok(before) = self.try_update(at_once) {
+            if !before.is_biased() && self.state().is_biased() {
+                self.list();
+            }
             return Some(Pin(self)).filter(|_| self.has(page)).ok_or(LatchError::Gone);
         }
         self.wait_for(page, deadline, |state, _| match pinned(state) {

@@ -1,7 +1,7 @@
 //! A list that only grows, and that is read without writing to any shared line.
 
 use std::marker::PhantomData;
-use std::{fmt, ptr};
+use std::ptr;
 
 use numapool_sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
@@ -24,7 +24,7 @@ impl<T> Default for Registry<T> {
 }
 
 impl<T> Registry<T> {
-    /// `SeqCst` here and in `iter`, as a new reader's slots are part of rule 3.
+    /// `SeqCst` here and in `iter`, as a new group of readers is part of rule 4.
     pub(crate) fn push(&self, value: T) {
         let node = Box::into_raw(Box::new(Node { value, next: ptr::null_mut() }));
         let link = |head| {
@@ -50,11 +50,5 @@ impl<T> Drop for Registry<T> {
             // SAFETY: `push` made it from a box, and nobody else has the list any more.
             next = unsafe { Box::from_raw(next) }.next;
         }
-    }
-}
-
-impl<T> fmt::Debug for Registry<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Registry({})", self.iter().count())
     }
 }

@@ -1,83 +1,137 @@
-//! Where each thread notes the latches that it holds.
+//! Where each thread notes the latches and pins that it holds. A frame goes by its address here.
 
-use std::sync::atomic::AtomicU64;
+use std::ptr::NonNull;
+// A plain std atomic, for words on which no protocol rests.
+use std::sync::atomic::AtomicU64 as PlainU64;
 
-use crossbeam_utils::CachePadded;
-use numapool_arena::Shared;
-use numapool_ids::FrameId;
-use numapool_sync::atomic::{AtomicU32, Ordering};
+use numapool_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use numapool_sync::atomic::{AtomicBool, AtomicU64};
 use numapool_sync::seq_cst_pair;
 
-use crate::registry::Registry;
-
-/// One cache line of them. Loom pays for each load, and two cover every case.
+/// Loom pays for each load, and so few cover every case.
 pub(crate) const SLOTS: usize = if cfg!(loom) { 2 } else { 16 };
+const PIN_SLOTS: usize = if cfg!(loom) { 1 } else { 8 };
 
-const FREE: u32 = 0;
-/// Set in a slot whose latch the state word knows of.
-const COUNTED: u32 = 1;
+const FREE: u64 = 0;
+/// Set in a slot whose latch or pin the state word knows of.
+const COUNTED: u64 = 1 << 63;
 
-#[inline]
-const fn uncounted(frame: FrameId) -> u32 {
-    (frame.get() + 1) << 1
+#[inline(always)]
+fn word_for(frame: NonNull<u8>) -> u64 {
+    frame.addr().get() as u64
 }
 
-/// Where a thread notes one latch that it holds.
-#[derive(Debug)]
-pub(crate) struct ReaderSlot(AtomicU32);
+#[inline(always)]
+fn uncounted_address(word: u64) -> Option<usize> {
+    (word != FREE && word & COUNTED == 0).then_some(word as usize)
+}
+
+/// Where a thread notes one latch that it holds. No other thread changes the note.
+#[derive(Debug, Default)]
+pub(crate) struct ReaderSlot {
+    frame: AtomicU64,
+    /// A writer sleeps until the latch goes.
+    watched: AtomicBool,
+}
 
 impl ReaderSlot {
-    /// Notes a latch that the state word does not know of. Rule 3 says when it is valid.
-    #[inline]
-    pub(crate) fn publish(&self, frame: FrameId) {
-        self.0.swap(uncounted(frame), Ordering::SeqCst);
+    /// A thread that had this reader before may have freed the slot. A writer that sees the next
+    /// latch there must also see that thread's reads as done, hence `Acquire`.
+    #[inline(always)]
+    pub(crate) fn is_free(&self) -> bool {
+        self.frame.load(Acquire) == FREE
+    }
+
+    /// Notes a latch that the state word does not know of: the reader's write in rule 3.
+    #[inline(always)]
+    pub(crate) fn publish(&self, frame: NonNull<u8>) {
+        self.frame.swap(word_for(frame), SeqCst);
         seq_cst_pair();
     }
 
-    /// Frees the slot. True if its latch is a count, which the caller now owns.
-    #[inline]
+    /// The same for one of several slots, which a single fence follows.
+    #[inline(always)]
+    pub(crate) fn publish_before_fence(&self, frame: NonNull<u8>) {
+        self.frame.store(word_for(frame), Release);
+    }
+
+    /// Frees the slot, and tells whether to wake the frame's sleepers.
+    ///
+    /// The CPU may run the load before others see the store, and so miss a writer that has only
+    /// just come. That writer looks again after a moment, which spares every hit an atomic swap.
+    #[inline(always)]
     #[must_use]
     pub(crate) fn withdraw(&self) -> bool {
-        self.0.swap(FREE, Ordering::AcqRel) & COUNTED != 0
-    }
-
-    /// A thread that had this reader before may have freed the slot. A writer that sees the next
-    /// note there must also see that thread's reads as done, hence `Acquire`.
-    #[inline]
-    pub(crate) fn is_free(&self) -> bool {
-        self.0.load(Ordering::Acquire) == FREE
-    }
-
-    pub(crate) fn is_counted(&self) -> bool {
-        self.0.load(Ordering::Acquire) & COUNTED != 0
+        self.frame.store(FREE, Release);
+        std::sync::atomic::compiler_fence(SeqCst);
+        seq_cst_pair();
+        self.watched.load(Acquire)
     }
 
     /// Notes a counted latch, only so that its thread can tell when it would wait for itself.
     #[inline]
-    pub(crate) fn note(&self, frame: FrameId) {
-        self.0.store(uncounted(frame) | COUNTED, Ordering::Release);
-    }
-
-    /// Whether a latch on `frame` is noted here, counted or not.
-    pub(crate) fn names(&self, frame: FrameId) -> bool {
-        self.0.load(Ordering::Relaxed) & !COUNTED == uncounted(frame)
-    }
-
-    /// The revoker's read in rule 3.
-    pub(crate) fn hides(&self, frame: FrameId) -> bool {
-        self.0.load(Ordering::SeqCst) == uncounted(frame)
-    }
-
-    /// Marks the latch on `frame` as counted. False if its reader has given it up meanwhile.
-    pub(crate) fn mark_counted(&self, frame: FrameId) -> bool {
-        let noted = uncounted(frame);
-        self.0.compare_exchange(noted, noted | COUNTED, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    pub(crate) fn note(&self, frame: NonNull<u8>) {
+        self.frame.store(word_for(frame) | COUNTED, Release);
     }
 
     /// Frees a slot whose latch is counted.
     #[inline]
     pub(crate) fn clear(&self) {
-        self.0.store(FREE, Ordering::Release);
+        self.frame.store(FREE, Release);
+    }
+
+    pub(crate) fn unwatch(&self) {
+        self.watched.store(false, Relaxed);
+    }
+
+    /// The revoker's read in rule 3.
+    #[inline]
+    pub(crate) fn address(&self) -> Option<usize> {
+        uncounted_address(self.frame.load(SeqCst))
+    }
+
+    /// Asks to be woken when the latch on the frame at `address` goes. False if it has gone.
+    pub(crate) fn watch(&self, address: usize) -> bool {
+        self.watched.store(true, SeqCst);
+        seq_cst_pair();
+        self.address() == Some(address)
+    }
+}
+
+/// A pin that the state word does not know of. Pins keep no writer out, so a revoker cannot wait
+/// for one, and turns it into a count.
+#[derive(Debug, Default)]
+pub(crate) struct PinSlot(AtomicU64);
+
+impl PinSlot {
+    #[inline]
+    pub(crate) fn is_free(&self) -> bool {
+        self.0.load(Acquire) == FREE
+    }
+
+    /// The reader's write in rule 3.
+    #[inline]
+    pub(crate) fn publish(&self, frame: NonNull<u8>) {
+        self.0.swap(word_for(frame), SeqCst);
+        seq_cst_pair();
+    }
+
+    /// Frees the slot. True if its pin is a count, which the caller now owns.
+    #[inline]
+    #[must_use]
+    pub(crate) fn withdraw(&self) -> bool {
+        self.0.swap(FREE, AcqRel) == COUNTED
+    }
+
+    /// The revoker's read in rule 3.
+    #[inline]
+    pub(crate) fn address(&self) -> Option<usize> {
+        uncounted_address(self.0.load(SeqCst))
+    }
+
+    /// False if the pin on `frame` was given up meanwhile.
+    pub(crate) fn mark_counted(&self, frame: NonNull<u8>) -> bool {
+        self.0.compare_exchange(word_for(frame), COUNTED, AcqRel, Acquire).is_ok()
     }
 }
 
@@ -87,45 +141,112 @@ pub(crate) struct Identity(u64);
 
 impl Identity {
     pub(crate) fn new() -> Self {
-        // A plain std atomic: it only has to give no value twice.
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+        static NEXT: PlainU64 = PlainU64::new(Presence::BEYOND);
+        Self(NEXT.fetch_add(1, Relaxed))
     }
 }
 
+/// Whether revokers look at a reader's slots. While they do, it holds the [`Identity`] of its
+/// frames, so that one comparison tells a hit both.
+#[derive(Debug)]
+pub(crate) struct Presence(AtomicU64);
+
+impl Presence {
+    const ASLEEP: u64 = 0;
+    /// Somebody is checking that its slots are free, to put it to sleep.
+    const DROWSY: u64 = 1;
+    const BEYOND: u64 = 2;
+
+    /// The reader's read in rule 4.
+    #[inline(always)]
+    pub(crate) fn is_awake_in(&self, frames: Identity) -> bool {
+        self.0.load(SeqCst) == frames.0
+    }
+
+    #[inline]
+    pub(crate) fn is_asleep(&self) -> bool {
+        self.0.load(Acquire) == Self::ASLEEP
+    }
+
+    /// The sleeper's write in rule 4. The caller must then [`wake`](Self::wake) or [`sleep`](Self::sleep).
+    pub(crate) fn make_drowsy(&self, frames: Identity) -> bool {
+        let is_ours = self.0.compare_exchange(frames.0, Self::DROWSY, SeqCst, Relaxed).is_ok();
+        seq_cst_pair();
+        is_ours
+    }
+
+    pub(crate) fn sleep(&self) {
+        self.0.store(Self::ASLEEP, SeqCst);
+    }
+
+    pub(crate) fn wake(&self, frames: Identity) {
+        self.0.store(frames.0, SeqCst);
+    }
+}
+
+/// All that one reader shows to other threads. A hit needs only its first cache line.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Record {
-    pub(crate) slots: [ReaderSlot; SLOTS],
+    pub(crate) presence: Presence,
+    pub(crate) hits: PlainU64,
+    pub(crate) stop_at: PlainU64,
     pub(crate) of: Identity,
-    /// A plain std atomic: no protocol rests on it.
-    pub(crate) hits: AtomicU64,
+    pub(crate) slots: [ReaderSlot; SLOTS],
+    pub(crate) pins: [PinSlot; PIN_SLOTS],
+    /// Its place among the readers, and its hits when it was last seen to be busy.
+    pub(crate) index: usize,
+    pub(crate) hits_seen: PlainU64,
 }
 
 impl Record {
-    pub(crate) fn new(of: Identity) -> Self {
-        let slots = std::array::from_fn(|_| ReaderSlot(AtomicU32::new(FREE)));
-        Self { slots, of, hits: AtomicU64::new(0) }
+    pub(crate) fn new(of: Identity, index: usize) -> Self {
+        Self {
+            presence: Presence(AtomicU64::new(Presence::ASLEEP)),
+            hits: PlainU64::new(0),
+            stop_at: PlainU64::new(u64::MAX),
+            of,
+            slots: Default::default(),
+            pins: Default::default(),
+            index,
+            hits_seen: PlainU64::new(0),
+        }
     }
 
-    pub(crate) fn uncounted(&self) -> impl Iterator<Item = FrameId> {
-        let notes = self.slots.iter().map(|slot| slot.0.load(Ordering::Relaxed));
-        notes
-            .filter(|&note| note != FREE && note & COUNTED == 0)
-            .map(|note| FrameId::new((note >> 1) - 1))
+    /// Most threads hold one page, or a parent and its child.
+    #[inline(always)]
+    pub(crate) fn free_slot(&self) -> Option<&ReaderSlot> {
+        let [first, rest @ ..] = &self.slots;
+        if first.is_free() {
+            return Some(first);
+        }
+        std::hint::cold_path();
+        find_free(rest)
+    }
+
+    pub(crate) fn has_latch_on(&self, frame: NonNull<u8>) -> bool {
+        self.slots.iter().any(|slot| slot.frame.load(Relaxed) & !COUNTED == word_for(frame))
+    }
+
+    /// The frames that it holds without a count.
+    pub(crate) fn uncounted(&self) -> impl Iterator<Item = usize> {
+        let latches = self.slots.iter().filter_map(ReaderSlot::address);
+        latches.chain(self.pins.iter().filter_map(PinSlot::address))
     }
 }
 
-/// The slots of every reader of one set of frames.
-pub(crate) type Readers = Registry<Shared<CachePadded<Record>>>;
+// Out of line, or every hit would carry the unrolled loop.
+#[inline(never)]
+fn find_free(slots: &[ReaderSlot]) -> Option<&ReaderSlot> {
+    slots.iter().find(|slot| slot.is_free())
+}
 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_writer_reads_one_cache_line_of_each_reader() {
-        assert_eq!(memoffset::span_of!(Record, slots), 0..64);
-        assert!(align_of::<CachePadded<Record>>() >= 64);
+    fn a_hit_and_one_beneath_it_use_one_cache_line() {
+        assert_eq!(memoffset::offset_of!(Record, slots) + 2 * size_of::<ReaderSlot>(), 64);
     }
 }

@@ -41,7 +41,7 @@ impl Field {
 
 /// Usage up to its cap. Above that, reads since the last write. At its maximum, reader bias.
 const HEAT: Field = Field { shift: 0, bits: 8 };
-/// Counted read latches. Readers fill the lower half; the rest is for revoked slots.
+/// Counted read latches. Readers fill the lower half; the rest is for upgrades and write-backs.
 pub(crate) const READERS: Field = HEAT.after(18);
 /// The five that a hit tests come first, so that its masks fit in an instruction.
 const FLAGS: Field = READERS.after(11);
@@ -70,8 +70,8 @@ pub(crate) const CHANGED: u64 = flag(5);
 pub(crate) const POISONED: u64 = flag(1);
 /// Readers' slots may name this frame.
 pub(crate) const SLOTTED: u64 = flag(7);
-/// Somebody is turning those slots into counts.
-pub(crate) const REVOKING: u64 = flag(8);
+/// Somebody is listing the page or revoking its bias. Nobody else may begin to do either.
+pub(crate) const BIAS_LOCK: u64 = flag(8);
 /// New readers wait, so that a writer gets its turn.
 pub(crate) const WRITER_WAITING: u64 = flag(3);
 /// Every newcomer waits, so that a thread that keeps losing gets its turn.
@@ -84,6 +84,11 @@ static_assertions::const_assert_eq!(PARKED, 1 << 63);
 const READERS_FULL: u64 = (READERS.max() / 2 + 1) * READERS.one();
 const BIASED: u8 = HEAT.max() as u8;
 
+/// So many listed reads gain about what listing a page and revoking it cost, besides the scan.
+const READS_PER_BIAS: usize = 16;
+/// Readers are counted in steps, so that the scale is seldom written.
+const READERS_STEP: usize = 4;
+
 /// Where heat stops being usage, and where it turns into bias.
 #[derive(Debug)]
 pub(crate) struct HeatScale {
@@ -95,19 +100,25 @@ pub(crate) struct HeatScale {
 
 impl HeatScale {
     pub(crate) fn new(usage_cap: u8, bias_after: Option<u8>) -> Self {
-        let cap = || AtomicU8::new(usage_cap + bias_after.unwrap_or(0));
-        Self { usage_cap, bias_after, read_caps: [cap(), cap()] }
+        let scale = Self { usage_cap, bias_after, read_caps: Default::default() };
+        scale.set_readers(0);
+        scale
     }
 
     pub(crate) fn with_usage_cap(&self, cap: u8) -> Self {
         Self::new(cap, self.bias_after)
     }
 
-    /// Ending a bias takes a look at each reader. A clean page pays that once before some I/O, so
-    /// it earns the bias with as many reads. A dirty one would pay at every write, and needs a long run.
+    /// Ending a bias takes a look at each reader that is awake. A clean page pays that once, before
+    /// some I/O. A dirty one is likely to pay again at its next write, and needs a longer run.
     pub(crate) fn set_readers(&self, readers: usize) {
-        let reads = readers.min(self.bias_after.unwrap_or(0).into()) as u8;
-        self.read_caps[0].store(self.usage_cap + reads, Relaxed);
+        let scan = readers - readers % READERS_STEP;
+        for (cap, reads) in self.read_caps.iter().zip([scan, READS_PER_BIAS + 2 * scan]) {
+            let heat = self.usage_cap + reads.min(self.bias_after.unwrap_or(0).into()) as u8;
+            if cap.load(Relaxed) != heat {
+                cap.store(heat, Relaxed);
+            }
+        }
     }
 
     #[inline]
@@ -179,13 +190,13 @@ impl State {
     /// Whether rule 1 allows setting `EXCLUSIVE`.
     #[inline]
     pub(crate) const fn is_unlatched(self) -> bool {
-        !self.any(EXCLUSIVE | READERS.mask() | SLOTTED | REVOKING)
+        !self.any(EXCLUSIVE | READERS.mask() | SLOTTED | BIAS_LOCK)
     }
 
     /// Whether anybody is known to need the frame. Slots may hide more.
     #[inline]
     pub(crate) const fn is_held(self) -> bool {
-        self.any(EXCLUSIVE | WRITING | REVOKING | READERS.mask() | PINS.mask() | WAITERS.mask())
+        self.any(EXCLUSIVE | WRITING | BIAS_LOCK | READERS.mask() | PINS.mask() | WAITERS.mask())
     }
 
     #[inline]
@@ -200,10 +211,10 @@ impl State {
         self.with_heat(usage.min(scale.usage_cap))
     }
 
-    /// Counts an access that is not a read latch.
+    /// Raises usage.
     #[inline]
     #[must_use]
-    pub(crate) fn touched(self, touch: Touch, scale: &HeatScale) -> Self {
+    fn touched(self, touch: Touch, scale: &HeatScale) -> Self {
         let cap = match touch {
             Touch::Use => scale.usage_cap,
             Touch::Bulk => 1,
@@ -212,22 +223,30 @@ impl State {
         if self.heat() < cap { Self(self.0 + HEAT.one()) } else { self }
     }
 
-    /// Adds a counted reader. A long run of them makes the frame biased.
+    /// Counts an access that changes nothing. A long run of them makes the frame biased.
+    #[inline]
+    #[must_use]
+    pub(crate) fn read(self, touch: Touch, scale: &HeatScale) -> Self {
+        if touch != Touch::Use {
+            self.touched(touch, scale)
+        } else if self.heat() < scale.read_cap(self) {
+            Self(self.0 + HEAT.one())
+        } else if scale.bias_after.is_some()
+            && !self.any(EXCLUSIVE | POISONED | BIAS_LOCK | WRITER_WAITING)
+        {
+            std::hint::cold_path();
+            self.with_heat(BIASED).with(SLOTTED)
+        } else {
+            self
+        }
+    }
+
+    /// Adds a counted reader.
     #[inline]
     #[must_use]
     pub(crate) fn read_latched(self, touch: Touch, scale: &HeatScale) -> Self {
         debug_assert!(self.has_room_for_reader() && !self.any(EXCLUSIVE));
-        let next = Self(self.0 + READERS.one());
-        if touch != Touch::Use {
-            next.touched(touch, scale)
-        } else if self.heat() < scale.read_cap(self) {
-            Self(next.0 + HEAT.one())
-        } else if scale.bias_after.is_some() && !self.any(REVOKING | WRITER_WAITING) {
-            std::hint::cold_path();
-            next.with_heat(BIASED).with(SLOTTED)
-        } else {
-            next
-        }
+        Self(self.0 + READERS.one()).read(touch, scale)
     }
 
     /// Takes the write latch, which ends a run of reads.

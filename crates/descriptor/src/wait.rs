@@ -4,6 +4,8 @@
 //! cores. Two announcements limit that. A waiting writer holds back new readers. A thread that
 //! has been woken a few times in vain holds back everybody who has not.
 
+use std::time::Duration;
+
 use numapool_ids::PageId;
 use numapool_sync::{Deadline, Spin};
 
@@ -14,6 +16,10 @@ use crate::state::*;
 
 /// Sleeps after which a thread counts as starving.
 const STARVING_AFTER: u32 = if cfg!(loom) { 1 } else { 3 };
+
+/// A slot's holder can miss a sleeper that has only just come, so that one looks again by itself.
+const SECOND_LOOK: Duration = Duration::from_millis(1);
+const DOUBLINGS: u32 = 5;
 
 /// Why a page could not be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,21 +130,32 @@ impl<'f> Frame<'f> {
         if reader.holds(self) {
             return Err(if self.has(page) { LatchError::HeldByCaller } else { LatchError::Gone });
         }
-        let before = self.wait_for(page, deadline, |state, starving| {
-            if policy.objects_to(state) {
-                // A pinner may need a latch before it can let go, so hold nobody back.
-                Step::Wait { announce: 0 }
-            } else if state.any(SLOTTED) {
-                Step::Revoke
-            } else if !state.is_unlatched() || (state.any(STARVING) && !starving) {
-                let against_readers = if state.any(READERS.mask()) { WRITER_WAITING } else { 0 };
-                Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
-            } else {
-                let hidden = if policy == PinPolicy::Nobody { VALID } else { 0 };
-                Step::Take(state.write_latched(touch, &self.common.scale).without(hidden))
-            }
-        })?;
+        let step = |state, starving| self.writer_step(state, policy, touch, starving);
+        let before = self.wait_for(page, deadline, step)?;
         Ok(WriteLatch::new(self, reader.free_slot(self), before))
+    }
+
+    pub(crate) fn writer_step(
+        self,
+        state: State,
+        policy: PinPolicy,
+        touch: Touch,
+        starving: bool,
+    ) -> Step {
+        let may_revoke = state.any(SLOTTED) && !state.any(BIAS_LOCK);
+        if policy.objects_to(state) {
+            // A pinner may need a latch before it can let go, so hold nobody back.
+            Step::Wait { announce: 0 }
+        } else if may_revoke && (state.is_biased() || !self.is_latched_in_a_slot()) {
+            Step::Revoke
+        } else if !state.is_unlatched() || (state.any(STARVING) && !starving) {
+            let against_readers =
+                if state.any(READERS.mask() | SLOTTED) { WRITER_WAITING } else { 0 };
+            Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
+        } else {
+            let hidden = if policy == PinPolicy::Nobody { VALID } else { 0 };
+            Step::Take(state.write_latched(touch, &self.common.scale).without(hidden))
+        }
     }
 
     /// Waits until no copy of `page` is on its way to the store.
@@ -168,6 +185,7 @@ impl<'f> Frame<'f> {
     ) -> Result<State, LatchError> {
         self.join_waiters(page, deadline)?;
         let (mut spin, mut sleeps, mut announced) = (Spin::new(), 0, 0);
+        let mut has_revoked = false;
         // Leaving takes our announcements down. Others who made the same wake and repeat them.
         let leave = |state: State, announced: u64| {
             let wake = if announced == 0 { 0 } else { PARKED };
@@ -175,7 +193,7 @@ impl<'f> Frame<'f> {
         };
         let refusal = loop {
             let state = self.state();
-            // Our count keeps other pages out, so this cannot be another page's latch (rule 4).
+            // Our count keeps other pages out, so this cannot be another page's latch (rule 5).
             if !state.any(VALID | EXCLUSIVE) || !self.has(page) {
                 break LatchError::Gone;
             }
@@ -184,7 +202,11 @@ impl<'f> Frame<'f> {
                 Step::Revoke => {
                     // Unannounced, readers would earn the bias back while the slots are read.
                     announced |= WRITER_WAITING;
-                    self.revoke(WRITER_WAITING);
+                    let is_final =
+                        std::mem::replace(&mut has_revoked, true) && deadline.has_passed();
+                    if !self.revoke(WRITER_WAITING) && is_final {
+                        break LatchError::Busy;
+                    }
                 }
                 Step::Take(next) => {
                     if self.replace(state, leave(next, announced)).is_ok() {
@@ -203,7 +225,7 @@ impl<'f> Frame<'f> {
                     }
                     announced = announce;
                     if park {
-                        self.common.parking.wait(&self.hot.state, next.0, deadline);
+                        self.sleep(next, announce, sleeps, deadline);
                         sleeps += 1;
                     } else {
                         spin.pause();
@@ -213,6 +235,20 @@ impl<'f> Frame<'f> {
         };
         let _ = self.try_update(|state| Some(leave(state, announced)));
         Err(refusal)
+    }
+
+    /// Sleeps while the frame is in `state`, for a thread that has slept so many times before.
+    fn sleep(self, state: State, announced: u64, sleeps: u32, deadline: Deadline) {
+        let (parking, word) = (&self.common.parking, &self.hot.state);
+        if announced & WRITER_WAITING == 0 || !state.any(SLOTTED) || state.any(BIAS_LOCK) {
+            parking.wait(word, state.0, deadline);
+        } else if self.watch_slots() {
+            parking.wait(
+                word,
+                state.0,
+                Deadline::after(SECOND_LOOK * (1 << sleeps.min(DOUBLINGS))),
+            );
+        }
     }
 
     fn join_waiters(self, page: PageId, deadline: Deadline) -> Result<(), LatchError> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use loom::thread::{self, JoinHandle};
 use numapool_arena::Arena;
 use numapool_descriptor::{
-    Frame, Frames, LatchError, PinPolicy, ReadGroup, Reader, Settings, SweepOutcome, Touch,
+    Frame, Frames, LatchError, PinPolicy, ReadLatch, Reader, Settings, SweepOutcome, Touch,
 };
 use numapool_ids::{FileId, PageId, PartitionId, Slot};
 use numapool_sync::Deadline;
@@ -27,7 +27,7 @@ fn model(preemptions: usize, body: impl Fn() + Copy + Send + Sync + 'static) {
     }
 }
 
-/// One frame of one byte, as one thread sees it.
+/// Frames whose first byte matters, as one thread sees them.
 struct User {
     frames: Arc<Frames>,
     reader: Reader,
@@ -38,9 +38,15 @@ impl User {
         Self { reader: frames.reader(&Arena::heap()).unwrap(), frames }
     }
 
-    fn empty(bias_after: Option<u8>) -> Self {
-        let frames = Frames::new(Settings::new(1).bias_after(bias_after), &[(Arena::heap(), 1)]);
+    fn with_frames(count: u32, bias_after: Option<u8>) -> Self {
+        let settings = Settings::new(512).bias_after(bias_after);
+        let frames = Frames::new(settings, &[(Arena::heap(), count)]);
+        // With no directory of their own, all pages share one entry.
         Self::of(Arc::new(frames.unwrap().with_usage_cap(1)))
+    }
+
+    fn empty(bias_after: Option<u8>) -> Self {
+        Self::with_frames(1, bias_after)
     }
 
     fn loaded() -> Self {
@@ -50,11 +56,27 @@ impl User {
     }
 
     fn biased() -> Self {
-        let user = Self::empty(Some(0));
-        user.frame().take_empty().unwrap().assign(PAGE, 1).finish();
-        user.read().unwrap();
-        assert!(user.frame().status().is_biased());
-        user
+        Self::empty(Some(0)).with_listed_page()
+    }
+
+    fn with_listed_page(self) -> Self {
+        self.frame().take_empty().unwrap().assign(PAGE, 1).finish();
+        // The first read lists the page, and the second wakes the reader.
+        assert_eq!((self.read(), self.read()), (Ok(0), Ok(0)));
+        assert!(self.read_listed().is_some());
+        self
+    }
+
+    fn second_frame(&self) -> Frame<'_> {
+        self.frames.at(PartitionId::new(0), Slot::new(1))
+    }
+
+    fn read_listed(&self) -> Option<ReadLatch<'_>> {
+        self.frames.read_listed((&self.reader).into(), self.frames.run_of(PAGE.file()), 0)
+    }
+
+    fn listed_byte(&self) -> Option<u8> {
+        self.read_listed().map(|latch| latch.bytes()[0])
     }
 
     fn frame(&self) -> Frame<'_> {
@@ -124,14 +146,102 @@ fn slots_of_a_new_reader_against_a_writer() {
 }
 
 #[test]
+fn a_listed_read_against_a_writer() {
+    model(4, || {
+        let user = User::biased();
+        let writer = user.spawn(User::add_one);
+        assert_eq!(user.listed_byte().unwrap_or(0), 0);
+        writer.join().unwrap();
+        user.ends_with(1);
+    });
+}
+
+#[test]
+fn a_listed_read_against_the_clock_and_a_new_page_in_its_frame() {
+    model(3, || {
+        let user = User::biased();
+        let evictor = user.spawn(|user| {
+            drop(user.frame().sweep(|_| Some(0)));
+            user.evict().then(|| drop(user.frame().try_read(&user.reader, OTHER_PAGE, Touch::Use)))
+        });
+        assert_eq!(user.listed_byte().unwrap_or(0), 0);
+        evictor.join().unwrap();
+    });
+}
+
+#[test]
+fn listing_against_a_writer() {
+    model(3, || {
+        let user = User::biased();
+        user.add_one();
+        let writer = user.spawn(|user| (user.add_one(), user.add_one()));
+        let byte = user.read().unwrap();
+        assert!(user.listed_byte().is_none_or(|listed| listed >= byte));
+        writer.join().unwrap();
+        user.ends_with(3);
+    });
+}
+
+#[test]
+fn a_batch_of_victims_against_a_reader_of_the_second() {
+    model(3, || {
+        let user = User::with_frames(2, Some(0));
+        for (frame, page) in [(user.frame(), OTHER_PAGE), (user.second_frame(), PAGE)] {
+            frame.take_empty().unwrap().assign(page, 1).finish();
+            (0..2).for_each(|_| drop(frame.try_read(&user.reader, page, Touch::Use)));
+        }
+        let evictor = user.spawn(|user| {
+            drop(user.second_frame().sweep(|_| Some(0)));
+            assert!(user.evict());
+            if let SweepOutcome::Taken(vacant) = user.second_frame().sweep(|_| None) {
+                vacant.assign(OTHER_PAGE, 1).bytes_mut()[0] = 99;
+            }
+        });
+        assert_eq!(user.listed_byte().unwrap_or(0), 0);
+        evictor.join().unwrap();
+    });
+}
+
+#[test]
+fn a_reader_that_is_put_to_sleep_against_a_writer() {
+    model(3, || {
+        let user = User::biased();
+        let writer = user.spawn(|user| (user.frames.rest_readers(), user.add_one()));
+        assert!(user.listed_byte().unwrap_or(0) <= user.read().unwrap());
+        writer.join().unwrap();
+        user.ends_with(1);
+    });
+}
+
+#[test]
+fn a_listed_pin_against_a_writer_and_an_evictor() {
+    model(3, || {
+        let user = User::biased();
+        let evictor = user.spawn(|user| {
+            let latch = user.frame().write_at_once(&user.reader, PAGE);
+            latch.into_iter().for_each(|mut latch| latch.leave_unchanged());
+            user.evict()
+        });
+        if let Some(pin) =
+            user.frames.pin_listed((&user.reader).into(), user.frames.run_of(PAGE.file()), 0)
+        {
+            assert_eq!(user.read(), Ok(0));
+            user.frames.unpin(pin);
+        }
+        if !evictor.join().unwrap() {
+            user.ends_with(0);
+        }
+    });
+}
+
+#[test]
 fn a_group_against_a_writer() {
     model(3, || {
         let user = User::biased();
         let writer = user.spawn(User::add_one);
-        let mut group = ReadGroup::new(&user.frames, &user.reader);
-        let added = (0..3).filter(|_| group.try_add(user.frame().id(), PAGE)).count();
-        let bytes: Vec<_> = group.pages().map(|page| page[0]).collect();
-        assert!(bytes.len() == added && bytes.iter().all(|byte| *byte == bytes[0]));
+        let group =
+            user.frames.read_listed_group(&user.reader, user.frames.run_of(PAGE.file()), &[0, 0]);
+        assert!(group.iter().flatten().all(|latch| latch.bytes()[0] == 0));
         drop(group);
         writer.join().unwrap();
         user.ends_with(1);
@@ -172,17 +282,12 @@ fn slots_against_an_upgrade() {
 #[test]
 fn a_slot_that_passes_to_another_thread() {
     model(2, || {
-        let arena = Arena::heap();
-        let frames = Frames::new(Settings::new(1).bias_after(Some(0)), &[(arena.clone(), 2)]);
-        let user = User::of(Arc::new(frames.unwrap().with_usage_cap(1)));
-        user.frame().take_empty().unwrap().assign(PAGE, 1).finish();
-        user.read().unwrap();
-
+        let user = User::with_frames(2, Some(0)).with_listed_page();
         let heir = User::of(user.frames.clone());
         let latch = user.frame().try_read(&heir.reader, PAGE, Touch::Use).unwrap();
         let writer = user.spawn(User::add_one);
         let heir = thread::spawn(move || {
-            let second = heir.frames.at(PartitionId::new(0), Slot::new(1));
+            let second = heir.second_frame();
             drop(second.take_empty().unwrap().assign(OTHER_PAGE, 1).into_read(&heir.reader));
         });
         assert_eq!(latch.bytes()[0], 0);

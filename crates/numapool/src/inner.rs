@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use crate::background::Background;
 use crate::events::{self, ErrorCallback};
 use crate::stats::Baseline;
+use crate::thread::Place;
 use crate::{Error, ErrorKind, IoEngine, NodeId, Result};
 
 pub(crate) struct PoolInner {
@@ -21,6 +22,7 @@ pub(crate) struct PoolInner {
     pub(crate) baseline: Mutex<Baseline>,
     /// How long to wait for another thread that opens or closes the same file.
     pub(crate) timeout: Duration,
+    pub(crate) place: Place,
     process: u32,
     engine: Option<Arc<numapool_fs::FileEngine>>,
     on_error: Option<ErrorCallback>,
@@ -39,6 +41,7 @@ impl PoolInner {
             cache,
             memory,
             background,
+            place: Place::take(),
             process: std::process::id(),
             baseline: Mutex::default(),
             engine,
@@ -108,6 +111,7 @@ impl PoolInner {
 
 impl Drop for PoolInner {
     fn drop(&mut self) {
+        self.place.leave();
         if self.is_inherited() {
             self.background.disown();
             return std::mem::forget((self.cache.clone(), self.engine.clone()));

@@ -2,10 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering::{self, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 
-use numapool_cache::{File, FrameHint, ReadGuard, Worker, WorkerRef, WriteGuard};
+use numapool_cache::{File, FrameHint, PagePin, ReadGuard, Worker, WorkerRef, WriteGuard};
 use numapool_ids::NodeRank;
 
 use crate::inner::PoolInner;
@@ -28,35 +29,69 @@ struct Entries(RefCell<Vec<Entry>>);
 
 impl Drop for Entries {
     fn drop(&mut self) {
-        LAST.set(None);
+        forget_recent();
         forget_inherited(self.0.get_mut());
     }
 }
 
+/// A thread finds its worker with one load in so many pools. Further ones share their places.
+const PLACES: usize = 16;
+
+/// How many pools have each place.
+static POOLS_AT: [AtomicUsize; PLACES] = [const { AtomicUsize::new(0) }; PLACES];
+
+/// Where each thread keeps its worker of one pool for hits.
+#[derive(Clone, Copy)]
+pub(crate) struct Place(u8);
+
+impl Place {
+    /// The least crowded. The pool must [`leave`](Self::leave) it.
+    pub(crate) fn take() -> Self {
+        let index = (0..PLACES).min_by_key(|&index| POOLS_AT[index].load(Relaxed)).unwrap_or(0);
+        POOLS_AT[index].fetch_add(1, Relaxed);
+        Self(index as u8)
+    }
+
+    pub(crate) fn leave(self) {
+        POOLS_AT[self.index()].fetch_sub(1, Relaxed);
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        usize::from(self.0) % PLACES
+    }
+}
+
+fn forget_recent() {
+    RECENT.with(|recent| recent.iter().for_each(|worker| worker.set(None)));
+}
+
 thread_local! {
-    /// The worker that this thread used last; a hit in another pool declines it. This has no
-    /// destructor, so reading it is one load. The rule: it is `None` or an entry's, is
-    /// reset before any entry changes and in a forked child, and is read only by `hit!`.
-    static LAST: Cell<Option<WorkerRef<'static>>> = const { Cell::new(None) };
+    /// For each place, the worker that this thread used last; a hit in another pool declines it.
+    /// This has no destructor, so reading it is one load. The rule: each is `None` or an entry's,
+    /// is reset before that entry changes and in a forked child, and is read only by `hit!`.
+    static RECENT: [Cell<Option<WorkerRef<'static>>>; PLACES] = const { [const { Cell::new(None) }; PLACES] };
     /// Whether the entries came through a `fork`.
     static FORKED: Cell<bool> = const { Cell::new(false) };
     static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
 }
 
-/// One of the cache's calls that serve a hit, with the worker that `LAST` names. They run no user
+/// One of the cache's calls that serve a hit, with the worker that `RECENT` names. They run no user
 /// code, so nothing can change the entries meanwhile. A closure here would not be inlined.
 macro_rules! hit {
     ($name:ident($($argument:ident: $type:ty),*) -> $guard:ident) => {
         #[inline(always)]
-        pub(crate) fn $name(file: &File, $($argument: $type),*) -> Option<$guard<'_>> {
-            file.$name(LAST.get()?, $($argument),*)
+        pub(crate) fn $name(file: &File, place: Place, $($argument: $type),*) -> Option<$guard<'_>> {
+            file.$name(RECENT.with(|recent| recent[place.index()].get())?, $($argument),*)
         }
     };
 }
 
-hit!(read_at_once(page: u64) -> ReadGuard);
-hit!(read_hinted_at_once(page: u64, hint: FrameHint) -> ReadGuard);
+hit!(read_listed(page: u64) -> ReadGuard);
+hit!(read_listed_in(page: u64, hint: FrameHint) -> ReadGuard);
+hit!(read_at_once(page: u64, hint: FrameHint) -> ReadGuard);
 hit!(write_at_once(page: u64) -> WriteGuard);
+hit!(pin_listed(page: u64) -> PagePin);
 
 /// The calling thread's worker in `pool`.
 pub(crate) fn worker(pool: &Arc<PoolInner>) -> Result<Rc<Worker>> {
@@ -67,18 +102,18 @@ pub(crate) fn worker(pool: &Arc<PoolInner>) -> Result<Rc<Worker>> {
 
 /// Makes the thread's next call look its node up.
 pub(crate) fn forget_home() {
-    LAST.set(None);
+    forget_recent();
     let _ = ENTRIES.try_with(|entries| {
         entries.0.borrow_mut().iter_mut().for_each(|entry| entry.next_lookup = 0)
     });
 }
 
 fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<PoolInner>) -> Result<Rc<Worker>> {
-    LAST.set(None);
     forget_inherited(entries);
     let index = match entries.iter().position(|entry| entry.pool.as_ptr() == Arc::as_ptr(pool)) {
         Some(index) => index,
         None => {
+            forget_recent();
             entries.retain(|entry| entry.pool.strong_count() > 0);
             entries.push(Entry::new(pool, pool.current_home())?);
             entries.len() - 1
@@ -91,10 +126,12 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<PoolInner>) -> Result<Rc<Wor
     }
     // The record follows the thread once no guard is noted in it.
     if entry.worker.node() != entry.record_on && entry.worker.is_idle() {
+        forget_recent();
         *entry = Entry::new(pool, entry.worker.node())?;
     }
-    // SAFETY: by the rule of `LAST` the entry owns the worker whenever this is used.
-    LAST.set(Some(unsafe { &*Rc::as_ptr(&entry.worker) }.into()));
+    // SAFETY: by the rule of `RECENT` the entry owns the worker whenever this is used.
+    let worker = unsafe { &*Rc::as_ptr(&entry.worker) };
+    RECENT.with(|recent| recent[pool.place.index()].set(Some(worker.into())));
     Ok(entry.worker.clone())
 }
 
@@ -118,13 +155,13 @@ fn forget_inherited(entries: &mut Vec<Entry>) {
 
 fn watch_forks() -> Result<()> {
     extern "C" fn in_child() {
-        LAST.set(None);
+        forget_recent();
         FORKED.set(true);
     }
     // No `Once`, which a fork could leave locked. Running the handler twice does no harm.
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.load(Ordering::Acquire) {
-        // SAFETY: the handler only sets two plain values of its own thread.
+        // SAFETY: the handler only sets plain values of its own thread.
         let code = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         if code != 0 {
             let cause = std::io::Error::from_raw_os_error(code);

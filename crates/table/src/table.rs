@@ -7,8 +7,6 @@ use numapool_ids::{FrameId, PageId};
 
 use crate::bucket::{Bucket, Entries, Link};
 
-const BUCKETS_PER_FRAME: usize = 4;
-
 /// Links that change under a reader can lead it in a circle, so it gives up after this many.
 const LONGEST_WALK: usize = 16;
 
@@ -23,8 +21,9 @@ impl Table {
         Arena::room_for::<Link>(Self::buckets_for(frames))
     }
 
+    /// From 2.5 to 5 for each frame, so that most buckets are empty and few have a chain.
     const fn buckets_for(frames: usize) -> usize {
-        match frames.saturating_mul(BUCKETS_PER_FRAME).checked_next_power_of_two() {
+        match (frames.saturating_mul(5) / 2).checked_next_power_of_two() {
             Some(buckets) => buckets,
             None => usize::MAX,
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, slice};
 
-use numapool_descriptor::{Frame, LatchError, PinPolicy, ReadGroup};
-use numapool_ids::{FrameId, NodeRank, PageId};
+use numapool_descriptor::{LatchError, PinPolicy, ReadGroup, ReadLatch, ReaderRef, Touch};
+use numapool_ids::{NodeRank, PageId};
 use numapool_sync::Deadline;
 
 use super::guard::{FrameHint, ReadGuard, WriteGuard};
@@ -28,38 +28,77 @@ pub struct File(pub(super) FileInCache);
 /// Hits. `None` says nothing about the page, and is also the answer to another cache's worker.
 #[doc(hidden)]
 impl File {
+    /// Serves only a page that is listed in the directory.
     #[inline(always)]
-    pub fn read_at_once<'w>(
+    pub fn read_listed(
         &self,
-        worker: impl Into<WorkerRef<'w>>,
+        WorkerRef(reader): WorkerRef<'_>,
         number: u64,
     ) -> Option<ReadGuard<'_>> {
-        let page = PageId::new(self.0.id, number)?;
-        self.read_hinted_at_once(worker, number, FrameHint(self.0.buffers.guess(page)))
+        self.hit(
+            reader,
+            self.0.buffers.frames.read_listed(unless_stopped(reader)?, self.0.run, number),
+        )
     }
 
+    /// The same, if the hint is right.
     #[inline(always)]
-    pub fn read_hinted_at_once<'w>(
+    pub fn read_listed_in(
         &self,
-        worker: impl Into<WorkerRef<'w>>,
+        WorkerRef(reader): WorkerRef<'_>,
         number: u64,
         hint: FrameHint,
     ) -> Option<ReadGuard<'_>> {
-        let (page, WorkerRef(reader)) = (PageId::new(self.0.id, number)?, worker.into());
-        let latch = self.0.buffers.frames.get(hint.0)?.read_at_once(reader, page)?;
+        let frames = &self.0.buffers.frames;
+        self.hit(reader, frames.read_listed_in(unless_stopped(reader)?, self.0.run, number, hint.0))
+    }
+
+    /// Serves a page through its descriptor, if the hint or else the page table's guess is right.
+    #[inline(always)]
+    pub fn read_at_once(
+        &self,
+        WorkerRef(reader): WorkerRef<'_>,
+        number: u64,
+        hint: FrameHint,
+    ) -> Option<ReadGuard<'_>> {
+        let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
+        if !reader.is_of(&buffers.frames) || reader.has_stopped() {
+            return None;
+        }
+        let hinted = buffers.frames.get(hint.0).filter(|frame| frame.has(page));
+        let frame = hinted.or_else(|| buffers.frames.get(buffers.guess(page)))?;
+        self.hit(reader, frame.try_read(reader, page, Touch::Use))
+    }
+
+    #[inline(always)]
+    fn hit<'f>(
+        &'f self,
+        reader: ReaderRef<'_>,
+        latch: Option<ReadLatch<'f>>,
+    ) -> Option<ReadGuard<'f>> {
+        let guard = ReadGuard::new(&self.0, latch?);
         reader.count_hits(1);
-        Some(ReadGuard::new(&self.0, latch))
+        Some(guard)
     }
 
     #[inline]
-    pub fn write_at_once<'w>(
+    pub fn pin_listed(&self, WorkerRef(reader): WorkerRef<'_>, number: u64) -> Option<PagePin<'_>> {
+        let pin = self.0.buffers.frames.pin_listed(unless_stopped(reader)?, self.0.run, number)?;
+        reader.count_hits(1);
+        Some(PagePin::listed(&self.0, number, pin))
+    }
+
+    #[inline]
+    pub fn write_at_once(
         &self,
-        worker: impl Into<WorkerRef<'w>>,
+        WorkerRef(reader): WorkerRef<'_>,
         number: u64,
     ) -> Option<WriteGuard<'_>> {
-        let WorkerRef(reader) = worker.into();
         let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
-        if !self.0.state.is_writable.load(Relaxed) || !reader.is_of(&buffers.frames) {
+        if !self.0.state.is_writable.load(Relaxed)
+            || !reader.is_of(&buffers.frames)
+            || reader.has_stopped()
+        {
             return None;
         }
         let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;
@@ -68,10 +107,18 @@ impl File {
     }
 }
 
+#[inline(always)]
+fn unless_stopped(reader: ReaderRef<'_>) -> Option<ReaderRef<'_>> {
+    (!reader.has_stopped()).then_some(reader)
+}
+
 /// Pages.
 impl File {
     /// Shared access to a page, which is loaded if need be.
     pub fn read(&self, worker: &Worker, number: u64) -> Result<ReadGuard<'_>> {
+        if let Some(guard) = self.read_listed(worker.into(), number) {
+            return Ok(guard);
+        }
         let latch = self.0.loader().fix(self.0.request(worker), number, Shared, Deadline::NEVER)?;
         Ok(ReadGuard::new(&self.0, latch))
     }
@@ -136,6 +183,9 @@ impl File {
 
     /// Pins a page, which is loaded if need be. It does not wait for a latch.
     pub fn pin(&self, worker: &Worker, number: u64) -> Result<PagePin<'_>> {
+        if let Some(pin) = self.pin_listed(worker.into(), number) {
+            return Ok(pin);
+        }
         let pin = self.0.loader().fix(self.0.request(worker), number, Pinned, Deadline::NEVER)?;
         Ok(PagePin::new(&self.0, number, pin))
     }
@@ -152,17 +202,22 @@ impl File {
     ) -> Result<()> {
         let (mut done, len) = (0, self.0.page_len);
         while done < numbers.len() {
-            let group = &numbers[done..numbers.len().min(done + ReadGroup::CAPACITY)];
-            let before = done;
-            {
-                let mut latches = ReadGroup::new(&self.0.buffers.frames, worker.reader());
-                self.latch_leading(group, &mut latches);
-                // So little lies between these accesses that the CPU runs them side by side.
-                for bytes in latches.pages() {
-                    visit(done, &bytes[..len]);
-                    done += 1;
-                }
+            let mut latches = self.0.buffers.frames.read_listed_group(
+                worker.reader(),
+                self.0.run,
+                &numbers[done..],
+            );
+            let group = &numbers[done..numbers.len().min(done + latches.len())];
+            if latches[..group.len()].iter().any(Option::is_none) {
+                self.latch_unlisted(worker, group, &mut latches);
             }
+            let before = done;
+            // So little lies between these accesses that the CPU runs them side by side.
+            for latch in latches.iter().map_while(Option::as_ref) {
+                visit(done, &latch.bytes()[..len]);
+                done += 1;
+            }
+            drop(latches);
             worker.count(Counter::Hits, (done - before) as u64);
             // Waiting is safe only now that no other latch is held.
             if let Some(&number) = group.get(done - before) {
@@ -173,21 +228,19 @@ impl File {
         Ok(())
     }
 
-    /// Latches the pages of `group` up to the first that is not to be had at once.
-    fn latch_leading(&self, group: &[u64], latches: &mut ReadGroup<'_>) {
+    /// Fills the gaps in `latches`, up to the first page of `group` that is not to be had at once.
+    fn latch_unlisted<'f>(&'f self, worker: &Worker, group: &[u64], latches: &mut ReadGroup<'f>) {
         let buffers = &*self.0.buffers;
         let pages = || group.iter().map_while(|&number| PageId::new(self.0.id, number));
-        // One short loop for each step, so that many of its cache misses are under way at once.
-        let mut guesses = [FrameId::new(0); ReadGroup::CAPACITY];
-        guesses.iter_mut().zip(pages()).for_each(|(id, page)| *id = buffers.guess(page));
-        guesses[..group.len()]
-            .iter()
-            .filter_map(|&id| buffers.frames.get(id))
-            .for_each(Frame::prefetch);
-        for (guess, page) in guesses.into_iter().zip(pages()) {
-            if !latches.try_add(guess, page)
-                && !buffers.find(page).is_some_and(|frame| latches.try_add(frame.id(), page))
-            {
+        // A short loop for each step, so that many of its cache misses are under way at once.
+        for (page, _) in pages().zip(&*latches).filter(|(_, latch)| latch.is_none()) {
+            buffers.frames.get(buffers.guess(page)).inspect(|frame| frame.prefetch());
+        }
+        for (page, latch) in pages().zip(latches).filter(|(_, latch)| latch.is_none()) {
+            *latch = buffers
+                .find(page)
+                .and_then(|frame| frame.try_read(worker.reader(), page, Touch::Use));
+            if latch.is_none() {
                 return;
             }
         }

@@ -12,7 +12,7 @@ use super::parts::FileInCache;
 use crate::buffers::FrameMeta;
 use crate::wal::{Epoch, Lsn};
 
-/// Where a page was last seen. Reading with it skips the page table.
+/// Where a page was last seen. Reading with it starts to fetch the page before the look-up ends.
 ///
 /// Any value is safe: a stale or made-up hint only costs the ordinary look-up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +66,7 @@ impl<'a> ReadGuard<'a> {
     /// A hint for finding this page again.
     #[inline]
     pub fn hint(&self) -> FrameHint {
-        FrameHint(self.latch.frame().id())
+        FrameHint(self.latch.id())
     }
 
     /// Becomes a write guard if this is the page's only guard and the file may be written.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use numapool_descriptor::FileRun;
 use numapool_ids::FileId;
 use numapool_sync::Deadline;
 
@@ -27,6 +28,7 @@ pub(super) struct FileInCache {
     pub(super) state: Arc<FileState>,
     // Copies of what a hit needs.
     pub(super) buffers: Arc<Buffers>,
+    pub(super) run: FileRun,
     pub(super) id: FileId,
     pub(super) page_len: usize,
 }
@@ -34,7 +36,8 @@ pub(super) struct FileInCache {
 impl FileInCache {
     pub(super) fn new(layers: &Arc<Layers>, state: Arc<FileState>) -> Self {
         let (buffers, page_len) = (layers.loader.buffers.clone(), state.storage.page_len());
-        Self { layers: layers.clone(), buffers, id: state.id, page_len, state }
+        let run = buffers.frames.run_of(state.id);
+        Self { layers: layers.clone(), buffers, run, id: state.id, page_len, state }
     }
 
     #[inline]

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
-use numapool_descriptor::{Frame, Pin, PinPolicy};
+use numapool_descriptor::{ListedPin, Pin, PinPolicy};
+use numapool_ids::FrameId;
 
 use super::guard::{FrameHint, WriteGuard};
 use super::parts::FileInCache;
@@ -18,15 +20,24 @@ pub struct PagePin<'a> {
     file: Cow<'a, FileInCache>,
     number: u64,
     /// `None` once the pin has passed to another value.
-    frame: Option<FrameHint>,
+    hold: Option<Hold>,
+}
+
+/// An owned pin cannot borrow the frames, so `drop` gives either kind back to them.
+enum Hold {
+    Count(FrameId),
+    Slot(ListedPin),
 }
 
 impl<'a> PagePin<'a> {
     pub(super) fn new(file: &'a FileInCache, number: u64, pin: Pin<'a>) -> Self {
-        let frame = Some(FrameHint(pin.frame().id()));
-        // An owned pin cannot borrow the frames, so `drop` unpins by id.
-        std::mem::forget(pin);
-        Self { file: Cow::Borrowed(file), number, frame }
+        let hold = Some(Hold::Count(ManuallyDrop::new(pin).frame().id()));
+        Self { file: Cow::Borrowed(file), number, hold }
+    }
+
+    #[inline]
+    pub(super) fn listed(file: &'a FileInCache, number: u64, pin: ListedPin) -> Self {
+        Self { file: Cow::Borrowed(file), number, hold: Some(Hold::Slot(pin)) }
     }
 
     /// The page's number.
@@ -36,16 +47,21 @@ impl<'a> PagePin<'a> {
 
     /// A hint for finding the page.
     pub fn hint(&self) -> FrameHint {
-        self.frame.unwrap_or_default()
+        let frame = match self.hold() {
+            Hold::Count(frame) => Some(*frame),
+            Hold::Slot(pin) => self.file.buffers.frames.pinned_by(pin),
+        };
+        frame.map(FrameHint).unwrap_or_default()
     }
 
     /// The page's bytes. They may be read while the pin lasts and the page has no write guard.
     #[inline]
     pub fn as_ptr(&self) -> NonNull<[u8]> {
-        NonNull::slice_from_raw_parts(
-            self.frame().expect("a pin has its frame").as_ptr(),
-            self.file.page_len,
-        )
+        let start = match self.hold() {
+            Hold::Count(frame) => self.file.buffers.frame(*frame).as_ptr(),
+            Hold::Slot(pin) => pin.as_ptr(),
+        };
+        NonNull::slice_from_raw_parts(start, self.file.page_len)
     }
 
     /// Exclusive access, at a moment when this is the page's only pin.
@@ -58,18 +74,23 @@ impl<'a> PagePin<'a> {
     /// The same pin, with a handle on the file in place of a borrow.
     pub fn into_owned(mut self) -> PagePin<'static> {
         let file = Cow::Owned(FileInCache::clone(&self.file));
-        PagePin { file, number: self.number, frame: self.frame.take() }
+        PagePin { file, number: self.number, hold: self.hold.take() }
     }
 
     #[inline]
-    fn frame(&self) -> Option<Frame<'_>> {
-        self.file.buffers.frames.get(self.frame?.0)
+    fn hold(&self) -> &Hold {
+        self.hold.as_ref().expect("a pin has its hold")
     }
 }
 
 impl Drop for PagePin<'_> {
+    #[inline]
     fn drop(&mut self) {
-        self.frame().into_iter().for_each(Frame::unpin);
+        match self.hold.take() {
+            Some(Hold::Count(frame)) => self.file.buffers.frame(frame).unpin(),
+            Some(Hold::Slot(pin)) => self.file.buffers.frames.unpin(pin),
+            None => {}
+        }
     }
 }
 

@@ -67,6 +67,7 @@ impl Buffers {
         let shares: Vec<_> =
             partitions.iter().map(|&(node, frames)| (arena_of(node), frames)).collect();
         let frames = Frames::new(frames, &shares).map_err(|error| invalid().caused_by(error))?;
+        let frames = frames.with_directory(&shared).map_err(Error::out_of_room)?;
         let allocator = Allocator::new(allocator, &partitions, &distances, &arena_of, &shared)
             .map_err(|error| invalid().caused_by(error))?;
         let place = |&(node, frames): &(_, _)| Partition::place(node, frames, &arena_of(node));

@@ -29,7 +29,9 @@ impl Memory {
 
     /// The most that a pool of so many frames takes from the shared arena.
     pub const fn shared_bytes(frames: usize) -> usize {
-        Table::bytes_for(frames).saturating_add(Allocator::shared_bytes(frames))
+        Table::bytes_for(frames)
+            .saturating_add(Frames::directory_bytes(frames))
+            .saturating_add(Allocator::shared_bytes(frames))
     }
 
     /// Partitions, each a node and a number of frames, on the heap. `distances[from][to]` has a
@@ -43,8 +45,8 @@ impl Memory {
         self.nodes.len()
     }
 
-    /// Takes each node's frames and descriptors from its own arena, and the page table and the
-    /// eviction history from `shared`.
+    /// Takes each node's frames and descriptors from its own arena, and the page table, the
+    /// directory and the eviction history from `shared`.
     #[must_use]
     pub fn in_arenas(self, arena_of: impl Fn(NodeRank) -> Arena, shared: Arena) -> Self {
         let nodes =

@@ -43,9 +43,10 @@ impl Buffers {
     pub(crate) fn shortage(&self, refuses_writes: impl Fn(FileId) -> bool) -> FrameShortage {
         let mut shortage =
             FrameShortage { frames: self.frame_count() as u64, ..FrameShortage::default() };
+        let held_by_bias = self.frames.held_by_bias();
         for frame in self.partitions().flat_map(|(partition, _)| self.frames.of(partition)) {
             let status = frame.status();
-            if status.is_pinned() {
+            if status.is_pinned() || held_by_bias.binary_search(&frame.id()).is_ok() {
                 shortage.pinned += 1;
             } else if status.is_poisoned() {
                 shortage.poisoned += 1;

@@ -78,7 +78,7 @@ impl<'w> From<&'w Worker> for WorkerRef<'w> {
 #[derive(Clone, Copy)]
 pub(crate) enum Tally<'w> {
     Own(&'w Worker),
-    /// For an I/O thread. A record would give every writer of a biased page more slots to check.
+    /// For an I/O thread, which needs no record.
     OfNode(&'w Workers, NodeRank),
 }
 

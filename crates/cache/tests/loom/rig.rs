@@ -97,13 +97,13 @@ impl Rig {
     }
 
     pub(crate) fn read(&self, page: u64) -> Result<u8> {
-        let at_once = self.file.read_at_once(&self.worker, page);
+        let at_once = self.file.read_at_once((&self.worker).into(), page, Default::default());
         Ok(at_once.map_or_else(|| self.file.read(&self.worker, page), Ok)?[0])
     }
 
     /// Adds one to the page. The new byte is also the change's log position.
     pub(crate) fn change(&self, page: u64) -> Result<()> {
-        let at_once = self.file.write_at_once(&self.worker, page);
+        let at_once = self.file.write_at_once((&self.worker).into(), page);
         let mut guard = at_once.map_or_else(|| self.file.write(&self.worker, page), Ok)?;
         guard[0] += 1;
         let position = guard[0].into();

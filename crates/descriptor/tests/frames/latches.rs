@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use numapool_descriptor::{ReadGroup, ReaderRef};
+use numapool_descriptor::ReaderRef;
 
 use super::*;
 
@@ -25,7 +25,7 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 #[test]
 fn a_run_of_reads_biases_a_frame_and_a_write_ends_the_run() {
-    for (bias_after, expected) in [(Some(10), Some(11)), (Some(255), Some(241)), (None, None)] {
+    for (bias_after, expected) in [(Some(10), Some(11)), (Some(255), Some(17)), (None, None)] {
         let rig = Rig::new(bias_after);
         let reader = rig.reader();
         for _ in 0..2 {
@@ -38,28 +38,33 @@ fn a_run_of_reads_biases_a_frame_and_a_write_ends_the_run() {
 }
 
 #[test]
-fn a_clean_frame_is_biased_after_as_many_reads_as_there_are_readers() {
-    let reads_until_biased = |readers| {
+fn a_page_needs_a_longer_run_where_more_readers_are_awake() {
+    let runs_with = |readers| {
         let rig = Rig::new(Some(240));
-        // The rig has one of its own.
-        let readers: Vec<_> = (1..readers).map(|_| rig.reader()).collect();
-        (1..1000).find(|_| rig.try_read(&readers[0]).unwrap().frame().status().is_biased()).unwrap()
+        let readers: Vec<_> = (0..readers).map(|_| rig.reader()).collect();
+        readers.iter().for_each(|reader| drop(rig.try_read(reader)));
+        let is_biased = |_: &u32| rig.try_read(&readers[0]).unwrap().frame().status().is_biased();
+        let run = || (1..1000).find(is_biased).unwrap();
+        rig.write(&readers[0], Deadline::NOW).unwrap().leave_unchanged();
+        let clean = run();
+        // Readers that hold the page stay awake.
+        let held: Vec<_> = readers.iter().map(|reader| rig.try_read(reader)).collect();
+        assert!(rig.write(&rig.reader(), Deadline::NOW).is_err());
+        drop(held);
+        drop(rig.write(&readers[0], Deadline::NOW).unwrap());
+        (clean, run())
     };
-    assert_eq!(
-        [12, 240, 300].map(|readers| reads_until_biased(readers) - reads_until_biased(2)),
-        [10, 238, 238]
-    );
+    assert_eq!([2, 12, 300].map(runs_with), [(1, 17), (13, 41), (241, 241)]);
 }
 
 #[test]
-fn a_biased_reader_is_not_counted_until_it_is_in_the_way() {
+fn a_biased_reader_is_not_counted_and_still_keeps_others_out() {
     let rig = Rig::new(Some(0));
     let latch = rig.try_read(&rig.reader()).unwrap();
-    assert!(!rig.frame().status().is_pinned());
-    assert_eq!(rig.0.held_by_bias(), [rig.frame().id()]);
     assert!(rig.frame().write_at_once(&rig.reader(), PAGE).is_none());
     assert!(matches!(rig.evict(), SweepOutcome::Busy));
-    assert!(rig.frame().status().is_pinned());
+    assert!(!rig.frame().status().is_pinned());
+    assert_eq!(rig.0.held_by_bias(), [rig.frame().id()]);
     drop(latch);
     assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
 }
@@ -69,8 +74,10 @@ fn a_reader_of_other_frames_is_counted_and_its_latches_there_do_not_matter() {
     let (ours, theirs) = (Rig::new(Some(0)), Rig::new(Some(0)));
     let stranger = theirs.reader();
     let _at_home = theirs.try_read(&stranger).unwrap();
-    assert!(ours.frame().read_at_once(&stranger, PAGE).is_none());
-    assert!(!ReadGroup::new(&ours.0, &stranger).try_add(ours.frame().id(), PAGE));
+    let run = ours.0.run_of(PAGE.file());
+    assert!(ours.read_listed(&stranger).is_none());
+    assert!(ours.0.read_listed_group(&stranger, run, &[0])[0].is_none());
+    assert!(ours.0.pin_listed((&stranger).into(), run, 0).is_none());
     let latch = ours.try_read(&stranger).unwrap();
     assert_eq!(ours.write(&ours.reader(), Deadline::NOW).err(), Some(LatchError::Busy));
     drop(latch);
@@ -178,6 +185,6 @@ fn a_reader_that_panics_as_it_is_converted_takes_no_latch() {
     }
     let rig = Rig::new(None);
     panicking_with(|| rig.frame().write_at_once(Missing, PAGE));
-    panicking_with(|| rig.frame().read_at_once(Missing, PAGE));
+    panicking_with(|| rig.frame().try_read(Missing, PAGE, Touch::Use));
     assert!(rig.write(&rig.reader(), Deadline::NOW).is_ok());
 }

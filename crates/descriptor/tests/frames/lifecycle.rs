@@ -73,11 +73,11 @@ fn a_detached_load_is_filled_elsewhere_and_may_outlive_its_frames() {
     let rig = Rig::new(None);
     let mut detached = vacant(&rig).assign(PAGE, 1).detach();
     std::thread::scope(|scope| drop(scope.spawn(|| detached.bytes_mut().fill(7))));
-    assert_eq!(detached.attach(&rig.0).into_read(&rig.reader()).bytes(), [7; 64]);
+    assert_eq!(detached.attach(&rig.0).into_read(&rig.reader()).bytes(), [7; 512]);
 
     let mut detached = vacant(&rig).assign(PAGE, 1).detach();
     drop(rig);
-    assert_eq!(detached.bytes_mut(), [7; 64]);
+    assert_eq!(detached.bytes_mut(), [7; 512]);
 }
 
 #[test]

@@ -13,7 +13,6 @@ fn forgotten_read_latches_fill_their_count_and_no_other() {
         assert_eq!(latches.take(1 << 20).count(), (1 << 17) + in_slots);
         assert_eq!(rig.read(&reader, Deadline::NEVER).err(), Some(LatchError::TooManyHolders));
 
-        // This also turns the slots into counts, on top of the full one.
         let other = rig.reader();
         assert_eq!(rig.write(&other, Deadline::NOW).err(), Some(LatchError::Busy));
         assert_eq!(rig.read(&other, Deadline::NEVER).err(), Some(LatchError::TooManyHolders));
@@ -24,14 +23,16 @@ fn forgotten_read_latches_fill_their_count_and_no_other() {
 }
 
 #[test]
-fn more_forgotten_slots_than_can_be_counted_only_leak_the_frame() {
+fn a_pin_in_a_slot_that_cannot_be_counted_still_keeps_its_page() {
     let rig = Rig::new(Some(0));
-    for _ in 0..(1 << 18) / 16 {
-        let reader = rig.reader();
-        (0..16).for_each(|_| forget(rig.try_read(&reader).unwrap()));
-    }
-    assert_eq!(rig.write(&rig.reader(), Deadline::NOW).err(), Some(LatchError::Busy));
+    let reader = rig.reader();
+    (0..65_535).for_each(|_| forget(rig.frame().pin(PAGE, Touch::Use, Deadline::NOW).unwrap()));
+    let pin = rig.0.pin_listed((&reader).into(), rig.0.run_of(PAGE.file()), 0).unwrap();
+    assert_eq!(rig.write(&reader, Deadline::NOW).err(), Some(LatchError::Busy));
+    (0..65_535).for_each(|_| rig.frame().unpin());
     assert!(matches!(rig.evict(), SweepOutcome::Busy));
+    rig.0.unpin(pin);
+    assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
 }
 
 #[test]

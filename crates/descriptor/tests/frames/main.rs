@@ -4,6 +4,7 @@
 mod latches;
 mod lifecycle;
 mod limits;
+mod listed;
 mod threads;
 
 use numapool_arena::Arena;
@@ -25,7 +26,7 @@ struct Rig(Frames);
 
 impl Rig {
     fn new(bias_after: Option<u8>) -> Self {
-        let settings = Settings::new(64).bias_after(bias_after);
+        let settings = Settings::new(512).bias_after(bias_after);
         let rig = Self(Frames::new(settings, &[(Arena::heap(), 1)]).unwrap());
         rig.frame().take_empty().unwrap().assign(PAGE, u8::MAX).finish();
         drop(rig.try_read(&rig.reader()));
@@ -41,7 +42,11 @@ impl Rig {
     }
 
     fn try_read(&self, reader: &Reader) -> Option<ReadLatch<'_>> {
-        self.frame().try_read(reader, PAGE, Touch::Use)
+        self.read_listed(reader).or_else(|| self.frame().try_read(reader, PAGE, Touch::Use))
+    }
+
+    fn read_listed(&self, reader: &Reader) -> Option<ReadLatch<'_>> {
+        self.0.read_listed(reader.into(), self.0.run_of(PAGE.file()), PAGE.number())
     }
 
     fn read(&self, reader: &Reader, by: Deadline) -> Result<ReadLatch<'_>, LatchError> {

@@ -30,7 +30,7 @@ fn add_one(latch: &mut WriteLatch<'_>) {
 }
 
 fn assert_whole(bytes: &[u8]) {
-    assert_eq!(bytes, [bytes[0]; 64]);
+    assert_eq!(bytes, [bytes[0]; 512]);
 }
 
 #[test]
@@ -107,11 +107,11 @@ fn no_change_is_lost_or_seen_in_part() {
                     at_once.unwrap_or_else(|| rig.write(&reader, Deadline::NEVER).unwrap());
                 add_one(&mut latch);
                 let byte = latch.bytes()[0];
-                assert_eq!(latch.downgrade().bytes(), [byte; 64]);
+                assert_eq!(latch.downgrade().bytes(), [byte; 512]);
             }
         };
         scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
-        assert_eq!(rig.try_read(&rig.reader()).unwrap().bytes(), [(4 * 2_001 % 256) as u8; 64]);
+        assert_eq!(rig.try_read(&rig.reader()).unwrap().bytes(), [(4 * 2_001 % 256) as u8; 512]);
         assert!(matches!(rig.evict(), SweepOutcome::Dirty));
     }
 }

@@ -29,6 +29,8 @@ const PAGES_PER_CALL: usize = 64;
 pub struct PageFile {
     pub(super) file: numapool_cache::File,
     pub(super) pool: Arc<PoolInner>,
+    /// The pool's, copied for hits.
+    pub(super) place: thread::Place,
     handle: Arc<Handle>,
 }
 
@@ -36,15 +38,20 @@ pub struct PageFile {
 #[allow(clippy::needless_question_mark)]
 impl PageFile {
     pub(crate) fn new(handle: Arc<Handle>) -> Self {
-        Self { file: handle.file().clone(), pool: handle.pool().clone(), handle }
+        Self {
+            file: handle.file().clone(),
+            pool: handle.pool().clone(),
+            place: handle.pool().place,
+            handle,
+        }
     }
 
     /// Shared access to a page, which is loaded if need be.
     #[inline(always)]
     pub fn read(&self, page: u64) -> Result<ReadGuard<'_>> {
-        match thread::read_at_once(&self.file, page) {
+        match thread::read_listed(&self.file, self.place, page) {
             Some(guard) => Ok(guard),
-            None => Ok(self.read_slowly(page)?),
+            None => Ok(self.read_unlisted(page, FrameHint::default())?),
         }
     }
 
@@ -52,9 +59,18 @@ impl PageFile {
     /// guard's own [`hint`](ReadGuard::hint) for the next time.
     #[inline(always)]
     pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
-        match thread::read_hinted_at_once(&self.file, page, hint) {
+        match thread::read_listed_in(&self.file, self.place, page, hint) {
             Some(guard) => Ok(guard),
-            None => Ok(self.read_slowly(page)?),
+            None => Ok(self.read_unlisted(page, hint)?),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_unlisted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
+        match thread::read_at_once(&self.file, self.place, page, hint) {
+            Some(guard) => Ok(guard),
+            None => self.read_slowly(page),
         }
     }
 
@@ -67,7 +83,7 @@ impl PageFile {
     /// Exclusive access to a page, which is loaded if need be.
     #[inline]
     pub fn write(&self, page: u64) -> Result<WriteGuard<'_>> {
-        match thread::write_at_once(&self.file, page) {
+        match thread::write_at_once(&self.file, self.place, page) {
             Some(guard) => Ok(guard),
             None => Ok(self.write_slowly(page)?),
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ptr::NonNull;
 
-use crate::{PageFile, ReadGuard, Result, WriteGuard};
+use crate::{PageFile, ReadGuard, Result, WriteGuard, thread};
 
 /// Keeps a page from being evicted, without latching it. Unlike a guard it is `Send`.
 #[derive(Debug)]
@@ -15,8 +15,13 @@ pub struct PagePin<'a> {
 
 impl PageFile {
     /// Keeps a page in the pool without latching it.
+    #[inline]
     pub fn pin(&self, page: u64) -> Result<PagePin<'_>> {
-        Ok(PagePin { pin: self.file.pin(&*self.worker()?, page)?, file: Cow::Borrowed(self) })
+        let pin = match thread::pin_listed(&self.file, self.place, page) {
+            Some(pin) => pin,
+            None => self.file.pin(&*self.worker()?, page)?,
+        };
+        Ok(PagePin { pin, file: Cow::Borrowed(self) })
     }
 }
 

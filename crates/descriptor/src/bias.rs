@@ -1,0 +1,125 @@
+//! Giving a frame reader bias and a place in the directory, and taking both back.
+
+use numapool_ids::FrameId;
+use numapool_sync::seq_cst_pair;
+
+use crate::frame::Frame;
+use crate::readers::{Readers, ones};
+use crate::slots::PinSlot;
+use crate::state::*;
+
+/// An evictor revokes up to so many frames in one scan for each reader that it must look at.
+const FRAMES_PER_READER: usize = 4;
+
+impl Frame<'_> {
+    /// Puts the page in the directory, if it is biased and nobody is changing that.
+    #[cold]
+    pub(crate) fn list(self) {
+        let lock = |state: State| {
+            (state.is_biased() && !state.any(BIAS_LOCK)).then(|| state.with(BIAS_LOCK))
+        };
+        if self.try_update(lock).is_ok() {
+            self.page().inspect(|&page| self.common.directory.list(page, self.as_ptr()));
+            self.update_and_wake(|state| state.without(BIAS_LOCK));
+        }
+    }
+
+    /// Takes the page out of the directory, so that its next reader comes to the descriptor.
+    pub(crate) fn unlist(self) {
+        self.page().inspect(|&page| self.common.directory.unlist(page, self.as_ptr()));
+    }
+
+    /// Ends the bias, and clears `SLOTTED` unless a slot still has a latch on the frame. True if it
+    /// did. It raises the flags in `announce` as it begins.
+    #[cold]
+    pub(crate) fn revoke(self, announce: u64) -> bool {
+        self.begin_revoking(|_| true, announce) && self.finish_revoking(1) == 0
+    }
+
+    /// Revokes a victim, and in the same scan those after it that the clock will soon take too.
+    #[cold]
+    pub(crate) fn revoke_with_next_victims(self) {
+        if !self.begin_revoking(|_| true, 0) {
+            return;
+        }
+        let is_next = |state: State| state.usage(&self.common.scale) == 0 && !state.is_held();
+        let (partition, slot) = self.place();
+        let left = self.common.partitions[partition.index()].hot.len() - slot.index();
+        let span = (FRAMES_PER_READER * self.common.readers.count_awake()).min(64).min(left);
+        let next = (1..span).filter(|&nth| self.ahead(nth).begin_revoking(is_next, 0));
+        self.finish_revoking(next.fold(1, |locked, nth| locked | 1 << nth));
+    }
+
+    fn begin_revoking(self, wanted: impl Fn(State) -> bool, announce: u64) -> bool {
+        let scale = &self.common.scale;
+        let lock = |state: State| {
+            (state.any(SLOTTED) && !state.any(BIAS_LOCK) && wanted(state))
+                .then(|| state.with_usage(state.usage(scale), scale).with(BIAS_LOCK | announce))
+        };
+        self.try_update(lock).inspect(|_| self.unlist()).is_ok()
+    }
+
+    /// Scans the slots for the frames that have a bit in `locked`, counting from this one, and
+    /// unlocks them. Gives the bits of those that a slot still holds.
+    fn finish_revoking(self, locked: u64) -> u64 {
+        let (readers, first) = (&self.common.readers, self.as_ptr().addr().get());
+        let page_bits = self.bytes.len().trailing_zeros();
+        let locked_at = |address: usize| {
+            Some(address.wrapping_sub(first) >> page_bits)
+                .filter(|&nth| nth < 64 && locked >> nth & 1 == 1)
+        };
+        let (mut held, mut awake) = (0, 0);
+        seq_cst_pair();
+        for record in readers.awake() {
+            for slot in &record.slots {
+                held |= slot.address().and_then(locked_at).map_or(0, |nth| 1 << nth);
+            }
+            for slot in &record.pins {
+                let nth = slot.address().and_then(locked_at);
+                held |=
+                    nth.filter(|&nth| !self.ahead(nth).count_pin(slot)).map_or(0, |nth| 1 << nth);
+            }
+            awake += 1;
+        }
+        for nth in ones(locked) {
+            let cleared = if held >> nth & 1 == 1 { BIAS_LOCK } else { BIAS_LOCK | SLOTTED };
+            self.ahead(nth).update_and_wake(|state| state.without(cleared));
+        }
+        self.common.scale.set_readers(awake);
+        if Readers::is_rest_due() {
+            readers.rest();
+        }
+        held
+    }
+
+    /// Turns the pin in `slot` into a count. False if the count is full.
+    fn count_pin(self, slot: &PinSlot) -> bool {
+        // The count comes first, as its holder may give it up the moment that the slot says so.
+        let has_room = self.try_update(|state| state.plus(PINS)).is_ok();
+        if has_room && !slot.mark_counted(self.as_ptr()) {
+            self.unpin();
+        }
+        has_room
+    }
+
+    /// Whether a slot has a latch on the frame.
+    pub(crate) fn is_latched_in_a_slot(self) -> bool {
+        let address = Some(self.as_ptr().addr().get());
+        let mut slots = self.common.readers.awake().flat_map(|record| &record.slots);
+        slots.any(|slot| slot.address() == address)
+    }
+
+    /// Asks a slot that has a latch on the frame to wake its sleepers on release. False if there
+    /// is none. The wake-up can be [missed](crate::slots::ReaderSlot::withdraw).
+    pub(crate) fn watch_slots(self) -> bool {
+        let address = self.as_ptr().addr().get();
+        let mut slots = self.common.readers.awake().flat_map(|record| &record.slots);
+        slots.any(|slot| slot.address() == Some(address) && slot.watch(address))
+    }
+
+    /// The frame so many places further on in the partition.
+    fn ahead(self, places: usize) -> Self {
+        let id = FrameId::from_index(self.id.index() + places);
+        self.common.frame(id).expect("a partition's ids are adjacent")
+    }
+}
