@@ -142,6 +142,13 @@ impl Case {
         }
     }
 
+    /// The row `variant` should take at most `times` as long as the first.
+    pub fn cost_target(&mut self, variant: &str, times: f64) {
+        if let Some(ratio) = self.row(variant).and_then(|row| row.ratio) {
+            self.target(format!("the cost of {variant}"), ratio, Bound::AtMost(times));
+        }
+    }
+
     /// The first row should take at most `times` as long as `peer`, if that ran.
     pub fn time_target(&mut self, peer: &str, times: f64) {
         if let Some(row) = self.row(peer) {

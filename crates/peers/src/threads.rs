@@ -1,6 +1,7 @@
 //! Timing work on threads that start together.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{RwLock, mpsc};
 use std::time::Instant;
 use std::{panic, thread};
 
@@ -43,5 +44,25 @@ pub fn on_threads<R: Send>(count: usize, work: impl Fn(usize) -> R + Sync) -> Ve
         let work = &work;
         let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || work(index))).collect();
         threads.into_iter().map(|t| t.join().unwrap_or_else(|e| panic::resume_unwind(e))).collect()
+    })
+}
+
+/// Runs `work` while `count` more threads, which have each run `before`, are asleep.
+pub fn with_idle_threads<R>(count: usize, before: impl Fn() + Sync, work: impl FnOnce() -> R) -> R {
+    let gate = RwLock::new(());
+    thread::scope(|scope| {
+        let _shut = gate.write();
+        let (unready, all_ready) = mpsc::channel::<()>();
+        for _ in 0..count {
+            let (unready, gate, before) = (unready.clone(), &gate, &before);
+            scope.spawn(move || {
+                before();
+                drop(unready);
+                drop(gate.read());
+            });
+        }
+        drop(unready);
+        all_ready.recv().expect_err("the channel only closes");
+        work()
     })
 }

@@ -59,7 +59,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         let mut case =
             race(bench, "one hot page", &field, &hot, threads, 2 * ops, |a| pool.read(a))?;
         if threads == 2 {
-            case.speed_target("quick_cache", 20.0);
+            case.speed_target("quick_cache", 25.0);
         }
         bench.record(case);
     }

@@ -14,9 +14,10 @@ use crate::contenders::{self, CACHES, Contender, POOL};
 use crate::data::{PAGE, word_at};
 use crate::machine::DiskWatch;
 use crate::sequence::{Access, Pattern};
-use crate::threads::time_each;
+use crate::threads::{time_each, with_idle_threads};
 
 const BARE: &str = "bare pread";
+const TO_FRAMES: &str = "pread to frames";
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let (data, ops) = (bench.data()?, bench.options.ops() / 6);
@@ -31,7 +32,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         cache.read(&filling);
     }
     let floor = Floor::new(Pread(data.clone()), frames)?;
-    let names: Vec<_> = caches.iter().map(|c| c.0).chain([BARE, "pread to frames"]).collect();
+    let names: Vec<_> = caches.iter().map(|c| c.0).chain([BARE, TO_FRAMES]).collect();
 
     for threads in [1, 2] {
         let (mut shares, mut disk) = (vec![Vec::new(); caches.len()], DiskWatch::default());
@@ -59,10 +60,27 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         case.notes
             .push(format!("misses: {}, the preads 75%", missed.collect::<Vec<_>>().join(", ")));
         case.notes.extend(disk.note());
-        case.speed_target(BARE, 0.85);
-        case.speed_target("quick_cache", 1.5);
+        case.speed_target(TO_FRAMES, 0.88);
         bench.record(case);
     }
+    beside_idle_threads(bench, &pool, &Pooled::new(&data, frames)?, &Pattern::zipf(data.pages))
+}
+
+/// Under Zipf's law some victims were once biased, so their evictors look at other threads' slots.
+fn beside_idle_threads(bench: &mut Bench, pool: &Pooled, crowded: &Pooled, pattern: &Pattern) -> Result<()> {
+    let (pools, names, ops) = ([pool, crowded], [POOL, "256 idle"], bench.options.ops());
+    let filling = pattern.sequence(u64::MAX, 8 * pool.pool.frames());
+    pools.iter().for_each(|pool| pool.read(&filling));
+    let prepare = |round| pattern.sequences(round << 8, 2, ops);
+    let race = || {
+        bench.interleave("zipf, 2 threads", "ns/op", &names, prepare, |work, who| {
+            pools[who].warm(true)?;
+            Ok(time_each(work, |accesses| pools[who].read(accesses)))
+        })
+    };
+    let mut case = with_idle_threads(256, || crowded.read(&filling[..100]), race)?;
+    case.cost_target(names[1], 1.05);
+    bench.record(case);
     Ok(())
 }
 

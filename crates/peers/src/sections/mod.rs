@@ -9,6 +9,7 @@ pub mod instructions;
 pub mod lines;
 pub mod memory;
 mod misses;
+mod pools;
 mod redb;
 mod scan;
 mod sqlite;
@@ -29,8 +30,9 @@ pub struct Section {
 pub const ALL: &[Section] = &[
     Section { name: "hits", about: "look a page up, read 8 bytes, release it", run: hits::run },
     Section { name: "chain", about: "dependent look-ups with frame hints", run: chain::run },
+    Section { name: "pools", about: "hits that alternate among pools", run: pools::run },
     Section { name: "misses", about: "data four times the pool, in the page cache", run: misses::run },
-    Section { name: "writes", about: "reader bias on against off", run: writes::run },
+    Section { name: "writes", about: "reads and writes, beside threads that are idle or ended", run: writes::run },
     Section { name: "crowd", about: "64 threads on two cores", run: crowd::run },
     Section { name: "scan", about: "a cached file, against page-sized preads", run: scan::run },
     Section { name: "direct", about: "streamed direct reads, against fio", run: direct::run },

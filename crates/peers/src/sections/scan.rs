@@ -68,7 +68,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             })
         })?;
         case.notes.extend(disk.note());
-        case.speed_target("pread", 1.8);
+        case.speed_target(names[2], 0.9);
         bench.record(case);
     }
 
