@@ -83,6 +83,16 @@ impl Frames {
     /// All pages are taken before any descriptor, so that they pack without gaps. They are
     /// aligned to their size, up to 4 KiB.
     pub fn new(settings: Settings, partitions: &[(Arena, u32)]) -> Result<Self, FramesError> {
+        Self::with_descriptors_in(settings, partitions, |id| partitions[id.index()].0.clone())
+    }
+
+    /// As [`new`](Self::new), with each partition's descriptors in an arena of your choice. That
+    /// keeps them in fast memory while the pages lie in slow memory.
+    pub fn with_descriptors_in(
+        settings: Settings,
+        partitions: &[(Arena, u32)],
+        arena_of: impl Fn(PartitionId) -> Arena,
+    ) -> Result<Self, FramesError> {
         let Settings { page_size, bias_after } = settings;
         if !page_size.is_power_of_two() {
             return Err(FramesError::PageSize(page_size));
@@ -97,9 +107,10 @@ impl Frames {
         };
         let pages = partitions.iter().map(take_pages).collect::<Result<Vec<_>, _>>()?;
         let (mut chunks, mut described) = (Chunks::new(page_size), Vec::new());
-        for ((arena, frames), memory) in partitions.iter().zip(pages) {
-            let hot = arena.slice(*frames as usize, |_| Hot::empty())?.share();
-            let first = chunks.add(PartitionId::from_index(described.len()), &hot, &memory);
+        for ((_, frames), memory) in partitions.iter().zip(pages) {
+            let id = PartitionId::from_index(described.len());
+            let hot = arena_of(id).slice(*frames as usize, |_| Hot::empty())?.share();
+            let first = chunks.add(id, &hot, &memory);
             described.push(Partition { hot, memory: Arc::new(memory), first });
         }
         Ok(Self(Common {

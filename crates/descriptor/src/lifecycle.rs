@@ -75,7 +75,7 @@ impl<'f> Frame<'f> {
 
     /// Removes the page, for the owner of `EXCLUSIVE`. If others still wait for the page or pin it,
     /// the frame is left without a page, at usage 0, for a sweeper to find after them.
-    fn vacate(self) -> Option<Vacant<'f>> {
+    pub(crate) fn vacate(self) -> Option<Vacant<'f>> {
         self.hot.tag.store(NO_PAGE, Ordering::Release);
         let others = PINS.mask() | WAITERS.mask() | WRITING;
         let before = self.update_and_wake(|state| {

@@ -102,6 +102,12 @@ impl ReaderRef<'_> {
         self.record.hits.load(Relaxed) >= self.record.stop_at.load(Relaxed)
     }
 
+    /// How many more hits it may count before it [has stopped](Self::has_stopped).
+    #[inline]
+    pub fn hits_left(self) -> u64 {
+        self.record.stop_at.load(Relaxed).saturating_sub(self.record.hits.load(Relaxed))
+    }
+
     /// Its record, if it is a reader of these frames.
     #[inline(always)]
     pub(crate) fn record_in(self, common: &Common) -> Option<&Record> {

@@ -35,13 +35,19 @@ impl Link {
 
     #[inline]
     pub(crate) fn get(&self) -> Option<FrameId> {
-        Some(FrameId::new(self.raw().get() & !LOCKED)).filter(|frame| frame.get() != END)
+        frame_in(self.raw())
     }
 
     #[inline]
     fn set(&self, frame: Option<FrameId>) {
         self.0.store(frame.map_or(END, FrameId::get), Ordering::Release);
     }
+}
+
+/// The frame that a link's raw value names, whether or not it is locked.
+#[inline]
+pub(crate) fn frame_in(raw: FrameId) -> Option<FrameId> {
+    Some(FrameId::new(raw.get() & !LOCKED)).filter(|frame| frame.get() != END)
 }
 
 impl Default for Link {

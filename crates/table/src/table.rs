@@ -5,7 +5,7 @@ use std::fmt;
 use numapool_arena::{Arena, Circular, OutOfRoom};
 use numapool_ids::{FrameId, PageId};
 
-use crate::bucket::{Bucket, Entries, Link};
+use crate::bucket::{Bucket, Entries, Link, frame_in};
 
 /// Links that change under a reader can lead it in a circle, so it gives up after this many.
 const LONGEST_WALK: usize = 16;
@@ -42,18 +42,23 @@ impl Table {
         self.head(page).raw()
     }
 
-    /// The frame that held `page` a moment ago. While the bucket changes this can overlook the
-    /// page: only [`Bucket::find`] proves that it is absent.
+    /// The frame that held `page` a moment ago. It takes the lock only if it finds nothing while the
+    /// bucket changes. It can still overlook the page: only [`Bucket::find`] proves that it is absent.
     #[inline]
     pub fn find(&self, page: PageId, entries: &impl Entries) -> Option<FrameId> {
-        let mut frame = self.head(page).get()?;
+        let head = self.head(page);
+        let before = head.raw();
+        let mut frame = frame_in(before)?;
         for _ in 0..LONGEST_WALK {
             if entries.has(frame, page) {
                 return Some(frame);
             }
-            frame = entries.link(frame).get()?;
+            let Some(next) = entries.link(frame).get() else { break };
+            frame = next;
         }
-        None
+        // The page may be changing frames, and the caller would evict another to load it.
+        let is_steady = frame_in(before) == Some(before) && head.raw() == before;
+        if is_steady { None } else { self.lock(page, entries).find() }
     }
 
     /// Asks the CPU to fetch the bucket of `page`.
@@ -66,6 +71,29 @@ impl Table {
     #[inline]
     pub fn lock<'t, E: Entries>(&'t self, page: PageId, entries: &'t E) -> Bucket<'t, E> {
         Bucket::lock(self.head(page), page, entries)
+    }
+
+    /// Makes two pages change frames. `retag` must make [`Entries::has`] say so, and runs while
+    /// both their buckets are locked. So [`Bucket::find`] finds each page before, and each after.
+    pub fn exchange<E: Entries>(
+        &self,
+        mut pair: [(PageId, FrameId); 2],
+        entries: &E,
+        retag: impl FnOnce(),
+    ) {
+        // Nothing else holds two locks, and this takes them in order.
+        pair.sort_unstable_by_key(|&(page, _)| self.index(page));
+        let [(first_page, first_frame), (second_page, second_frame)] = pair;
+        let mut first = self.lock(first_page, entries);
+        if self.index(first_page) == self.index(second_page) {
+            return retag();
+        }
+        let mut second = self.lock(second_page, entries);
+        first.remove(first_frame);
+        second.remove(second_frame);
+        retag();
+        first.insert(second_frame);
+        second.insert(first_frame);
     }
 
     #[inline]
@@ -150,6 +178,14 @@ mod tests {
                 }
                 table.lock(wanted, &pool).insert(frame);
                 model.insert(wanted, frame);
+            }
+            let pair = [wanted, page(random.u64(..3), random.u64(..40))];
+            if let [Some(&one), Some(&other)] = pair.map(|page| model.get(&page))
+                && one != other
+            {
+                let retag = || pool.0[one.index()].0.swap(&pool.0[other.index()].0);
+                table.exchange([(pair[0], one), (pair[1], other)], &pool, retag);
+                model.extend([(pair[0], other), (pair[1], one)]);
             }
         }
     }

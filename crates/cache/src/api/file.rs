@@ -8,7 +8,7 @@ use std::{fmt, slice};
 
 use numapool_descriptor::{LatchError, PinPolicy, ReadGroup, ReadLatch, ReaderRef, Touch};
 use numapool_ids::{NodeRank, PageId};
-use numapool_sync::Deadline;
+use numapool_sync::{Deadline, Spin};
 
 use super::guard::{FrameHint, ReadGuard, WriteGuard};
 use super::parts::FileInCache;
@@ -173,12 +173,16 @@ impl File {
     /// As [`read`](Self::read), but `None` in place of loading the page.
     pub fn read_cached(&self, worker: &Worker, number: u64) -> Result<Option<ReadGuard<'_>>> {
         let page = self.0.state.check_bounds(number)?;
-        let Some(frame) = self.0.buffers.find_exact(page) else { return Ok(None) };
-        match Loader::acquire(&self.0.request(worker), frame, page, Shared, Deadline::NEVER)? {
-            Ok(latch) => Ok(Some(ReadGuard::new(&self.0, latch))),
-            Err(LatchError::Gone) => Ok(None),
-            Err(error) => Err(self.0.state.latch_error(error, number)),
+        let (request, mut spin) = (self.0.request(worker), Spin::new());
+        while let Some(frame) = self.0.buffers.find_exact(page) {
+            match Loader::acquire(&request, frame, page, Shared, Deadline::NEVER)? {
+                Ok(latch) => return Ok(Some(ReadGuard::new(&self.0, latch))),
+                // It is leaving the pool, or only its frame.
+                Err(LatchError::Gone) => spin.pause(),
+                Err(error) => return Err(self.0.state.latch_error(error, number)),
+            }
         }
+        Ok(None)
     }
 
     /// Pins a page, which is loaded if need be. It does not wait for a latch.
@@ -393,6 +397,7 @@ impl File {
 
     /// The numbers of its pages that are in the cache, in order.
     pub fn resident_pages(&self) -> Vec<u64> {
+        let _pause = self.0.state.extent.pause_moves();
         let pages = self.0.buffers.pages_of(self.0.id);
         let mut numbers: Vec<_> = pages.iter().map(|(page, _)| page.number()).collect();
         numbers.sort_unstable();

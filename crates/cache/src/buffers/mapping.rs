@@ -25,7 +25,7 @@ use crate::summary::Summary;
 // The order keeps what every hit reads away from what anybody writes.
 #[repr(C)]
 pub(crate) struct Buffers {
-    table: Table,
+    pub(super) table: Table,
     pub(crate) frames: Frames,
     partitions: Box<[Placed<Partition>]>,
     blocks: Blocks,
@@ -204,10 +204,15 @@ impl Buffers {
     /// seldom comes here can keep it in registers.
     #[inline(never)]
     pub(crate) fn mark_dirty<'b>(&self, file: &FileState, latch: WriteLatch<'b>) -> WriteLatch<'b> {
-        let (partition, slot) = latch.frame().place();
+        self.note_dirty(file, latch.frame());
+        latch
+    }
+
+    #[inline]
+    pub(super) fn note_dirty(&self, file: &FileState, frame: Frame<'_>) {
+        let (partition, slot) = frame.place();
         self.partition(partition).dirty.insert(slot);
         file.dirty_blocks.note(self.blocks.of(partition, slot));
-        latch
     }
 
     #[inline]
@@ -310,14 +315,14 @@ impl Buffers {
     }
 
     #[inline]
-    fn assign_file(&self, frame: Frame<'_>, file: Option<&Arc<FileState>>) {
+    pub(super) fn assign_file(&self, frame: Frame<'_>, file: Option<&Arc<FileState>>) {
         let (partition, slot) = frame.place();
         let partition = self.partition(partition);
         partition.files.assign(&partition.meta, slot, file);
     }
 
     /// Puts an unmapped frame on its free list.
-    fn free(&self, vacant: Vacant<'_>) {
+    pub(crate) fn free(&self, vacant: Vacant<'_>) {
         self.assign_file(vacant.frame(), None);
         let (partition, slot) = vacant.frame().place();
         drop(vacant);

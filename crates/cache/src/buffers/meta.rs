@@ -1,6 +1,6 @@
 //! What the cache knows of a frame that a hit does not need.
 
-use numapool_sync::atomic::{AtomicBool, AtomicU32};
+use numapool_sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use numapool_table::Link;
 
 use crate::wal::PageLsn;
@@ -16,6 +16,15 @@ pub(crate) struct FrameMeta {
     pub(crate) lsn: PageLsn,
     /// Whether the page, while it is poisoned, also has sound changes that the store lacks.
     pub(crate) poisoned_with_changes: AtomicBool,
+}
+
+impl FrameMeta {
+    /// Exchanges what belongs to the pages of two frames, both of which the caller owns.
+    pub(super) fn exchange(&self, other: &Self) {
+        self.lsn.exchange(&other.lsn);
+        let (ours, theirs) = (&self.poisoned_with_changes, &other.poisoned_with_changes);
+        ours.store(theirs.swap(ours.load(Relaxed), Relaxed), Relaxed);
+    }
 }
 
 /// A frame's place on its file's list. The links change under that list's lock.

@@ -6,6 +6,7 @@ mod mapping;
 mod memory;
 mod meta;
 mod partition;
+mod relocate;
 mod stats;
 
 pub(crate) use mapping::{Buffers, DetachedLoads, Mapping, PendingLoad, Victim};

@@ -1,9 +1,11 @@
-//! Which pages of a file exist, and which may be loaded just now.
+//! Which pages of a file exist, and which may be loaded or moved just now.
 
 use std::ops::Range;
 
 use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 use numapool_sync::{Mutex, seq_cst_pair};
+
+use super::move_gate::{GatePass, MoveGate};
 
 /// A file's length in pages, and how far it is on its way to being shorter or closed.
 pub(crate) struct Extent {
@@ -16,6 +18,7 @@ pub(crate) struct Extent {
     closing: AtomicBool,
     closed: AtomicBool,
     abandoned: AtomicBool,
+    moves: MoveGate,
     /// Held while the size changes, and to begin a close. A close must not keep it, since it waits
     /// for guards whose holders may want it.
     pub(super) resize_lock: Mutex<()>,
@@ -32,6 +35,7 @@ impl Extent {
             abandoned: AtomicBool::new(false),
             closing: AtomicBool::new(false),
             closed: AtomicBool::new(false),
+            moves: MoveGate::default(),
             resize_lock: Mutex::default(),
             close_lock: Mutex::default(),
         }
@@ -54,16 +58,32 @@ impl Extent {
     }
 
     /// A load of a page from `first` on either fails, or has mapped its frame when this returns.
+    /// Those pages then stay in their frames.
     pub(crate) fn stop_loads_from(&self, first: u64) {
         self.limit.store(first, Ordering::SeqCst);
-        fence(Ordering::SeqCst);
+        self.publish_stop();
     }
 
     /// As [`stop_loads_from`](Self::stop_loads_from), until it is called again with no pages.
     pub(crate) fn stop_loads_of(&self, pages: Range<u64>) {
         self.hole[0].store(pages.start, Ordering::SeqCst);
         self.hole[1].store(pages.end, Ordering::SeqCst);
+        self.publish_stop();
+    }
+
+    fn publish_stop(&self) {
         fence(Ordering::SeqCst);
+        drop(self.moves.pause());
+    }
+
+    /// Leave to move a page to another frame. A page that may not be loaded may not move either.
+    pub(crate) fn begin_move(&self, number: u64) -> Option<GatePass<'_>> {
+        self.moves.enter().filter(|_| number < self.limit() && !self.is_being_deallocated(number))
+    }
+
+    /// Keeps every page in its frame, unless it is evicted, until the result is dropped.
+    pub(crate) fn pause_moves(&self) -> GatePass<'_> {
+        self.moves.pause()
     }
 
     #[inline]
@@ -101,7 +121,7 @@ impl Extent {
         seq_cst_pair();
         // A swap, so that it follows the store of any thread that has missed the flag.
         self.limit.swap(0, Ordering::SeqCst);
-        fence(Ordering::SeqCst);
+        self.publish_stop();
     }
 
     #[inline]

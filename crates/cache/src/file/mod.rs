@@ -7,6 +7,7 @@ mod double_write;
 mod extent;
 mod ids;
 mod monitor;
+mod move_gate;
 mod recovery;
 mod state;
 mod storage;

@@ -90,10 +90,13 @@ impl Checkpoint {
         };
         let files: BTreeMap<_, _> = files.into_iter().map(cover).collect();
         fence(Ordering::SeqCst);
+        // A page that moved could slip past the search.
+        let pauses: Vec<_> = files.values().map(|each| each.file.extent.pause_moves()).collect();
         let mut pages = match files.values().next() {
             Some(only) if files.len() == 1 => maintainer.buffers.dirty_pages_of(&only.file),
             _ => maintainer.buffers.dirty_pages(|page| files.contains_key(&page.file())),
         };
+        drop(pauses);
         pages.sort_unstable();
         Self {
             maintainer: maintainer.clone(),
@@ -158,9 +161,11 @@ impl Checkpoint {
         let flusher = &*self.maintainer.flusher;
         let (mut batch, mut first) =
             (Batch::new(flusher, file, Tally::Own(worker), Origin::Checkpoint), Ok(()));
-        for &(page, frame) in pages {
-            let saved =
-                save(&mut batch, worker, file, (page, flusher.buffers.frame(frame)), self.timeout)?;
+        // A page may have moved since it was listed, so each is looked up again, and then stays.
+        let _pause = (!pages.is_empty()).then(|| file.extent.pause_moves());
+        for &(page, _) in pages {
+            let Some(frame) = flusher.buffers.find_exact(page) else { continue };
+            let saved = save(&mut batch, worker, file, (page, frame), self.timeout)?;
             if saved == Err(LatchError::Busy) {
                 self.timeout = Duration::ZERO;
             }
@@ -251,7 +256,7 @@ fn save<'c>(
             .map(|latch| batch.add(latch, page))
         {
             Ok(false) => {}
-            // A page leaves its frame only when it is clean or no longer wanted.
+            // While moves pause, a page leaves its frame only when it is clean or no longer wanted.
             Ok(true) | Err(LatchError::Gone) => break,
             Err(error) => return Ok(Err(error)),
         }

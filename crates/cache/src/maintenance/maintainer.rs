@@ -45,6 +45,7 @@ impl Maintainer {
         let (files, deadline) =
             (self.files.open_files_where(|file| file.wal.log.as_ref() == log), self.deadline());
         let file_of = |page: PageId| files.binary_search_by_key(&page.file(), |file| file.id).ok();
+        let _pauses: Vec<_> = files.iter().map(|file| file.extent.pause_moves()).collect();
         let mut stand_ins = Vec::new();
         for (page, frame) in self.buffers.dirty_pages(|page| file_of(page).is_some()) {
             let frame = self.buffers.frame(frame);

@@ -64,6 +64,7 @@ impl Maintainer {
 
     pub(crate) fn discard(&self, worker: &Worker, file: &FileState, number: u64) -> Result<()> {
         let page = file.check_bounds(number)?;
+        let _pause = file.extent.pause_moves();
         let found = self.buffers.find_exact(page).map(|frame| (page, frame));
         for (_, latch) in self.invalidate_clean(worker, file, found.into_iter().collect())? {
             let had_changes = &self.buffers.meta(latch.frame().id()).poisoned_with_changes;

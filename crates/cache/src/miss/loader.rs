@@ -95,7 +95,7 @@ impl Loader {
                 },
             };
             match Self::acquire(&request, frame, page, mode, deadline)? {
-                // It is being evicted, or its load failed.
+                // It is being evicted or moved, or its load failed.
                 Err(LatchError::Gone) => spin.pause(),
                 outcome => return Ok(outcome),
             }

@@ -48,6 +48,13 @@ impl PageLsn {
         self.epoch.store(0, Relaxed);
     }
 
+    /// For the exclusive owner of two frames whose pages change places.
+    pub(crate) fn exchange(&self, other: &Self) {
+        for (ours, theirs) in [(&self.end, &other.end), (&self.epoch, &other.epoch)] {
+            ours.store(theirs.swap(ours.load(Relaxed), Relaxed), Relaxed);
+        }
+    }
+
     /// The page is clean, so its next LSN may be of a log that has started again.
     pub(crate) fn written(&self) {
         self.end.store(0, Relaxed);

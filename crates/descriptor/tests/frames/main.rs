@@ -5,6 +5,7 @@ mod latches;
 mod lifecycle;
 mod limits;
 mod listed;
+mod moving;
 mod threads;
 
 use numapool_arena::Arena;
