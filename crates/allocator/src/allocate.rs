@@ -59,9 +59,7 @@ impl Allocator {
         let home = &self.partitions[cursor.home.index()];
         let version = self.steering.version();
         if cursor.version != version {
-            cursor.version = version;
-            cursor.new_pages.refresh();
-            cursor.returns.refresh();
+            cursor.refresh(version, home.cycle());
         }
         let chosen = match wish {
             _ if self.partitions.len() == 1 => cursor.home,

@@ -17,6 +17,7 @@ use crate::{Counters, Cursor, Error, Settings};
 /// Chooses frames for misses. Methods that take a partition panic if there is no such partition.
 #[derive(Debug)]
 pub struct Allocator {
+    /// Its sizes are those that the partitions have room for.
     pub(crate) geometry: Geometry,
     pub(crate) replacement: Replacement,
     tick_batch: u32,
@@ -40,7 +41,7 @@ impl Allocator {
 
     /// The most that a partition takes from its node's arena besides, in a pool of `partitions`.
     pub const fn bytes_per_partition(partitions: usize) -> usize {
-        const ALIGNMENT_OF_SLICES: usize = 64;
+        const ALIGNMENT_OF_SLICES: usize = 80;
         Arena::room_for::<Partition>(1) + 2 * Row::bytes_for(partitions) + ALIGNMENT_OF_SLICES
     }
 
@@ -93,8 +94,7 @@ impl Allocator {
             homes[turn as usize % homes.len()]
         };
         let home = home_on(node);
-        // Runs spare a partition's cache lines, but a long run would churn a small partition.
-        let cycle = (self.partitions[home.index()].frames / 64).clamp(4, 100);
+        let cycle = self.partitions[home.index()].cycle();
         let budget = Budget::new(home, cycle, turn);
         let wished = |node| Budget::new(home_on(node), cycle, turn);
         Cursor {

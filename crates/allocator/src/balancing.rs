@@ -23,7 +23,7 @@ impl Allocator {
         }
     }
 
-    fn publish(&self, balancer: &Balancer) {
+    pub(crate) fn publish(&self, balancer: &Balancer) {
         for node in self.geometry.nodes() {
             let (new_pages, returns) = (balancer.for_new_pages(node), balancer.for_returns(node));
             for id in self.geometry.partitions_on(node) {

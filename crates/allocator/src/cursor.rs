@@ -11,7 +11,7 @@ use numapool_sweep::Place;
 pub struct Cursor {
     pub(crate) node: NodeRank,
     pub(crate) home: PartitionId,
-    /// The allocator's count of changes by hand, as of the last allocation.
+    /// The allocator's count of changes by hand and of resizes, as of the last allocation.
     pub(crate) version: u32,
     pub(crate) new_pages: Budget,
     pub(crate) returns: Budget,
@@ -28,5 +28,13 @@ impl Cursor {
     /// The node that it was made for.
     pub fn node(&self) -> NodeRank {
         self.node
+    }
+
+    /// Obeys the weights and the sizes as of `version` at once.
+    #[cold]
+    pub(crate) fn refresh(&mut self, version: u32, cycle: u32) {
+        self.version = version;
+        let budgets = [&mut self.new_pages, &mut self.returns, &mut self.spread];
+        budgets.into_iter().chain(&mut self.wished).for_each(|budget| budget.set_cycle(cycle));
     }
 }

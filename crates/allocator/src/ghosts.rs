@@ -28,6 +28,10 @@ impl Ghosts {
             .map(Self)
     }
 
+    pub(crate) fn resize(&self, frames: u64) {
+        self.0.resize(frames as usize);
+    }
+
     #[inline]
     pub(crate) fn evicted(
         &self,
@@ -37,7 +41,7 @@ impl Ghosts {
         source: Source,
     ) {
         let now = partition.victims(source);
-        let stamp = (now >> stamp_shift(partition.frames)) as u32 & STAMP_MASK;
+        let stamp = (now >> stamp_shift(partition.frames())) as u32 & STAMP_MASK;
         let origin = if source == Source::Queue { FROM_QUEUE } else { 0 };
         self.0.insert(page, id.get() << PARTITION_SHIFT | origin | stamp, now / 256);
     }
@@ -53,11 +57,11 @@ impl Ghosts {
         let Some(note) = self.0.take(page) else { return false };
         let partition = &partitions[(note >> PARTITION_SHIFT) as usize];
         let source = if note & FROM_QUEUE != 0 { Source::Queue } else { Source::Hand };
-        let shift = stamp_shift(partition.frames);
+        let shift = stamp_shift(partition.frames());
         let stamps = ((partition.victims(source) >> shift) as u32).wrapping_sub(note) & STAMP_MASK;
         let victims_since = u64::from(stamps) << shift;
-        partition.count_regret(source, victims_since <= u64::from(partition.frames / 4));
-        if victims_since <= u64::from(partition.frames / 8) {
+        partition.count_regret(source, victims_since <= u64::from(partition.frames() / 4));
+        if victims_since <= u64::from(partition.frames() / 8) {
             partition.sweep.note_ghost_hit(source);
         }
         true

@@ -9,6 +9,7 @@ mod error;
 mod frames;
 mod ghosts;
 mod partition;
+mod resize;
 mod settings;
 mod steering;
 

@@ -16,7 +16,6 @@ const NO_ALARM: u64 = u64::MAX;
 #[derive(Debug)]
 pub(crate) struct Partition {
     pub(crate) node: NodeRank,
-    pub(crate) frames: u32,
     pub(crate) sweep: Sweep,
     pub(crate) new_pages: Row,
     pub(crate) returns: Row,
@@ -46,7 +45,7 @@ struct Given {
     alarm: AtomicU64,
 }
 
-/// A partition's counters. They only grow, except `empty` and `queue_len`.
+/// A partition's counters. They only grow, except `empty`, `queue_len`, and `hand` at a resize.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -79,7 +78,6 @@ impl Partition {
     ) -> Result<Placed<Self>, OutOfRoom> {
         arena.value(Self {
             node,
-            frames,
             new_pages: Row::new(weights, arena)?,
             returns: Row::new(weights, arena)?,
             trusts_new_pages: false.into(),
@@ -88,6 +86,18 @@ impl Partition {
             asked: CachePadded::default(),
             given: Given { alarm: NO_ALARM.into(), ..Given::default() }.into(),
         })
+    }
+
+    /// The frames that it uses.
+    #[inline]
+    pub(crate) fn frames(&self) -> u32 {
+        self.sweep.hand().frames()
+    }
+
+    /// The allocations in which a thread at home here goes round its weights. Runs spare a
+    /// partition's cache lines, but a long run would churn a small partition.
+    pub(crate) fn cycle(&self) -> u32 {
+        (self.frames() / 64).clamp(4, 100)
     }
 
     /// Steers the threads at home here. What stays the same is not written.

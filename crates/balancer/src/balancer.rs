@@ -34,6 +34,12 @@ impl Balancer {
         }
     }
 
+    /// Takes the same partitions with [other sizes](Geometry::resized), and keeps what it has learnt.
+    pub fn resize(&mut self, geometry: Geometry) {
+        self.market.resize(&geometry);
+        self.geometry = geometry;
+    }
+
     /// Moves the weights towards what `loads`, one for each node, call for.
     ///
     /// # Panics

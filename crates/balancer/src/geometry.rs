@@ -82,6 +82,21 @@ impl Geometry {
         Ok(Self { partitions: partitions.to_vec(), nodes, frames })
     }
 
+    /// The same partitions with so many `frames` each.
+    ///
+    /// # Panics
+    /// Unless there is a number above 0 for each.
+    pub fn resized(&self, frames: &[u32]) -> Self {
+        assert!(frames.len() == self.partitions.len() && !frames.contains(&0), "each has a frame");
+        let mut next = Self { frames: frames.iter().copied().map(u64::from).sum(), ..self.clone() };
+        next.nodes.iter_mut().for_each(|node| node.frames = 0);
+        for ((node, size), &frames) in next.partitions.iter_mut().zip(frames) {
+            *size = frames;
+            next.nodes[node.index()].frames += u64::from(frames);
+        }
+        next
+    }
+
     /// Each partition's node and frames.
     #[inline]
     pub fn partitions(&self) -> &[(NodeRank, u32)] {

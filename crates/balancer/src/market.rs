@@ -34,6 +34,12 @@ impl Market {
         }
     }
 
+    pub(crate) fn resize(&mut self, geometry: &Geometry) {
+        for (node, outlook) in geometry.nodes().zip(&mut self.outlooks) {
+            outlook.resize(geometry.frames_on(node), geometry.frames());
+        }
+    }
+
     /// Where returns should go from now on; `None` if there is too little evidence yet.
     pub(crate) fn decide(&mut self, geometry: &Geometry, loads: &[Load]) -> Option<Shares> {
         let mut total = Load::default();

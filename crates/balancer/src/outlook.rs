@@ -40,6 +40,10 @@ impl Outlook {
         Self { frames: frames.max(1) as f64, pool_frames: pool_frames as f64, ..Self::default() }
     }
 
+    pub(crate) fn resize(&mut self, frames: u64, pool_frames: u64) {
+        (self.frames, self.pool_frames) = (frames.max(1) as f64, pool_frames as f64);
+    }
+
     pub(crate) fn learn(&mut self, load: Load) {
         let (regrets, soon) = (load.regretted as f64, load.regretted_soon as f64);
         // A loop shows no early regret until nearly all of it fits, so look a whole pool ahead too.

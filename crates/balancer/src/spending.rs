@@ -88,10 +88,7 @@ impl Budget {
     /// A budget that goes round a row once in about `cycle` allocations. Until it has read the
     /// row, it knows only `home`. Threads with different `seed`s start in different places.
     pub fn new(home: PartitionId, cycle: u32, seed: u32) -> Self {
-        // A step that divides the whole visits all of it equally.
-        let rough = WHOLE / cycle.clamp(1, WHOLE);
-        let step = (rough..WHOLE).find(|&step| WHOLE.is_multiple_of(step)).unwrap_or(WHOLE);
-        let offset = (seed as u16).wrapping_mul(GOLDEN);
+        let (step, offset) = (step_for(cycle), (seed as u16).wrapping_mul(GOLDEN));
         Self { partition: home, end: 0, point: (u32::from(offset) * WHOLE) >> 16, step, offset }
     }
 
@@ -106,9 +103,9 @@ impl Budget {
         self.partition
     }
 
-    /// Makes the next allocation read the row again.
-    pub fn refresh(&mut self) {
-        self.end = 0;
+    /// Goes round in about `cycle` allocations from now on, and reads the row again.
+    pub fn set_cycle(&mut self, cycle: u32) {
+        (self.step, self.end) = (step_for(cycle), 0);
     }
 
     fn move_on(&mut self, row: &Row) {
@@ -123,6 +120,12 @@ impl Budget {
             (self.partition, self.end) = (PartitionId::from_index(index), end);
         }
     }
+}
+
+/// A step that divides the whole visits all of it equally.
+fn step_for(cycle: u32) -> u32 {
+    let rough = WHOLE / cycle.clamp(1, WHOLE);
+    (rough..WHOLE).find(|&step| WHOLE.is_multiple_of(step)).unwrap_or(WHOLE)
 }
 
 /// 2^16 over the golden ratio, whose multiples spread most evenly.

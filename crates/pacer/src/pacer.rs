@@ -92,6 +92,14 @@ impl Pacer {
         }
     }
 
+    /// Follows a partition that now has `frames` frames, and its hand at ticket `hand`. If the
+    /// size is news, tickets stand for other frames than before, so none counts as ready.
+    pub fn resize(&mut self, frames: u64, hand: u64) {
+        if mem::replace(&mut self.frames, frames) != frames {
+            (self.hand, self.cursor) = (hand, hand);
+        }
+    }
+
     /// Starts a round.
     pub fn plan(&mut self, now: Observation) -> Plan {
         let moved = now.hand.saturating_sub(mem::replace(&mut self.hand, now.hand));

@@ -1,7 +1,7 @@
 //! Which pages were evicted lately.
 
 // Plain std atomics: a race loses an entry, which costs a hint and breaks no protocol.
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use numapool_arena::{Arena, OutOfRoom, Placed};
 use numapool_ids::PageId;
@@ -29,6 +29,8 @@ struct Set([AtomicU32; WAYS]);
 #[derive(Debug)]
 pub struct GhostList {
     sets: Placed<[Set]>,
+    /// How many of them are in use.
+    len: AtomicUsize,
     note_mask: u32,
 }
 
@@ -48,7 +50,13 @@ impl GhostList {
     pub fn new(pages: usize, note_bits: u32, arena: &Arena) -> Result<Self, OutOfRoom> {
         assert!(note_bits <= Self::MAX_NOTE_BITS, "a note of {note_bits} bits leaves no tag");
         let sets = arena.slice(pages.div_ceil(WAYS).max(1), |_| Set::default())?;
-        Ok(Self { sets, note_mask: (1 << note_bits) - 1 })
+        Ok(Self { len: sets.len().into(), sets, note_mask: (1 << note_bits) - 1 })
+    }
+
+    /// Makes it a list of about `pages` pages, or of those that it was made for if they are fewer.
+    /// A list that changes its length forgets nearly all that it knew.
+    pub fn resize(&self, pages: usize) {
+        self.len.store(pages.div_ceil(WAYS).clamp(1, self.sets.len()), Ordering::Relaxed);
     }
 
     /// Records that `page` was evicted. `seed` picks the entry that a full bucket drops. Adjacent
@@ -83,7 +91,7 @@ impl GhostList {
 
     #[inline]
     fn locate(&self, page: PageId) -> (&[AtomicU32; WAYS], u32) {
-        let (bits, len) = (page.to_bits(), self.sets.len());
+        let (bits, len) = (page.to_bits(), self.len.load(Ordering::Relaxed));
         let first = (u128::from(mix(bits / NEIGHBOURS)) * len as u128) >> 64;
         let index = first as usize + (bits % NEIGHBOURS) as usize;
         let tag = (mix(bits) as u32 & !self.note_mask).max(self.note_mask + 1);

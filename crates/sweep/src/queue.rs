@@ -6,7 +6,7 @@
 //! A slot is queued while it and a cell of the circle name each other. That holds for one cell at
 //! most, so no race can queue a slot twice, or hide it from both this hand and the clock's.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Placed};
@@ -28,7 +28,8 @@ pub(crate) struct Queue {
     hand: CachePadded<AtomicU32>,
     /// The cells in the circle. Those beyond it hold nothing back.
     len: CachePadded<AtomicU32>,
-    lens: RangeInclusive<u32>,
+    /// The frames that the partition uses. A plain std atomic: any that it ever had will do.
+    frames: std::sync::atomic::AtomicU32,
     batch: u32,
     slot_in: Placed<[AtomicU32]>,
     cell_of: Placed<[AtomicU32]>,
@@ -39,16 +40,28 @@ impl Queue {
 
     /// A queue of a tenth of the frames, which may shrink to a twentieth and grow to a half.
     pub(crate) fn new(frames: u32, batch: u32, arena: &Arena) -> Result<Self, OutOfRoom> {
-        let part = |parts: u32| (frames / parts).max(1);
-        let (least, most) = (part(20), part(2));
         Ok(Self {
             hand: AtomicU32::new(0).into(),
-            len: AtomicU32::new(part(10)).into(),
-            lens: least..=most,
-            batch: batch.min(least / 16).max(1),
-            slot_in: arena.slice(most as usize, |_| AtomicU32::new(NONE))?,
+            len: AtomicU32::new((frames / 10).max(1)).into(),
+            frames: frames.into(),
+            batch,
+            slot_in: arena.slice((frames / 2).max(1) as usize, |_| AtomicU32::new(NONE))?,
             cell_of: arena.slice(frames as usize, |_| AtomicU32::new(NONE))?,
         })
+    }
+
+    /// Keeps the queue the same part of a partition that now uses `frames`, and drops the others.
+    pub(crate) fn resize(&self, frames: u32) {
+        let before = self.frames.swap(frames, Relaxed);
+        let len =
+            (u64::from(self.len()) * u64::from(frames) + u64::from(before / 2)) / u64::from(before);
+        self.len.store(self.within_bounds(len as u32), Relaxed);
+        (frames..before).for_each(|slot| self.remove(Slot::new(slot)));
+    }
+
+    fn within_bounds(&self, len: u32) -> u32 {
+        let frames = self.frames.load(Relaxed);
+        len.clamp(frames / 20, frames / 2).max(1)
     }
 
     #[inline]
@@ -59,7 +72,7 @@ impl Queue {
     /// Adds cells or drops some, whose pages then belong to the clock. A race loses a change.
     pub(crate) fn resize_by(&self, cells: i32) {
         let old = self.len();
-        let new = old.saturating_add_signed(cells).clamp(*self.lens.start(), *self.lens.end());
+        let new = self.within_bounds(old.saturating_add_signed(cells));
         if new != old {
             self.len.store(new, Relaxed);
         }
@@ -69,10 +82,12 @@ impl Queue {
     #[inline]
     pub(crate) fn oldest(&self, claim: &mut Claim) -> Cell {
         if claim.0.is_empty() {
-            let len = self.len();
+            // Unused claims must not cover much of the shortest queue.
+            let (len, batch) =
+                (self.len(), self.batch.min(self.frames.load(Relaxed) / 20 / 16).max(1));
             let from = |hand: u32| {
                 let start = if hand < len { hand } else { 0 };
-                start..len.min(start + self.batch)
+                start..len.min(start + batch)
             };
             let moved = self.hand.fetch_update(Relaxed, Relaxed, |hand| Some(from(hand).end));
             claim.0 = from(moved.unwrap_or_else(|hand| hand));

@@ -43,9 +43,8 @@ pub struct Place {
 pub struct Sweep {
     hand: Hand,
     queue: Option<Queue>,
-    frames: u32,
-    /// Pages that one search spares.
-    max_spared: u64,
+    replacement: Replacement,
+    batch: u32,
 }
 
 impl Sweep {
@@ -63,16 +62,20 @@ impl Sweep {
         batch: u32,
         arena: &Arena,
     ) -> Result<Self, OutOfRoom> {
-        let hand = Hand::new(frames, batch.min(frames / 16).max(1), 0);
-        // Alone, a thread has brought every usage to 0 by then.
-        let laps = u64::from(frames) * u64::from(replacement.usage_cap());
-        let (queue, max_spared) = match replacement {
-            Replacement::Clock => (None, laps),
-            Replacement::Probation => {
-                (Some(Queue::new(frames, batch, arena)?), laps.min(MAX_SPARED))
-            }
+        let hand = Hand::new(frames, batch_for(frames, batch), 0);
+        let queue = match replacement {
+            Replacement::Clock => None,
+            Replacement::Probation => Some(Queue::new(frames, batch, arena)?),
         };
-        Ok(Self { hand, queue, frames, max_spared })
+        Ok(Self { hand, queue, replacement, batch })
+    }
+
+    /// Keeps to the first `frames` slots from now on: at least one, and at most those that it was
+    /// made with. A search may still show a few others, whose turn had been claimed. Only one thread
+    /// at a time may call this.
+    pub fn resize(&self, frames: u32) {
+        self.hand.resize(frames, batch_for(frames, self.batch));
+        self.queue.iter().for_each(|queue| queue.resize(frames));
     }
 
     /// The clock hand.
@@ -202,9 +205,9 @@ impl Sweep {
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {
         match effort {
-            Effort::Quick => self.turn(place, self.frames.min(MAX_BUSY_RUN), visit),
+            Effort::Quick => self.turn(place, self.hand.frames().min(MAX_BUSY_RUN), visit),
             Effort::Thorough => {
-                self.turn(place, self.frames, visit).or_else(|| self.scan_all(visit))
+                self.turn(place, self.hand.frames(), visit).or_else(|| self.scan_all(visit))
             }
         }
     }
@@ -216,14 +219,17 @@ impl Sweep {
         max_busy: u32,
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {
-        let (mut spared, mut busy, mut skips) = (0, 0, MAX_SKIPPED.min(self.frames));
+        let (mut spared, mut busy, mut skips) = (0, 0, MAX_SKIPPED.min(self.hand.frames()));
+        // Alone, a thread has brought every usage to 0 by then.
+        let laps = u64::from(self.hand.frames()) * u64::from(self.replacement.usage_cap());
+        let max_spared = if self.queue.is_some() { laps.min(MAX_SPARED) } else { laps };
         while busy < max_busy {
             let slot = self.hand.next(&mut place.hand);
             if skips > 0 && self.is_queued(slot) {
                 skips -= 1;
                 continue;
             }
-            match visit(slot, if spared < self.max_spared { Demand::Age } else { Demand::Any }) {
+            match visit(slot, if spared < max_spared { Demand::Age } else { Demand::Any }) {
                 Verdict::Busy => busy += 1,
                 Verdict::Spared => (spared, busy) = (spared + 1, 0),
                 Verdict::Taken { frame, evicted } => {
@@ -240,11 +246,15 @@ impl Sweep {
         &self,
         visit: &mut impl FnMut(Slot, Demand) -> Verdict<T>,
     ) -> Option<(Slot, Victim<T>)> {
-        (0..self.frames).map(Slot::new).find_map(|slot| match visit(slot, Demand::Any) {
+        (0..self.hand.frames()).map(Slot::new).find_map(|slot| match visit(slot, Demand::Any) {
             Verdict::Taken { frame, evicted } => {
                 Some((slot, Victim { frame, evicted, source: Source::Hand }))
             }
             Verdict::Busy | Verdict::Spared => None,
         })
     }
+}
+
+fn batch_for(frames: u32, most: u32) -> u32 {
+    most.min(frames / 16).max(1)
 }

@@ -1,9 +1,11 @@
 //! The sweep and the ghost list, one thread at a time.
 #![cfg(not(loom))]
 
+use std::collections::BTreeSet;
+
 use numapool_arena::Arena;
 use numapool_ids::{FileId, PageId, Slot};
-use numapool_sweep::{Effort, GhostList, Place, Replacement, Source, Sweep, Verdict};
+use numapool_sweep::{Effort, FreeList, GhostList, Place, Replacement, Source, Sweep, Verdict};
 
 struct Partition {
     sweep: Sweep,
@@ -164,4 +166,31 @@ fn names_round_trip() {
         assert_eq!(rule.to_string().to_uppercase().parse(), Ok(rule));
     }
     assert!("lru".parse::<Replacement>().unwrap_err().to_string().contains("\"lru\""));
+}
+
+#[test]
+fn the_free_list_agrees_with_a_set() {
+    const FRAMES: u32 = 200;
+    let list = FreeList::new(FRAMES, &Arena::heap()).unwrap();
+    let (mut empty, mut limit) = (BTreeSet::from_iter(0..FRAMES), FRAMES);
+    let mut random = fastrand::Rng::with_seed(20);
+    for _ in 0..50_000 {
+        let number = random.u32(0..FRAMES);
+        match random.u8(..40) {
+            0 => {
+                limit = number + 1;
+                list.set_limit(limit, |_, _| ());
+            }
+            1..20 => {
+                let lowest = empty.range(..number.min(limit)).next().copied();
+                assert_eq!(list.pop_below(number, |_| ()).map(Slot::get), lowest);
+                lowest.inspect(|slot| _ = empty.remove(slot));
+            }
+            _ if empty.insert(number) => list.push(Slot::new(number), |_| ()),
+            _ => {}
+        }
+        assert_eq!(list.len() as usize, empty.range(..limit).count());
+        let last_used = (limit..FRAMES).rfind(|slot| !empty.contains(slot));
+        assert_eq!(list.retired_from(FRAMES), last_used.map_or(limit, |slot| slot + 1));
+    }
 }

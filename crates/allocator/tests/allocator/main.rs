@@ -4,4 +4,5 @@
 mod placement;
 mod pool;
 mod replacement;
+mod resize;
 mod steering;
