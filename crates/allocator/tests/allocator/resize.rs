@@ -51,9 +51,11 @@ fn the_weights_follow_the_sizes() {
     pool.allocator.resize(&[600, 200, 800]);
     let quarter = Weights::WHOLE / 4;
     assert_eq!(pool.allocator.weights(PartitionId::new(0)), [3 * quarter, quarter, 0]);
+    // Empty frames go first wherever they are, whatever the weights say.
+    pool.spread_of(0..1600);
     pool.wish = Wish::Node(NodeRank::new(0));
-    let counts = pool.spread_of(0..1000);
+    let counts = pool.spread_of(2000..3000);
     assert!(counts[0].abs_diff(750) < 10 && counts[2] == 0, "{counts:?}");
     pool.wish = Wish::Spread;
-    assert!(pool.spread_of(1000..2000)[2].abs_diff(500) < 10);
+    assert!(pool.spread_of(3000..4000)[2].abs_diff(500) < 10);
 }
