@@ -9,8 +9,8 @@ use crate::workspace::Package;
 #[rustfmt::skip]
 const LAYERS: &[&str] = &[
     "ids", "sync", "arena", "topology", "segment", "layout", "placement", "descriptor", "table",
-    "sweep", "balancer", "allocator", "estimator", "pacer", "store", "fs", "cache", "numapool",
-    "sim", "cli", "sqlite", "redb", "manual", "peers", "xtask",
+    "sweep", "balancer", "allocator", "mover", "estimator", "pacer", "store", "fs", "cache",
+    "numapool", "sim", "cli", "sqlite", "redb", "manual", "peers", "xtask",
 ];
 
 pub(crate) fn check(packages: &[Package]) -> Result<()> {

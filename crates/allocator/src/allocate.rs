@@ -4,7 +4,7 @@ use std::iter;
 
 use numapool_balancer::Policy;
 use numapool_ids::{NodeRank, PageId, PartitionId, Slot};
-use numapool_sweep::{Effort, Source};
+use numapool_sweep::{Demand, Effort, Source, Verdict, Victim};
 use numapool_sync::atomic::Ordering::Relaxed;
 
 use crate::{Allocator, Cursor, Frames, Grant, Wish};
@@ -22,10 +22,13 @@ impl Allocator {
     ) -> Option<Grant<F::Frame>> {
         let is_return = self.ghosts.check_hit(page, &self.partitions);
         let chosen = self.choose(cursor, wish, is_return);
-        let proven = is_return
-            || wish == Wish::Balanced
-                && self.partitions[cursor.home.index()].trusts_new_pages.load(Relaxed);
-        let mut miss = Miss { allocator: self, cursor, frames, proven };
+        let may_move =
+            wish == Wish::Balanced && self.steering.has_idle.load(Relaxed) && self.moves();
+        if may_move && is_return {
+            cursor.credit.earn(self.geometry.frames());
+        }
+        let reprieves = may_move && cursor.credit.covers(false);
+        let mut miss = Miss { allocator: self, cursor, frames, proven: is_return, reprieves };
         if !self.search() || self.partitions.len() == 1 {
             return miss.search(iter::once(chosen));
         }
@@ -39,9 +42,9 @@ impl Allocator {
         };
         let nearest = self.geometry.nearest(near);
         let (first, last) = nearest.split_at(if keeps_to_node { 1 } else { nearest.len() });
-        let others = self.partitions_on(first).filter(move |&id| id != chosen);
+        let others = self.partitions_of(first).filter(move |&id| id != chosen);
         miss.search(iter::once(chosen).chain(others))
-            .or_else(|| miss.search(self.partitions_on(last)))
+            .or_else(|| miss.search(self.partitions_of(last)))
     }
 
     /// Takes back a frame that became empty.
@@ -77,7 +80,7 @@ impl Allocator {
         chosen
     }
 
-    fn partitions_on(&self, nodes: &[NodeRank]) -> impl Iterator<Item = PartitionId> + Clone {
+    fn partitions_of(&self, nodes: &[NodeRank]) -> impl Iterator<Item = PartitionId> + Clone {
         nodes.iter().flat_map(|&node| self.geometry.partitions_on(node)).copied()
     }
 }
@@ -89,6 +92,8 @@ struct Miss<'a, F> {
     frames: &'a mut F,
     /// Whether the page skips probation.
     proven: bool,
+    /// Whether its victim may be kept in idle memory.
+    reprieves: bool,
 }
 
 impl<F: Frames> Miss<'_, F> {
@@ -132,13 +137,65 @@ impl<F: Frames> Miss<'_, F> {
 
     #[inline]
     fn evict(&mut self, id: PartitionId, effort: Effort) -> Option<Grant<F::Frame>> {
-        let sweep = &self.allocator.partitions[id.index()].sweep;
-        let place = &mut self.cursor.places[id.index()];
-        let visit = |slot, demand| self.frames.visit(id, slot, demand);
-        let victim = sweep.evict(place, self.proven, effort, visit)?;
+        let partition = &self.allocator.partitions[id.index()];
+        let victim = if self.reprieves && partition.node == self.cursor.node {
+            self.evict_or_reprieve(id, effort)?
+        } else {
+            let visit = |slot, demand| self.frames.visit(id, slot, demand);
+            partition.sweep.evict(
+                &mut self.cursor.places[id.index()],
+                self.proven,
+                effort,
+                visit,
+            )?
+        };
         let grant = self.grant(id, victim.frame, Some(victim.source), victim.evicted);
         self.prepare_next_evictions(id);
         Some(grant)
+    }
+
+    #[inline(never)]
+    fn evict_or_reprieve(&mut self, id: PartitionId, effort: Effort) -> Option<Victim<F::Frame>> {
+        let (sweep, proven) = (&self.allocator.partitions[id.index()].sweep, self.proven);
+        let mut place = self.cursor.places[id.index()].clone();
+        let victim = sweep.evict(&mut place, proven, effort, |slot, demand| {
+            self.reprieve(id, slot, demand).unwrap_or_else(|| self.frames.visit(id, slot, demand))
+        });
+        self.cursor.places[id.index()] = place;
+        victim
+    }
+
+    /// Keeps the page that `demand` would evict in the nearest idle memory. That may be where it is.
+    fn reprieve(
+        &mut self,
+        id: PartitionId,
+        slot: Slot,
+        demand: Demand,
+    ) -> Option<Verdict<F::Frame>> {
+        let allocator = self.allocator;
+        let is_idle = |id: &PartitionId| allocator.partitions[id.index()].is_idle();
+        let (stays, is_queued) = (is_idle(&id), matches!(demand, Demand::UsedAtMost(_)));
+        // The victims of an idle partition's clock are the very pages that nobody will miss.
+        if !self.cursor.credit.covers(!stays)
+            || stays && !is_queued
+            || !self.frames.may_demote(id, slot, demand)
+        {
+            return None;
+        }
+        self.cursor.credit.spend(!stays);
+        if stays {
+            return Some(Verdict::Spared);
+        }
+        let others = &allocator.geometry.nearest(self.cursor.node)[1..];
+        let Some(lender) = allocator.partitions_of(others).find(is_idle) else {
+            self.cursor.credit.forfeit();
+            return None;
+        };
+        let (cursor, frames) = (&mut *self.cursor, &mut *self.frames);
+        let mut miss = Miss { allocator, cursor, frames, proven: true, reprieves: false };
+        let target =
+            miss.take_empty(iter::once(lender)).or_else(|| miss.evict(lender, Effort::Quick))?;
+        Some(Verdict::Taken { frame: self.frames.demote(id, slot, target)?, evicted: None })
     }
 
     /// An eviction is a chain of CPU cache misses. Those of the next two can run during our read:

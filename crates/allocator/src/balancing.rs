@@ -10,12 +10,21 @@ use crate::{Allocator, Error};
 impl Allocator {
     /// Runs one balancing round over what happened since the last. Call it on a steady period.
     pub fn balance(&self) {
-        let mut rounds = self.steering.rounds.lock();
+        let rounds = &mut *self.steering.rounds.lock();
         let mut loads = vec![Load::default(); self.geometry.nodes().len()];
-        for (partition, seen) in self.partitions.iter().zip(&mut rounds.seen) {
+        let mut has_idle = false;
+        let histories = rounds.seen.iter_mut().zip(&mut rounds.evictions);
+        for (partition, (seen, evictions)) in self.partitions.iter().zip(histories) {
             let now = partition.load();
+            partition.set_idle_until(evictions.idle_until(partition, (now - *seen).regretted));
+            has_idle |= partition.is_idle();
             loads[partition.node.index()] += now - *seen;
             *seen = now;
+        }
+        // Frozen weights say where every page goes.
+        has_idle &= loads.len() > 1 && self.recalculation();
+        if self.steering.has_idle.load(Relaxed) != has_idle {
+            self.steering.has_idle.store(has_idle, Relaxed);
         }
         if self.recalculation() {
             rounds.balancer.round(&loads);
@@ -27,11 +36,7 @@ impl Allocator {
         for node in self.geometry.nodes() {
             let (new_pages, returns) = (balancer.for_new_pages(node), balancer.for_returns(node));
             for id in self.geometry.partitions_on(node) {
-                self.partitions[id.index()].steer(
-                    &new_pages,
-                    &returns,
-                    balancer.trusts_new_pages(node),
-                );
+                self.partitions[id.index()].steer(&new_pages, &returns);
             }
         }
     }
@@ -73,7 +78,7 @@ impl Allocator {
         }
         let weights = Weights::from_parts(parts).ok_or(Error::ZeroWeights)?;
         let _alone = self.steering.rounds.lock();
-        home.steer(&weights, &weights, false);
+        home.steer(&weights, &weights);
         self.steering.version.fetch_add(1, Release);
         Ok(())
     }

@@ -1,8 +1,12 @@
 //! What a thread keeps between allocations.
 
+use std::time::Duration;
+
 use numapool_balancer::Budget;
 use numapool_ids::{NodeRank, PartitionId};
 use numapool_sweep::Place;
+
+use crate::credit::Credit;
 
 /// One thread's private state: its home partition, the steps of the clock hands that it has
 /// claimed, and its progress through the weights. Use it only with the allocator that made it. A
@@ -20,11 +24,18 @@ pub struct Cursor {
     pub(crate) wished: Box<[Budget]>,
     /// By partition.
     pub(crate) places: Box<[Place]>,
+    pub(crate) credit: Credit,
 }
 
 static_assertions::assert_impl_all!(Cursor: Send);
 
 impl Cursor {
+    /// Tells how long the read for a miss took. One in a dozen or two is enough. Until it is told,
+    /// reads count as fast, and no victim is [demoted](crate::Frames::demote).
+    pub fn note_read(&mut self, took: Duration) {
+        self.credit.note_read(took);
+    }
+
     /// The node that it was made for.
     pub fn node(&self) -> NodeRank {
         self.node

@@ -15,6 +15,23 @@ pub trait Frames {
     fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand)
     -> Verdict<Self::Frame>;
 
+    /// Whether `demand` would evict a page that could be [moved](Self::demote) instead. It changes
+    /// nothing.
+    fn may_demote(&mut self, _partition: PartitionId, _slot: Slot, _demand: Demand) -> bool {
+        false
+    }
+
+    /// Moves a page into `target`, and gives the frame that it has left. If it cannot, it
+    /// [releases](crate::Allocator::release) the target.
+    fn demote(
+        &mut self,
+        _partition: PartitionId,
+        _slot: Slot,
+        _target: Grant<Self::Frame>,
+    ) -> Option<Self::Frame> {
+        None
+    }
+
     /// Called when a quick search met only busy frames. It is the moment to become less choosy, or
     /// to answer false, which spares the search of every frame.
     fn search_thoroughly(&mut self) -> bool {

@@ -4,10 +4,13 @@
 mod allocate;
 mod allocator;
 mod balancing;
+mod credit;
 mod cursor;
 mod error;
 mod frames;
 mod ghosts;
+mod idle;
+mod moving;
 mod partition;
 mod resize;
 mod settings;

@@ -1,7 +1,7 @@
 //! What the allocator keeps for one partition, on that partition's node.
 
 // Plain std atomics: these are statistics and hints, and no protocol rests on them.
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Placed};
@@ -19,8 +19,8 @@ pub(crate) struct Partition {
     pub(crate) sweep: Sweep,
     pub(crate) new_pages: Row,
     pub(crate) returns: Row,
-    /// Whether the new pages of the threads at home here skip probation.
-    pub(crate) trusts_new_pages: AtomicBool,
+    /// Up to so many victims of its clock, it holds pages that nobody will miss.
+    idle_until: AtomicU64,
     pub(crate) free: CachePadded<FreeList>,
     asked: CachePadded<Asked>,
     given: CachePadded<Given>,
@@ -41,7 +41,6 @@ struct Given {
     from_hand: AtomicU64,
     regretted_late: AtomicU64,
     regretted_soon: AtomicU64,
-    misjudged: AtomicU64,
     alarm: AtomicU64,
 }
 
@@ -80,7 +79,7 @@ impl Partition {
             node,
             new_pages: Row::new(weights, arena)?,
             returns: Row::new(weights, arena)?,
-            trusts_new_pages: false.into(),
+            idle_until: 0.into(),
             free: FreeList::new(frames, arena)?.into(),
             sweep: Sweep::new(frames, settings.replacement, settings.tick_batch, arena)?,
             asked: CachePadded::default(),
@@ -101,12 +100,20 @@ impl Partition {
     }
 
     /// Steers the threads at home here. What stays the same is not written.
-    pub(crate) fn steer(&self, new_pages: &Weights, returns: &Weights, trust: bool) {
+    pub(crate) fn steer(&self, new_pages: &Weights, returns: &Weights) {
         self.new_pages.publish(new_pages);
         self.returns.publish(returns);
-        if self.trusts_new_pages.load(Relaxed) != trust {
-            self.trusts_new_pages.store(trust, Relaxed);
+    }
+
+    pub(crate) fn set_idle_until(&self, victims: u64) {
+        if self.idle_until.load(Relaxed) != victims {
+            self.idle_until.store(victims, Relaxed);
         }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        let until = self.idle_until.load(Relaxed);
+        until > 0 && self.victims(Source::Hand) < until
     }
 
     #[inline]
@@ -145,8 +152,7 @@ impl Partition {
         let counter = match (source, soon) {
             (Source::Hand, true) => &self.given.regretted_soon,
             (Source::Hand, false) => &self.given.regretted_late,
-            (Source::Queue, true) => &self.given.misjudged,
-            (Source::Queue, false) => return,
+            (Source::Queue, _) => return,
         };
         counter.fetch_add(1, Relaxed);
     }
@@ -175,7 +181,6 @@ impl Partition {
         Load::new(self.asked.new_pages.load(Relaxed) + returned)
             .with_returns(returned)
             .with_regrets(soon + self.given.regretted_late.load(Relaxed), soon)
-            .with_misjudged(self.given.misjudged.load(Relaxed))
     }
 
     pub(crate) fn counters(&self) -> Counters {

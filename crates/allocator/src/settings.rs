@@ -12,6 +12,7 @@ pub struct Settings {
     pub(crate) tick_batch: u32,
     pub(crate) search: bool,
     pub(crate) recalculation: bool,
+    pub(crate) moves: bool,
 }
 
 impl Default for Settings {
@@ -22,6 +23,7 @@ impl Default for Settings {
             tick_batch: 64,
             search: true,
             recalculation: true,
+            moves: true,
         }
     }
 }
@@ -35,6 +37,11 @@ impl Settings {
     /// The rule by which nodes use each other's memory. Default: `adaptive`.
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy, ..self }
+    }
+
+    /// Whether pages move between nodes under `adaptive`. Default: yes.
+    pub fn moves(self, moves: bool) -> Self {
+        Self { moves, ..self }
     }
 
     /// The most steps of a clock hand that a thread claims at once; 0 counts as 1. Default: 64.

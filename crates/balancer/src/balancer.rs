@@ -61,16 +61,10 @@ impl Balancer {
         }
     }
 
-    /// Whether `node`'s new pages should be treated as if they had been evicted and come back. They
-    /// are while `adaptive` sees a working set arrive that fits the pool but not the node.
-    pub fn trusts_new_pages(&self, node: NodeRank) -> bool {
-        self.market.is_overflowing(node)
-    }
-
     /// The weights for a page that `node`'s threads load for the first time.
     pub fn for_new_pages(&self, node: NodeRank) -> Weights {
         match self.policy {
-            Policy::Adaptive if !self.trusts_new_pages(node) => self.geometry.local(node),
+            Policy::Adaptive => self.geometry.local(node),
             _ => self.for_returns(node),
         }
     }

@@ -16,14 +16,12 @@ pub struct Load {
     pub regretted: u64,
     /// Those regrets that a quarter more memory on this node would have avoided.
     pub regretted_soon: u64,
-    /// Misses of pages that were evicted from its probation queue equally recently.
-    pub misjudged: u64,
 }
 
 impl Load {
     /// A round with this many requests, and nothing else.
     pub const fn new(requested: u64) -> Self {
-        Self { requested, returned: 0, regretted: 0, regretted_soon: 0, misjudged: 0 }
+        Self { requested, returned: 0, regretted: 0, regretted_soon: 0 }
     }
 
     /// The same round, with some of its requests being returns.
@@ -38,19 +36,12 @@ impl Load {
         Self { regretted, regretted_soon: soon, ..self }
     }
 
-    /// The same round, with pages that came back soon after they failed their probation.
-    #[must_use]
-    pub const fn with_misjudged(self, misjudged: u64) -> Self {
-        Self { misjudged, ..self }
-    }
-
     fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
         Self {
             requested: join(self.requested, other.requested),
             returned: join(self.returned, other.returned),
             regretted: join(self.regretted, other.regretted),
             regretted_soon: join(self.regretted_soon, other.regretted_soon),
-            misjudged: join(self.misjudged, other.misjudged),
         }
     }
 }

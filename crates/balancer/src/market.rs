@@ -58,23 +58,16 @@ impl Market {
         let mut shares = Shares::local(geometry);
         for borrower in geometry.nodes().filter(|&node| geometry.frames_on(node) > 0) {
             self.borrow(geometry, borrower, &mut shares);
-            if shares.row(borrower)[borrower.index()] == 1.0 {
-                self.outlooks[borrower.index()].found_no_room();
-            }
         }
         Some(shares)
     }
 
-    pub(crate) fn is_overflowing(&self, node: NodeRank) -> bool {
-        self.outlooks[node.index()].is_overflowing()
-    }
-
-    /// Offers `from`'s surplus to the other nodes, the nearest first. Equally near ones take more
-    /// of it the cheaper they are, and pass on the rest.
+    /// Offers `from`'s returns to the other nodes, the nearest first. Equally near ones take more
+    /// of them the cheaper they are, and pass on the rest.
     fn borrow(&self, geometry: &Geometry, from: NodeRank, shares: &mut Shares) {
         let borrower = &self.outlooks[from.index()];
-        let (bid, mut surplus) = (borrower.bid(), borrower.surplus());
-        if bid == 0.0 || surplus == 0.0 {
+        let (bid, mut unsent) = (borrower.bid(), 1.0);
+        if bid == 0.0 || borrower.returns() == 0.0 {
             return;
         }
         let distance = |to| geometry.distance(from, to).max(1);
@@ -86,11 +79,11 @@ impl Market {
             let room = |to: NodeRank| discount(to) * geometry.frames_on(to) as f64;
             let all_room: f64 = lenders.iter().map(|&to| room(to)).sum();
             let best = lenders.iter().map(|&to| discount(to)).fold(0.0, f64::max);
-            let sent = (surplus * best).min(ROOM_PER_ROUND * all_room / borrower.returns());
+            let sent = (unsent * best).min(ROOM_PER_ROUND * all_room / borrower.returns());
             for &to in lenders.iter().filter(|&&to| room(to) > 0.0) {
                 shares.send(from, to, sent * room(to) / all_room);
             }
-            surplus -= sent;
+            unsent -= sent;
         }
     }
 }

@@ -11,7 +11,7 @@ use std::str::FromStr;
 #[repr(u8)]
 pub enum Policy {
     /// A page loads on the requesting thread's node. If it was evicted recently, it may go to a
-    /// near node that needs its memory less.
+    /// near node that needs its memory less. It is the only policy under which pages move.
     #[default]
     Adaptive,
     /// Misses are spread so that each node serves a share that matches its share of the memory.

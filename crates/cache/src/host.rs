@@ -18,6 +18,11 @@ pub trait Host: Send + Sync + 'static {
         let _ = node;
     }
 
+    /// A page was copied from a frame on one node to a frame on another.
+    fn page_moved(&self, from: NodeRank, to: NodeRank) {
+        let _ = (from, to);
+    }
+
     /// Something failed where no caller could be told. The thread may be loading pages, so this
     /// must not wait for one.
     fn report(&self, error: &Error) {

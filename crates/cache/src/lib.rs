@@ -18,6 +18,8 @@ mod buffers;
 
 mod flush;
 
+mod follow;
+
 mod miss;
 
 mod maintenance;

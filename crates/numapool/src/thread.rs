@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{self, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 
-use numapool_cache::{File, FrameHint, PagePin, ReadGuard, Worker, WorkerRef, WriteGuard};
+use numapool_cache::{Counter, File, FrameHint, PagePin, ReadGuard, Worker, WorkerRef, WriteGuard};
 use numapool_ids::NodeRank;
 
 use crate::inner::PoolInner;
@@ -15,6 +15,11 @@ use crate::{Error, ErrorKind, Result};
 /// A thread's node is looked up again after so many allocations. One call on a scan can make
 /// dozens, and a thread that has moved must be found within 128.
 const ALLOCATIONS_PER_LOOKUP: u64 = 64;
+
+/// Counts towards the next look-up. A sampled hit is enough for one, since some threads never miss.
+fn progress(worker: &Worker) -> u64 {
+    worker.allocations() + ALLOCATIONS_PER_LOOKUP * worker.count_of(Counter::Samples)
+}
 
 struct Entry {
     /// Also keeps the pool's address from being given to another.
@@ -120,8 +125,8 @@ fn find_or_add(entries: &mut Vec<Entry>, pool: &Arc<PoolInner>) -> Result<Rc<Wor
         }
     };
     let entry = &mut entries[index];
-    if entry.worker.allocations() >= entry.next_lookup {
-        entry.next_lookup = entry.worker.allocations() + ALLOCATIONS_PER_LOOKUP;
+    if progress(&entry.worker) >= entry.next_lookup {
+        entry.next_lookup = progress(&entry.worker) + ALLOCATIONS_PER_LOOKUP;
         entry.worker.move_to(pool.current_home());
     }
     // The record follows the thread once no guard is noted in it.
@@ -140,7 +145,7 @@ impl Entry {
         pool.check_process()?;
         watch_forks()?;
         let worker = Rc::new(pool.cache.worker(home)?);
-        let next_lookup = worker.allocations() + ALLOCATIONS_PER_LOOKUP;
+        let next_lookup = progress(&worker) + ALLOCATIONS_PER_LOOKUP;
         Ok(Self { pool: Arc::downgrade(pool), worker, record_on: home, next_lookup })
     }
 }

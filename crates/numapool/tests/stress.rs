@@ -46,7 +46,8 @@ fn client(file: &PageFile, versions: &[AtomicU64], seed: u64) {
         match random.u8(..100) {
             0..45 => check(&file.read(page).unwrap(), page),
             45 => (0..300).for_each(|_| check(&file.read(page).unwrap(), page)),
-            46..70 => change(&mut file.write(page).unwrap(), page),
+            46..50 => _ = file.move_page(page, random.usize(..4)).unwrap(),
+            50..70 => change(&mut file.write(page).unwrap(), page),
             70..75 => drop(file.write(page).unwrap()),
             75..80 => file
                 .try_write(page)

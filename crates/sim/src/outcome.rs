@@ -3,13 +3,15 @@
 /// The result of one run, over the accesses after the warm-up.
 ///
 /// With L the latency to the frame's node, reading a whole page costs 8,800 + 12 L nanoseconds and
-/// any other access 200 + 4 L. A miss adds the read and 8 L. The constants are fitted to one
+/// any other access 200 + 4 L. A miss adds the read and 8 L. A sampled hit adds 30, and
+/// moving a page 500 + 4 L for each of its two nodes' L together. The constants are fitted to one
 /// published pair of timings, so a cost compares placements and predicts no real machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Outcome {
     accesses: u64,
     misses: u64,
     remote: u64,
+    moves: u64,
     /// Everything but the reads.
     nanoseconds: f64,
 }
@@ -30,6 +32,21 @@ impl Outcome {
         self.accesses += 1;
         self.misses += u64::from(missed);
         self.remote += u64::from(remote);
+    }
+
+    pub(crate) fn add_samples(&mut self, samples: u64) {
+        self.nanoseconds += 30.0 * samples as f64;
+    }
+
+    /// A copy between frames at these latencies from the thread that makes it.
+    pub(crate) fn add_move(&mut self, from: f64, to: f64) {
+        self.nanoseconds += 500.0 + 4.0 * (from + to);
+        self.moves += 1;
+    }
+
+    /// The pages that were moved to another node.
+    pub fn moves(&self) -> u64 {
+        self.moves
     }
 
     /// The accesses that were counted.

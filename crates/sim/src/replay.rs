@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use numapool_allocator::{Policy, Replacement, Settings};
-use numapool_cache::{Affinity, File, Worker};
+use numapool_cache::{File, Worker};
 use numapool_ids::{NodeRank, PageId};
 
 use crate::error::{Error, Result};
@@ -110,7 +110,7 @@ impl Replay {
     fn pool(&self, trial: Trial) -> Result<Pool> {
         let partitions = rig::lay_out(self.machine.nodes(), trial.frames, self.partitions)?;
         let settings = Settings::default().replacement(trial.replacement).policy(trial.policy);
-        let rig = Rig::new(&self.machine, &partitions, settings)?;
+        let rig = Rig::new(&self.machine, &partitions, settings, rig::USUAL_READ_TIME)?;
         Ok(Pool {
             files: vec![None; 2 * EXACT_FILES as usize],
             worker: rig.worker(NodeRank::new(0))?,
@@ -148,7 +148,7 @@ impl Pool {
         for place in places {
             let file = match &mut self.files[(place / PageId::PAGES_PER_FILE) as usize] {
                 Some(file) => file,
-                unopened => unopened.insert(self.rig.file(Affinity::Balanced)?),
+                unopened => unopened.insert(self.rig.file()?),
             };
             let page = place % PageId::PAGES_PER_FILE;
             self.tally.misses += u64::from(rig::access(file, &self.worker, page)?.missed);

@@ -1,9 +1,10 @@
 //! The real cache, over files that hold nothing.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use numapool_cache::{Affinity, Cache, File, FileSettings, Memory, Settings, Worker};
+use numapool_cache::{Cache, File, FileSettings, Host, Memory, Settings, Worker};
 use numapool_ids::{NodeId, NodeRank, PageId};
 use numapool_layout::Spec;
 use numapool_store::Store;
@@ -17,6 +18,19 @@ pub(crate) const PAGE_SIZE: usize = 8;
 pub(crate) const MAX_FRAMES: u64 = 1 << 27;
 /// The accesses between two balancing rounds.
 pub(crate) const BALANCE_PERIOD: u64 = 5000;
+
+/// What a read takes unless a run says otherwise: one from the kernel's cache.
+pub(crate) const USUAL_READ_TIME: Duration = Duration::from_nanos(2500);
+
+/// The nodes between which pages were copied, since somebody last took them.
+#[derive(Default)]
+struct Copies(Mutex<Vec<(NodeRank, NodeRank)>>);
+
+impl Host for Copies {
+    fn page_moved(&self, from: NodeRank, to: NodeRank) {
+        self.0.lock().expect("no holder panics").push((from, to));
+    }
+}
 
 /// A store of the greatest size, whose reads cost nothing.
 struct Hollow;
@@ -62,7 +76,10 @@ pub(crate) fn lay_out(
     Ok(layout.partitions().iter().map(|part| (part.rank(), part.frames() as u32)).collect())
 }
 
-pub(crate) struct Rig(Arc<Cache>);
+pub(crate) struct Rig {
+    cache: Arc<Cache>,
+    copies: Arc<Copies>,
+}
 
 /// What one access met.
 pub(crate) struct Access {
@@ -76,23 +93,31 @@ impl Rig {
         machine: &Machine,
         partitions: &[(NodeRank, u32)],
         allocator: numapool_allocator::Settings,
+        read_time: Duration,
     ) -> Result<Self> {
         let memory = Memory::heap(partitions, machine.distances().to_vec());
-        let settings = Settings::new(PAGE_SIZE).allocator(allocator);
-        Cache::new(settings, memory).map(Self).map_err(Error::cache)
+        let copies = Arc::new(Copies::default());
+        let settings =
+            Settings::new(PAGE_SIZE).allocator(allocator).read_time(read_time).host(copies.clone());
+        Ok(Self { cache: Cache::new(settings, memory).map_err(Error::cache)?, copies })
+    }
+
+    /// The old and the new node of each page that has moved since the last call.
+    pub(crate) fn take_copies(&self) -> Vec<(NodeRank, NodeRank)> {
+        std::mem::take(&mut self.copies.0.lock().expect("no holder panics"))
     }
 
     pub(crate) fn cache(&self) -> &Cache {
-        &self.0
+        &self.cache
     }
 
-    pub(crate) fn file(&self, affinity: Affinity) -> Result<File> {
-        let settings = FileSettings::default().read_only(true).affinity(affinity);
-        self.0.open("modelled", Hollow, settings).map_err(Error::cache)
+    pub(crate) fn file(&self) -> Result<File> {
+        let settings = FileSettings::default().read_only(true);
+        self.cache.open("modelled", Hollow, settings).map_err(Error::cache)
     }
 
     pub(crate) fn worker(&self, node: NodeRank) -> Result<Worker> {
-        self.0.worker(node).map_err(Error::cache)
+        self.cache.worker(node).map_err(Error::cache)
     }
 }
 

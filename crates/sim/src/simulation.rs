@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use fastrand::Rng;
 use numapool_allocator::{Policy, Replacement, Settings};
-use numapool_cache::{Affinity, File, Worker};
+use numapool_cache::{Counter, File, Worker};
 use numapool_ids::NodeRank;
 
 use crate::error::Result;
 use crate::outcome::{Outcome, Priced};
 use crate::pages::Pages;
-use crate::rig::{self, BALANCE_PERIOD, PAGE_SIZE, Rig};
+use crate::rig::{self, BALANCE_PERIOD, PAGE_SIZE, Rig, USUAL_READ_TIME};
 use crate::scenario::{Client, Pattern, Scenario};
 
 /// A way to run the pool.
@@ -22,15 +23,18 @@ pub enum Contender {
     Global,
     /// Partitions on their nodes, under a balancing policy.
     Balanced(Policy),
+    /// The `adaptive` policy with moves switched off, so that a page stays where it was loaded.
+    NoMoves,
 }
 
 impl Contender {
-    /// `global` and the four policies, the default last.
+    /// Every contender, the default last.
     pub const ALL: &[Self] = &[
         Self::Global,
         Self::Balanced(Policy::Local),
         Self::Balanced(Policy::Proportional),
         Self::Balanced(Policy::Threshold),
+        Self::NoMoves,
         Self::Balanced(Policy::Adaptive),
     ];
 }
@@ -40,6 +44,7 @@ impl fmt::Display for Contender {
         match self {
             Self::Global => f.pad("global"),
             Self::Balanced(policy) => policy.fmt(f),
+            Self::NoMoves => f.pad("adaptive-no-moves"),
         }
     }
 }
@@ -53,6 +58,7 @@ impl fmt::Display for Contender {
 pub struct Simulation<'a> {
     scenario: &'a Scenario,
     settings: Settings,
+    read_time: Duration,
     seed: u64,
 }
 
@@ -66,14 +72,20 @@ struct Actor {
 }
 
 impl<'a> Simulation<'a> {
-    /// `scenario` with the default replacement and seed 0.
+    /// `scenario` with the default replacement, reads of 2,500 ns and seed 0.
     pub fn new(scenario: &'a Scenario) -> Self {
-        Self { scenario, settings: Settings::default(), seed: 0 }
+        Self { scenario, settings: Settings::default(), read_time: USUAL_READ_TIME, seed: 0 }
     }
 
     /// The rule by which pages are evicted.
     pub fn replacement(self, replacement: Replacement) -> Self {
         Self { settings: self.settings.replacement(replacement), ..self }
+    }
+
+    /// How long the pool finds that a read takes. It moves victims to idle memory only where reads
+    /// are slow, so give the time that you will give to [`Outcome::cost_ns`].
+    pub fn read_time(self, read_time: Duration) -> Self {
+        Self { read_time, ..self }
     }
 
     /// The seed of the accesses, which are the same for every contender.
@@ -84,16 +96,24 @@ impl<'a> Simulation<'a> {
     /// Plays the scenario, and tells `progress` of every few thousand accesses.
     pub fn run(&self, contender: Contender, mut progress: impl FnMut(u64)) -> Result<Outcome> {
         let Scenario { machine, warmup, .. } = self.scenario;
-        let rig = self.rig(contender)?;
-        let first_frame = fill(&rig)?;
+        let (rig, first_frame) = self.full_rig(contender)?;
         let mut actors = self.actors(&rig)?;
         let (mut rng, mut outcome) = (Rng::with_seed(self.seed), Outcome::default());
         for phase in self.scenario.phases() {
             for step in phase.steps.clone() {
                 let actor = &mut actors[phase.draw(&mut rng)];
                 let page = actor.pages.next(&mut rng);
+                let samples = actor.worker.count_of(Counter::Samples);
                 let access = rig::access(&actor.file, &actor.worker, page)?;
+                let samples = actor.worker.count_of(Counter::Samples) - samples;
+                let copies = if access.missed || samples > 0 { rig.take_copies() } else { vec![] };
                 if step >= *warmup {
+                    // A pool that knows nothing of nodes takes no samples.
+                    outcome.add_samples(if contender == Contender::Global { 0 } else { samples });
+                    for (from, to) in copies {
+                        outcome
+                            .add_move(actor.latencies[from.index()], actor.latencies[to.index()]);
+                    }
                     let node = match contender {
                         Contender::Global => {
                             (access.address - first_frame) / PAGE_SIZE % machine.nodes()
@@ -116,13 +136,18 @@ impl<'a> Simulation<'a> {
         Ok(outcome)
     }
 
-    fn rig(&self, contender: Contender) -> Result<Rig> {
+    /// The pool, and the address of its lowest frame.
+    fn full_rig(&self, contender: Contender) -> Result<(Rig, usize)> {
         let Scenario { machine, frames, partitions, .. } = self.scenario;
         let (nodes, partitions, policy) = match contender {
             Contender::Global => (1, Some(1), Policy::Local),
             Contender::Balanced(policy) => (machine.nodes(), *partitions, policy),
+            Contender::NoMoves => (machine.nodes(), *partitions, Policy::Adaptive),
         };
-        Rig::new(machine, &rig::lay_out(nodes, *frames, partitions)?, self.settings.policy(policy))
+        let settings = self.settings.policy(policy).moves(contender != Contender::NoMoves);
+        let partitions = rig::lay_out(nodes, *frames, partitions)?;
+        let rig = Rig::new(machine, &partitions, settings, self.read_time)?;
+        fill(&rig, &partitions).map(|lowest| (rig, lowest))
     }
 
     fn actors(&self, rig: &Rig) -> Result<Vec<Actor>> {
@@ -130,7 +155,7 @@ impl<'a> Simulation<'a> {
         let actor = |client: &'a Client| {
             let file = match client.data.as_deref().and_then(|name| files.get(name)) {
                 Some(shared) => File::clone(shared),
-                None => rig.file(Affinity::Balanced)?,
+                None => rig.file()?,
             };
             files.extend(client.data.as_deref().map(|name| (name, file.clone())));
             Ok(Actor {
@@ -146,11 +171,13 @@ impl<'a> Simulation<'a> {
 }
 
 /// Fills every frame, unseen by the balancer, and gives the lowest frame's address.
-fn fill(rig: &Rig) -> Result<usize> {
-    let (file, worker) = (rig.file(Affinity::Spread)?, rig.worker(NodeRank::new(0))?);
-    let mut lowest = usize::MAX;
-    for page in 0..rig.cache().frames() as u64 {
-        lowest = lowest.min(rig::access(&file, &worker, page)?.address);
+fn fill(rig: &Rig, partitions: &[(NodeRank, u32)]) -> Result<usize> {
+    let (file, mut pages, mut lowest) = (rig.file()?, 0.., usize::MAX);
+    for on_node in partitions.chunk_by(|a, b| a.0 == b.0) {
+        let worker = rig.worker(on_node[0].0)?;
+        for page in pages.by_ref().take(on_node.iter().map(|&(_, frames)| frames as usize).sum()) {
+            lowest = lowest.min(rig::access(&file, &worker, page)?.address);
+        }
     }
     let allocator = rig.cache().allocator();
     allocator.set_recalculation(false);

@@ -114,3 +114,30 @@ fn the_built_in_scenarios_fit_their_machines() {
         assert_eq!(scenario.clone().on(scenario.machine()).unwrap(), scenario);
     }
 }
+
+#[test]
+fn moves_bring_data_to_its_new_user_and_are_charged() {
+    let client = |node, part| {
+        format!(
+            "[[client]]\nnode = {node}\npattern = 'uniform'\nsize = 0.25\ndata = 'set'\n{part} = 0.25\n"
+        )
+    };
+    let text = format!(
+        "nodes = 2\nframes = 1024\naccesses = 80000\nwarmup = 20000\n{}{}",
+        client(0, "until"),
+        client(1, "from")
+    );
+    let scenario = read(&text).unwrap();
+    let [fixed, moving] = [Contender::NoMoves, Contender::Balanced(Policy::Adaptive)]
+        .map(|contender| play(&scenario, contender));
+    assert_eq!((fixed.moves(), fixed.remote_ratio()), (0, 1.0));
+    assert_eq!((moving.moves(), moving.miss_ratio()), (2 * 256, 0.0));
+    assert!(moving.remote_ratio() < 0.2, "{moving:?}");
+    // What remains after the accesses and the copies is 30 ns for each sample.
+    let accesses = 60_000.0 * (560.0 + 720.0 * moving.remote_ratio());
+    let samples = (60_000.0 * moving.cost_ns(0.0) - accesses - 512.0 * 1940.0) / 30.0;
+    assert!(
+        (3.0 * 256.0..30_000.0).contains(&samples) && (samples - samples.round()).abs() < 1e-3,
+        "{samples}"
+    );
+}

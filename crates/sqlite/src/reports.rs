@@ -36,7 +36,8 @@ pub(crate) static REPORTS: [Report; 3] = [
         name: c"numapool_nodes",
         schema: c"CREATE TABLE x(node INTEGER, hits INTEGER, misses INTEGER, \
             local_allocations INTEGER, remote_allocations INTEGER, \
-            bytes INTEGER, placed_bytes INTEGER, huge_bytes INTEGER)",
+            bytes INTEGER, placed_bytes INTEGER, huge_bytes INTEGER, \
+            local_hit_ratio REAL, moves INTEGER, demotions INTEGER)",
         rows: nodes,
     },
 ];
@@ -57,6 +58,9 @@ fn totals() -> Rows {
         ("hit_ratio", Real(counters.hit_ratio())),
         ("local_allocations", Count(counters.local_allocations)),
         ("remote_allocations", Count(counters.remote_allocations)),
+        ("local_hit_ratio", counters.local_hit_ratio().map_or(Null, Real)),
+        ("moves", Count(counters.moves)),
+        ("demotions", Count(counters.demotions)),
         ("invalidations", Count(process.databases.invalidations.load(Ordering::Relaxed))),
         ("fallbacks", Count(process.fallbacks.load(Ordering::Relaxed))),
         ("errors", Count(counters.errors)),
@@ -76,7 +80,9 @@ fn nodes() -> Rows {
         let NodeStats { hits, misses, local_allocations, remote_allocations, bytes, .. } = node;
         let counts = [node.id.into(), hits, misses, local_allocations, remote_allocations, bytes];
         let if_known = [node.placed_bytes, node.huge_bytes].map(|it| it.map_or(Null, Count));
-        counts.map(Count).into_iter().chain(if_known).collect()
+        let locality =
+            [node.local_hit_ratio().map_or(Null, Real), Count(node.moves), Count(node.demotions)];
+        counts.map(Count).into_iter().chain(if_known).chain(locality).collect()
     };
     pool().into_iter().flat_map(|pool| pool.stats().nodes).map(row).collect()
 }

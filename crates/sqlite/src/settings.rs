@@ -17,6 +17,7 @@ const NAMES: &[&str] = &[
     "placement",
     "huge_pages",
     "balance",
+    "moves",
     "replacement",
 ];
 

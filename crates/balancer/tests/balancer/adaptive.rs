@@ -57,15 +57,3 @@ fn an_idle_node_starts_again_from_home() {
     balancer.round(&[IDLE, SCANNING, IDLE]);
     assert_eq!(percent(&balancer, 0), [100, 0, 0]);
 }
-
-#[test]
-fn a_new_working_set_is_spread_at_once_only_if_it_fits_the_pool_and_not_the_node() {
-    // 1,000 first sights, while the last 250 pages to leave came back `echoes` times.
-    let at_home = |echoes| {
-        let mut balancer = Balancer::new(machine(4, |_, _| 21), Policy::Adaptive);
-        let load = Load::new(1000 + echoes).with_returns(echoes).with_misjudged(echoes);
-        balancer.round(&[load, IDLE, IDLE, IDLE]);
-        balancer.for_new_pages(NodeRank::new(0))[0] / 100
-    };
-    assert_eq!([at_home(300), at_home(90), at_home(10)], [100, 33, 100]);
-}

@@ -32,7 +32,7 @@ impl Case {
             let returned = rng.u64(..=requested) * rng.u64(..2);
             let regretted = rng.u64(..=returned);
             let load = Load::new(requested).with_returns(returned);
-            load.with_regrets(regretted, rng.u64(..=regretted)).with_misjudged(returned - regretted)
+            load.with_regrets(regretted, rng.u64(..=regretted))
         };
         let geometry = Geometry::new(&partitions, &distances).unwrap();
         Self { geometry, distances, policy, loads: (0..nodes).map(load).collect() }

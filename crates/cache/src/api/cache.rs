@@ -17,6 +17,7 @@ use crate::buffers::{Buffers, FrameStats, Memory};
 use crate::error::Result;
 use crate::file::{FileTable, NewFile, Storage, StorageSettings};
 use crate::flush::Flusher;
+use crate::follow::Follower;
 use crate::maintenance::{BackgroundWriter, Checkpoint, Maintainer};
 use crate::miss::{Loader, RingFrames, RingKind};
 use crate::wal::{FileWal, Log, Lsn};
@@ -41,17 +42,21 @@ impl Cache {
         let Settings { engine, host, full_timeout, wait_timeout, transfer_timeout, log, .. } =
             settings;
         let workers = Arc::new(Workers::new(memory.nodes(), host.clone()));
+        let distances = memory.distances().to_vec();
         let buffers = Arc::new(Buffers::new(
             memory,
             settings.frames,
             &settings.allocator,
             settings.usage_cap,
         )?);
+        let follower = Follower::new(buffers.clone(), host.clone(), &distances);
         let flusher =
             Arc::new(Flusher { buffers: buffers.clone(), workers: workers.clone(), engine, host });
         let loader = Loader {
             buffers: buffers.clone(),
             flusher: flusher.clone(),
+            follower,
+            read_time: settings.read_time,
             full_timeout,
             wait_timeout,
         };
@@ -177,6 +182,7 @@ impl Cache {
         let (buffers, mut room) = (self.buffers(), vec![0; self.workers.nodes()]);
         buffers.allocator.balance();
         if room.len() > 1 {
+            self.layers.loader.follower.round(&self.workers.groups());
             buffers.partitions().for_each(|(_, part)| room[part.node.index()] += part.frames());
             let is_full =
                 buffers.partitions().all(|(id, _)| buffers.allocator.partition(id).empty == 0);

@@ -175,6 +175,9 @@ impl File {
         let page = self.0.state.check_bounds(number)?;
         let (request, mut spin) = (self.0.request(worker), Spin::new());
         while let Some(frame) = self.0.buffers.find_exact(page) {
+            if self.0.loader().sample(&request, frame, page) {
+                continue;
+            }
             match Loader::acquire(&request, frame, page, Shared, Deadline::NEVER)? {
                 Ok(latch) => return Ok(Some(ReadGuard::new(&self.0, latch))),
                 // It is leaving the pool, or only its frame.
@@ -206,12 +209,12 @@ impl File {
     ) -> Result<()> {
         let (mut done, len) = (0, self.0.page_len);
         while done < numbers.len() {
-            let mut latches = self.0.buffers.frames.read_listed_group(
-                worker.reader(),
-                self.0.run,
-                &numbers[done..],
-            );
-            let group = &numbers[done..numbers.len().min(done + latches.len())];
+            // A hit that is to be sampled is left out, and read by itself.
+            let rest = &numbers[done..];
+            let unsampled = &rest[..worker.hits_until_sample().min(rest.len() as u64) as usize];
+            let mut latches =
+                self.0.buffers.frames.read_listed_group(worker.reader(), self.0.run, unsampled);
+            let group = &unsampled[..unsampled.len().min(latches.len())];
             if latches[..group.len()].iter().any(Option::is_none) {
                 self.latch_unlisted(worker, group, &mut latches);
             }
@@ -224,8 +227,8 @@ impl File {
             drop(latches);
             worker.count(Counter::Hits, (done - before) as u64);
             // Waiting is safe only now that no other latch is held.
-            if let Some(&number) = group.get(done - before) {
-                visit(done, &self.read(worker, number)?);
+            if done - before < group.len() || group.is_empty() {
+                visit(done, &self.read(worker, numbers[done])?);
                 done += 1;
             }
         }

@@ -3,6 +3,7 @@
 mod cache;
 mod file;
 mod guard;
+mod moves;
 mod parts;
 mod pin;
 mod ring;

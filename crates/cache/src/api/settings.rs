@@ -20,6 +20,7 @@ pub struct Settings {
     pub(super) wait_timeout: Duration,
     pub(super) full_timeout: Duration,
     pub(super) transfer_timeout: Duration,
+    pub(super) read_time: Option<Duration>,
     pub(super) log: Option<Log>,
     pub(super) engine: Option<Arc<dyn Engine>>,
     pub(super) host: Arc<dyn Host>,
@@ -36,6 +37,7 @@ impl Settings {
             wait_timeout: Duration::from_secs(10),
             full_timeout: Duration::from_millis(100),
             transfer_timeout: Duration::from_secs(10),
+            read_time: None,
             log: None,
             engine: None,
             host: Arc::new(()),
@@ -80,6 +82,13 @@ impl Settings {
     #[must_use]
     pub fn full_timeout(self, full_timeout: Duration) -> Self {
         Self { full_timeout, ..self }
+    }
+
+    /// How long to take a read to last, for a model. It decides whether victims are worth moving to
+    /// idle memory. By default the cache times some of its reads.
+    #[must_use]
+    pub fn read_time(self, read_time: Duration) -> Self {
+        Self { read_time: Some(read_time), ..self }
     }
 
     /// What makes the log durable up to a position, for files that have no [`Log`] of their own.

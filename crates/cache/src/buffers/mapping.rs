@@ -54,19 +54,23 @@ impl Buffers {
         allocator: &numapool_allocator::Settings,
         usage_cap: Option<u8>,
     ) -> Result<Self> {
-        let Memory { partitions, distances, nodes, shared } = memory;
+        let Memory { partitions, distances, nodes, metadata, shared } = memory;
         let invalid = || Error::new(ErrorKind::Config, "cannot lay out the cache");
         if partitions.iter().any(|(node, _)| node.index() >= nodes.len()) {
             return Err(invalid().caused_by("a partition's node has no row of distances"));
         }
-        let arena_of = |node: NodeRank| nodes[node.index()].clone();
+        let arena_of = |node: NodeRank| metadata[node.index()].clone();
         let frame_count = partitions.iter().map(|&(_, frames)| frames as usize).sum();
         let largest = partitions.iter().map(|&(_, frames)| frames as usize).max();
 
         // Pages come first in an arena, as they are what needs alignment.
-        let shares: Vec<_> =
-            partitions.iter().map(|&(node, frames)| (arena_of(node), frames)).collect();
-        let frames = Frames::new(frames, &shares).map_err(|error| invalid().caused_by(error))?;
+        let shares: Vec<_> = partitions
+            .iter()
+            .map(|&(node, frames)| (nodes[node.index()].clone(), frames))
+            .collect();
+        let frames =
+            Frames::with_descriptors_in(frames, &shares, |id| arena_of(partitions[id.index()].0))
+                .map_err(|error| invalid().caused_by(error))?;
         let frames = frames.with_directory(&shared).map_err(Error::out_of_room)?;
         let allocator = Allocator::new(allocator, &partitions, &distances, &arena_of, &shared)
             .map_err(|error| invalid().caused_by(error))?;

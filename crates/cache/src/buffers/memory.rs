@@ -14,6 +14,8 @@ pub struct Memory {
     pub(super) partitions: Vec<(NodeRank, u32)>,
     pub(super) distances: Vec<Vec<u32>>,
     pub(super) nodes: Vec<Arena>,
+    /// By node: where all but its pages go.
+    pub(super) metadata: Vec<Arena>,
     pub(super) shared: Arena,
 }
 
@@ -38,7 +40,12 @@ impl Memory {
     /// row for each node.
     pub fn heap(partitions: &[(NodeRank, u32)], distances: Vec<Vec<u32>>) -> Self {
         let nodes = vec![Arena::heap(); distances.len()];
-        Self { partitions: partitions.to_vec(), distances, nodes, shared: Arena::heap() }
+        let (partitions, metadata) = (partitions.to_vec(), nodes.clone());
+        Self { partitions, distances, nodes, metadata, shared: Arena::heap() }
+    }
+
+    pub(crate) fn distances(&self) -> &[Vec<u32>] {
+        &self.distances
     }
 
     pub(crate) fn nodes(&self) -> usize {
@@ -49,8 +56,18 @@ impl Memory {
     /// directory and the eviction history from `shared`.
     #[must_use]
     pub fn in_arenas(self, arena_of: impl Fn(NodeRank) -> Arena, shared: Arena) -> Self {
-        let nodes =
-            (0..self.nodes.len()).map(|rank| arena_of(NodeRank::from_index(rank))).collect();
-        Self { nodes, shared, ..self }
+        let nodes = self.by_node(arena_of);
+        Self { metadata: nodes.clone(), nodes, shared, ..self }
+    }
+
+    /// After [`in_arenas`](Self::in_arenas): leaves only each node's pages in its own arena, and
+    /// takes its descriptors and its other metadata from this one. That suits slow memory.
+    #[must_use]
+    pub fn metadata_in(self, arena_of: impl Fn(NodeRank) -> Arena) -> Self {
+        Self { metadata: self.by_node(arena_of), ..self }
+    }
+
+    fn by_node(&self, arena_of: impl Fn(NodeRank) -> Arena) -> Vec<Arena> {
+        (0..self.nodes.len()).map(NodeRank::from_index).map(arena_of).collect()
     }
 }

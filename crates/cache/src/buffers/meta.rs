@@ -1,5 +1,6 @@
 //! What the cache knows of a frame that a hit does not need.
 
+use numapool_mover::Votes;
 use numapool_sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use numapool_table::Link;
 
@@ -16,12 +17,14 @@ pub(crate) struct FrameMeta {
     pub(crate) lsn: PageLsn,
     /// Whether the page, while it is poisoned, also has sound changes that the store lacks.
     pub(crate) poisoned_with_changes: AtomicBool,
+    pub(crate) votes: Votes,
 }
 
 impl FrameMeta {
     /// Exchanges what belongs to the pages of two frames, both of which the caller owns.
     pub(super) fn exchange(&self, other: &Self) {
         self.lsn.exchange(&other.lsn);
+        self.votes.exchange(&other.votes);
         let (ours, theirs) = (&self.poisoned_with_changes, &other.poisoned_with_changes);
         ours.store(theirs.swap(ours.load(Relaxed), Relaxed), Relaxed);
     }

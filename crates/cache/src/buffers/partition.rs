@@ -1,7 +1,10 @@
 //! What the cache keeps for one partition, on that partition's node.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Placed};
-use numapool_ids::NodeRank;
+use numapool_ids::{NodeRank, Slot};
 
 use super::dirty::DirtySet;
 use super::file_frames::FileFrames;
@@ -12,6 +15,8 @@ pub(crate) struct Partition {
     pub(super) meta: Placed<[FrameMeta]>,
     pub(super) dirty: DirtySet,
     pub(super) files: FileFrames,
+    /// The hand that looks for pages to give way to those that move here. Any value will do.
+    displacing: CachePadded<AtomicU32>,
 }
 
 impl Partition {
@@ -30,11 +35,16 @@ impl Partition {
             meta: arena.slice(frames as usize, |_| FrameMeta::default())?,
             dirty: DirtySet::new(frames as usize, arena)?,
             files: FileFrames::default(),
+            displacing: CachePadded::default(),
         })
     }
 
     pub(crate) fn frames(&self) -> u64 {
         self.meta.len() as u64
+    }
+
+    pub(crate) fn next_to_displace(&self) -> Slot {
+        Slot::new(self.displacing.fetch_add(1, Relaxed) % self.frames() as u32)
     }
 
     /// A quick guess, which may be wrong either way.

@@ -11,7 +11,6 @@ use numapool_ids::PageId;
 use super::mapping::Buffers;
 use crate::file::FileState;
 
-#[allow(dead_code, reason = "its callers come with the rule for moves, and with shrinking")]
 impl Buffers {
     /// Moves `page` from `frame` into the unmapped `target`. Gives the old frame, now unmapped, or
     /// else `target` back.
@@ -30,6 +29,7 @@ impl Buffers {
 
     /// As [`move_page`](Self::move_page), under a latch that was taken with `PinPolicy::Nobody`.
     /// The old frame is left to a sweeper if threads were waiting in it.
+    #[allow(dead_code, reason = "for shrinking")]
     pub(crate) fn move_latched<'b>(
         &self,
         mut latch: WriteLatch<'b>,

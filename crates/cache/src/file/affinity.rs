@@ -7,7 +7,8 @@ use numapool_allocator::Wish;
 use numapool_ids::NodeRank;
 use numapool_sync::Mutex;
 
-/// Where pages should go when they are loaded. A page that is in the cache does not move.
+/// Where pages should go when they are loaded. Under `Local`, `Node` and `Spread` they stay there.
+/// Under the others they may move to the threads that use them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Affinity {
@@ -20,8 +21,17 @@ pub enum Affinity {
     Local,
     /// To this node.
     Node(NodeRank),
+    /// To this node at first.
+    StartOn(NodeRank),
     /// Evenly over all nodes.
     Spread,
+}
+
+impl Affinity {
+    /// Whether it says where pages belong, so that they are not moved.
+    pub(crate) fn is_explicit(self) -> bool {
+        matches!(self, Self::Local | Self::Node(_) | Self::Spread)
+    }
 }
 
 const NOBODY: u32 = u32::MAX;
@@ -82,7 +92,7 @@ impl FileAffinity {
             Affinity::Auto if self.home.load(Relaxed) == node.get() => Wish::Node(node),
             Affinity::Auto | Affinity::Balanced => Wish::Balanced,
             Affinity::Local => Wish::Node(node),
-            Affinity::Node(node) => Wish::Node(node),
+            Affinity::Node(node) | Affinity::StartOn(node) => Wish::Node(node),
             Affinity::Spread => Wish::Spread,
         }
     }

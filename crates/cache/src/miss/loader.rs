@@ -1,7 +1,7 @@
 //! Fixing a page: finding it, or else giving it a frame and reading it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use numapool_descriptor::{Frame, LatchError, Touch};
 use numapool_ids::PageId;
@@ -15,12 +15,19 @@ use crate::buffers::{Buffers, Mapping};
 use crate::error::Result;
 use crate::file::{Affinity, FileState};
 use crate::flush::Flusher;
+use crate::follow::Follower;
 use crate::worker::{Counter, Worker};
+
+/// One read in so many is timed.
+const READS_PER_TIMING: u64 = 16;
 
 /// What brings pages into the buffers.
 pub(crate) struct Loader {
     pub(crate) buffers: Arc<Buffers>,
     pub(crate) flusher: Arc<Flusher>,
+    pub(crate) follower: Follower,
+    /// What reads are taken to last, in place of timing them.
+    pub(crate) read_time: Option<Duration>,
     /// How long a miss waits when every frame is pinned, and when frames are otherwise busy.
     pub(crate) full_timeout: Duration,
     pub(crate) wait_timeout: Duration,
@@ -80,15 +87,18 @@ impl Loader {
         loop {
             let page = file.check_bounds(number)?;
             let frame = match self.buffers.find(page) {
+                Some(frame) if self.sample(&request, frame, page) => continue,
                 Some(frame) => frame,
                 None => match self.map(&mut request, page)? {
                     Mapping::Existing(frame) => frame,
                     Mapping::New(mut load) => {
                         if M::READS_STORE {
+                            let started = self.times_read(worker).then(Instant::now);
                             file.verify_read(
                                 number,
                                 file.storage.read_page(number, load.bytes_mut()),
                             )?;
+                            started.inspect(|started| self.note_read(worker, started.elapsed()));
                         }
                         return Ok(Ok(load.finish(|page| mode.finish_load(page, worker.reader()))));
                     }
@@ -100,6 +110,29 @@ impl Loader {
                 outcome => return Ok(outcome),
             }
         }
+    }
+
+    /// Takes a sample, if the coming hit is due for one. The page may then be in another frame.
+    #[inline]
+    pub(crate) fn sample(&self, request: &Request<'_, '_>, frame: Frame<'_>, page: PageId) -> bool {
+        let is_due =
+            request.worker.hits_until_sample() == 0 && request.strategy.touch != Touch::None;
+        if is_due {
+            self.follower.sample(request.worker, frame, page);
+        }
+        is_due
+    }
+
+    /// Whether to time the read of the worker's latest miss.
+    #[inline]
+    fn times_read(&self, worker: &Worker) -> bool {
+        self.buffers.nodes() > 1 && worker.allocations() % READS_PER_TIMING == 1
+    }
+
+    #[cold]
+    fn note_read(&self, worker: &Worker, took: Duration) {
+        let (buffers, took) = (&self.buffers, self.read_time.unwrap_or(took));
+        worker.with_cursor((&buffers.frames, &buffers.allocator), |cursor| cursor.note_read(took));
     }
 
     /// Holds a page that was found in `frame`, and counts the hit.
@@ -176,6 +209,9 @@ impl Loader {
                 // The load is undone, so the caller finds the page gone and starts again.
                 return Ok(Some(Mapping::Existing(load.frame())));
             }
+            let is_anchored = file.affinity.setting.is_explicit()
+                || strategy.affinity.is_some_and(Affinity::is_explicit);
+            self.buffers.meta(load.frame().id()).votes.reset(is_anchored);
             if let Some(ring) = &mut strategy.ring {
                 ring.remember(load.frame().id(), page, usage);
             }

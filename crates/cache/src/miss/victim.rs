@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use numapool_allocator::{Demand, Verdict, Wish};
+use numapool_allocator::{Demand, Grant, Verdict, Wish};
 use numapool_descriptor::{Frame, SweepOutcome, Vacant};
 use numapool_ids::{FileId, FrameId, PageId, PartitionId, Slot};
 use numapool_sync::{Deadline, Spin};
@@ -225,6 +225,38 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
             (SweepOutcome::Spared, _) => Verdict::Spared,
             (SweepOutcome::Busy | SweepOutcome::Dirty, _) => Verdict::Busy,
         }
+    }
+
+    fn may_demote(&mut self, partition: PartitionId, slot: Slot, demand: Demand) -> bool {
+        let frame = self.buffers.frames.at(partition, slot);
+        let status = frame.status();
+        demand.spare(status.usage()).is_none()
+            && status.is_loaded()
+            && !status.is_pinned()
+            && !status.is_in_transfer()
+            && !self.buffers.meta(frame.id()).votes.is_anchored()
+    }
+
+    fn demote(
+        &mut self,
+        partition: PartitionId,
+        slot: Slot,
+        target: Grant<Vacant<'b>>,
+    ) -> Option<Vacant<'b>> {
+        let (buffers, host) = (self.buffers, &self.flusher.host);
+        let (frame, to) =
+            (buffers.frames.at(partition, slot), buffers.partition(target.partition).node);
+        if target.wake_writer {
+            host.wake_writer(to);
+        }
+        let moved = match frame.page() {
+            Some(page) => buffers.move_page(frame, page, target.frame),
+            None => Err(target.frame),
+        };
+        let vacant = moved.map_err(|unused| buffers.free(unused)).ok()?;
+        self.worker.count(Counter::Demotions, 1);
+        host.page_moved(buffers.node_of(frame), to);
+        Some(vacant)
     }
 
     fn search_thoroughly(&mut self) -> bool {

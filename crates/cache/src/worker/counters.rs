@@ -32,6 +32,16 @@ pub enum Counter {
     WriteCalls,
     /// Syncs of a store.
     Syncs,
+    /// Hits that were sampled. There are none in a cache of one node.
+    Samples,
+    /// Hits on the worker's own node, as estimated from the samples.
+    LocalHits,
+    /// Hits on another node, likewise.
+    RemoteHits,
+    /// Pages that were moved to their users, or that made way for those.
+    Moves,
+    /// Victims that were moved to idle memory in place of being evicted.
+    Demotions,
     /// Waits for a latch.
     LatchWaits,
     /// Waits for the log.
@@ -60,8 +70,11 @@ impl Counters {
     }
 
     #[inline]
-    pub(crate) fn misses(&self) -> u64 {
-        self.cells[Counter::Misses as usize].load(Relaxed)
+    pub(crate) fn get(&self, counter: Counter) -> u64 {
+        match counter {
+            Counter::Hits => self.hits.get(),
+            _ => self.cells[counter as usize].load(Relaxed),
+        }
     }
 
     pub(crate) fn read(&self) -> Counts {

@@ -9,6 +9,7 @@ use numapool_allocator::{Allocator, Cursor};
 use numapool_arena::{Arena, OutOfRoom, Placed, Shared};
 use numapool_descriptor::{Frames, Reader, ReaderRef};
 use numapool_ids::NodeRank;
+use numapool_mover::Sampler;
 use numapool_store::AlignedBytes;
 use numapool_sync::Mutex;
 
@@ -34,6 +35,7 @@ struct Private {
     /// Where it allocates: where it lives, unless its thread has moved.
     node: Cell<NodeRank>,
     cursor: RefCell<Option<Cursor>>,
+    sampler: RefCell<Sampler>,
     staging: Cell<AlignedBytes>,
 }
 
@@ -143,8 +145,16 @@ impl Workers {
         });
         let reader = frames.reader(&arena)?;
         let counters = arena.value(CachePadded::new(Counters::new(reader.hits())))?.share();
-        let private =
-            Private { node: Cell::new(node), cursor: RefCell::default(), staging: Cell::default() };
+        let sampler = Sampler::new(node.get() << 16 ^ group.counters.len() as u32).into();
+        if self.nodes() > 1 {
+            reader.stop_after(0);
+        }
+        let private = Private {
+            node: Cell::new(node),
+            cursor: RefCell::default(),
+            sampler,
+            staging: Cell::default(),
+        };
         let record = Record {
             reader,
             counters: counters.clone(),
@@ -187,10 +197,16 @@ impl Worker {
         self.record().counters.read()
     }
 
+    /// One of those counts.
+    #[inline]
+    pub fn count_of(&self, counter: Counter) -> u64 {
+        self.record().counters.get(counter)
+    }
+
     /// How many frames this record has been given, by the allocator or by a ring.
     #[inline]
     pub fn allocations(&self) -> u64 {
-        self.record().counters.misses()
+        self.count_of(Counter::Misses)
     }
 
     /// Whether its thread holds no guard that was taken with it.
@@ -233,6 +249,21 @@ impl Worker {
             *cursor = Some(allocator.cursor(node));
         }
         work(cursor.as_mut().expect("it was just made"))
+    }
+
+    /// The hits that may come before the next sample. At 0 the fast paths decline. On one node it
+    /// never gets there.
+    #[inline]
+    pub(crate) fn hits_until_sample(&self) -> u64 {
+        ReaderRef::from(self.reader()).hits_left()
+    }
+
+    /// Lets `work` take a sample, and then sets the next.
+    pub(crate) fn with_sampler<T>(&self, work: impl FnOnce(&mut Sampler) -> T) -> T {
+        let sampler = &mut *self.record().private.sampler.borrow_mut();
+        let outcome = work(sampler);
+        self.reader().stop_after(sampler.gap().into());
+        outcome
     }
 
     /// A buffer that is kept between writes.

@@ -8,6 +8,7 @@ mod double_write;
 mod lanes;
 mod log;
 mod misses;
+mod moves;
 mod rig;
 mod truncate;
 mod write_back;

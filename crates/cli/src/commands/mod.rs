@@ -2,6 +2,7 @@
 
 mod bench;
 mod doctor;
+mod far;
 mod models;
 mod plan;
 mod residency;

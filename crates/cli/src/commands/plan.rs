@@ -7,6 +7,7 @@ use numapool::topology::Topology;
 use numapool_topology::format_id_list;
 use serde::Serialize;
 
+use super::far::FarMemory;
 use crate::flags::{MachineFlags, PoolFlags, SqliteFlag};
 use crate::output::{Output, Table, grouped};
 
@@ -29,6 +30,7 @@ struct Report<'a> {
     shared_bytes: u64,
     partitions: Vec<Partition>,
     nodes: &'a [NodePlan],
+    far_memory: Vec<FarMemory>,
     notices: &'a [Notice],
 }
 
@@ -58,11 +60,13 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         shared_bytes: plan.shared_bytes(),
         partitions: partitions.collect(),
         nodes: plan.nodes(),
+        far_memory: FarMemory::of(&machine, Some(&plan)),
         notices: plan.notices(),
     };
     output.result(&report, || {
         let mut parts = vec![report.summary(), report.partition_table()];
         parts.extend([node_table(&plan, &machine), advice(&plan, &machine)]);
+        parts.extend(report.far_memory.iter().map(|far| format!("Far memory: {far}.")));
         parts.extend(plan.notices().iter().map(|notice| format!("Notice: {notice}")));
         parts.join("\n\n")
     })

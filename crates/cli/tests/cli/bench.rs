@@ -58,9 +58,24 @@ fn every_workload_runs_under_every_pinning() {
 }
 
 #[test]
+fn threads_take_over_each_others_parts_of_data_that_fits() {
+    let flags = "--workload handover --pool-size 1M --threads 3";
+    let report = report_with(flags, |report| number(report, "hits") > 1000.0);
+    assert!(number(&report, "misses") <= 96.0, "{report}");
+    let matrix = "--matrix --json --workload handover --pool-size 1M --duration 20ms --repeats 1";
+    let cells =
+        bench(&format!("{matrix} --configurations adaptive-no-moves"), 0).json()["cells"].take();
+    assert_eq!(
+        (&cells[2]["pin"], &cells[2]["configuration"]),
+        (&"nodes".into(), &"adaptive-no-moves".into())
+    );
+    assert!(cells[3].is_null(), "one crew is enough: {cells}");
+}
+
+#[test]
 fn the_text_has_every_part() {
     let text = bench("--pool-size 1M --duration 100ms", 0).stdout;
-    for part in ["throughput", "latency", "hit ratio", "placement", "partition  node"] {
+    for part in ["throughput", "latency", "hit ratio", "placement", "locality", "partition  node"] {
         assert!(text.contains(part), "{part}: {text}");
     }
 }
@@ -196,11 +211,11 @@ fn a_matrix_has_each_cell_against_both_baselines() {
         bench(&format!("{MATRIX} --json --workload scans,update --threads 1,2 --repeats 2"), 0)
             .json();
     let cells = report["cells"].as_array().unwrap();
-    assert_eq!(cells.len(), 2 * 2 * 7);
+    assert_eq!(cells.len(), 2 * 2 * 8);
     let product = |cell: &Value| -> f64 {
         cell["runs"].as_array().unwrap().iter().map(|run| run.as_f64().unwrap()).product()
     };
-    for group in cells.chunks(7) {
+    for group in cells.chunks(8) {
         assert_eq!(group[0]["configuration"], "first-touch");
         assert_eq!(group[1]["configuration"], "interleave");
         for cell in group {

@@ -158,3 +158,24 @@ fn plan_and_doctor_take_the_pool_of_the_sqlite_vfs() {
     let refused = numapool("plan").flag("--sqlite", &database).exits(1);
     assert!(refused.stderr.contains("not a SQLite database"), "{refused:?}");
 }
+
+#[test]
+fn plan_points_out_memory_without_cpus_and_says_what_it_is() {
+    let far = |words: &str| on_paste(words, PASTE, 0).json()["far_memory"].clone();
+    assert_eq!(far("plan --json"), json!([{"nodes": [8], "kind": "unknown", "used": false}]));
+    assert_eq!(far("plan --json --nodes 0,8")[0]["used"], true);
+
+    let root = capture();
+    for (path, text) in [
+        ("sys/devices/system/node/node2/cpulist", ""),
+        ("sys/devices/system/node/node3/cpulist", ""),
+        ("sys/bus/dax/devices/dax0.0/target_node", "2"),
+        ("proc/driver/nvidia/gpus/0009:01:00.0/numa_status", "Node: 3"),
+    ] {
+        fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+        fs::write(root.path().join(path), text).unwrap();
+    }
+    let text = numapool("plan --nodes 0,3").flag("--sysroot", root.path()).exits(0).stdout;
+    assert!(text.contains("such as CXL, and no CPU on node 2: name it"), "{text}");
+    assert!(text.contains("GPU's memory and no CPU on node 3: the pool takes it"), "{text}");
+}

@@ -25,14 +25,14 @@ fn column(report: &Value, key: &str) -> Vec<Value> {
 }
 
 #[test]
-fn simulate_prices_five_policies_and_says_that_it_models() {
+fn simulate_prices_each_policy_and_says_that_it_models() {
     let (_folder, scenario) = saved("scan.toml", SCAN);
     let mut command = numapool("simulate --replacement clock --read-ns 80000");
     assert!(command.arg(&scenario).exits(0).stdout.contains("modelled"));
     let report = command.arg("--json").exits(0).json();
     assert_eq!(
         column(&report, "policy"),
-        ["global", "local", "proportional", "threshold", "adaptive"]
+        ["global", "local", "proportional", "threshold", "adaptive-no-moves", "adaptive"]
     );
     assert_eq!(column(&report, "cost_ns")[..2], [93_300.0, 90_600.0]);
     assert_eq!(column(&report, "remote_ratio")[0], 0.75);

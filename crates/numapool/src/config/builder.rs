@@ -109,6 +109,12 @@ impl Builder {
         Self { allocator: self.allocator.policy(policy), ..self }
     }
 
+    /// Whether, under `adaptive`, pages move to the nodes that use them and victims to idle memory.
+    /// Default: yes.
+    pub fn moves(self, on: bool) -> Self {
+        Self { allocator: self.allocator.moves(on), ..self }
+    }
+
     /// The time between balancing rounds. Default: 200 ms.
     pub fn balance_period(self, balance_period: Duration) -> Self {
         Self { balance_period, ..self }

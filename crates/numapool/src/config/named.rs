@@ -61,6 +61,7 @@ const SETTINGS: &[Setting] = settings! {
     "placement", "How memory is put on nodes", "auto, strict, interleave or first-touch", "auto", placement(parsed);
     "core-dump", "Whether a core dump holds the frames", SWITCH, "off", core_dump(switch);
     "balance", "How nodes use each other's memory", "adaptive, proportional, threshold or local", "adaptive", balance(parsed);
+    "moves", "Whether pages move to the nodes that use them, under adaptive", SWITCH, "on", moves(switch);
     "balance-period", "The time between balancing rounds", TIME, "200ms", balance_period(time);
     "recalculation", "Whether balancing rounds change the weights", SWITCH, "on", recalculation(switch);
     "search", "Whether a miss may look beyond its chosen partition", SWITCH, "on", search(switch);

@@ -10,7 +10,8 @@ use numapool_store::Crc32c;
 use crate::inner::PoolInner;
 use crate::{Codec, Error, ErrorKind, Log, NodeId, Result, Store};
 
-/// Where pages should go when they are loaded. A page that is in the pool does not move.
+/// Where pages should go when they are loaded. Under `Local`, `Node` and `Spread` they stay there.
+/// Under the others they may move to the threads that use them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Affinity {

@@ -272,6 +272,15 @@ impl PageFile {
         self.file.node_of(page).map(|rank| self.pool.node_at(rank))
     }
 
+    /// Tries to move a page to another frame of `partition`, as if its threads had called it. Tests
+    /// use it, since it needs neither a second node nor a run of hits.
+    #[doc(hidden)]
+    pub fn move_page(&self, page: u64, partition: usize) -> Result<bool> {
+        let partitions = self.pool.cache.allocator().partition_count();
+        let partition = numapool_ids::PartitionId::from_index(partition % partitions);
+        Ok(self.file.move_page(&*self.worker()?, page, partition))
+    }
+
     #[inline]
     pub(crate) fn worker(&self) -> Result<Rc<Worker>> {
         thread::worker(&self.pool)

@@ -53,7 +53,7 @@ impl PageFile {
     fn load_on(&self, node: NodeRank, pages: &[u64]) -> Result<()> {
         let worker = self.worker()?;
         let mut scan =
-            self.file.scan(pages.iter().copied()).ring(false).affinity(Affinity::Node(node));
+            self.file.scan(pages.iter().copied()).ring(false).affinity(Affinity::StartOn(node));
         while scan.next_page(&worker)?.is_some() {}
         Ok(())
     }

@@ -148,6 +148,7 @@ fn cache_memory(memory: &Memory) -> numapool_cache::Memory {
     let partitions: Vec<_> = memory.layout().partitions().iter().map(sized).collect();
     numapool_cache::Memory::heap(&partitions, memory.ranks().distances().to_vec())
         .in_arenas(|rank| memory.arena(rank).clone(), memory.shared_arena().clone())
+        .metadata_in(|rank| memory.metadata_arena(rank).clone())
 }
 
 fn unplaced(cause: numapool_placement::Error) -> Error {

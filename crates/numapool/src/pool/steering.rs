@@ -12,6 +12,12 @@ impl Pool {
         self.inner.cache.allocator().set_policy(policy);
     }
 
+    /// Lets pages move between nodes under `adaptive`, or keeps each where it is. A move that has
+    /// begun is finished.
+    pub fn set_moves(&self, on: bool) {
+        self.inner.cache.allocator().set_moves(on);
+    }
+
     /// Makes the threads at home in `partition` take frames from each partition in the ratio of
     /// `weights`. The next balancing round replaces them, unless recalculation is off.
     pub fn set_weights(&self, partition: usize, weights: &[u32]) -> Result<()> {

@@ -40,9 +40,13 @@ impl Baseline {
             NodeStats {
                 id: memory.ranks().nodes()[group.node.index()].get(),
                 hits: group.counts[Counter::Hits],
+                local_hits: local_hits(&group.counts, groups.len()),
+                remote_hits: group.counts[Counter::RemoteHits],
                 misses: group.counts[Counter::Misses],
                 local_allocations: group.counts[Counter::LocalAllocations],
                 remote_allocations: group.counts[Counter::RemoteAllocations],
+                moves: group.counts[Counter::Moves],
+                demotions: group.counts[Counter::Demotions],
                 workers: group.active,
                 worker_records: group.records,
                 bytes: memory.report().regions[group.node.index()].bytes,
@@ -81,11 +85,15 @@ impl Baseline {
         let sum = groups.iter().fold(Counts::default(), |sum, group| sum + group.counts);
         Counters {
             hits: sum[Counter::Hits],
+            local_hits: local_hits(&sum, groups.len()),
+            remote_hits: sum[Counter::RemoteHits],
             misses: sum[Counter::Misses],
             read_ahead: sum[Counter::ReadAhead],
             local_allocations: sum[Counter::LocalAllocations],
             remote_allocations: sum[Counter::RemoteAllocations],
             ring_reuses: sum[Counter::RingReuses],
+            moves: sum[Counter::Moves],
+            demotions: sum[Counter::Demotions],
             foreground_writes: sum[Counter::ForegroundWrites],
             writer_writes: sum[Counter::WriterWrites],
             checkpoint_writes: sum[Counter::CheckpointWrites],
@@ -96,6 +104,11 @@ impl Baseline {
             errors: cache.errors() - self.errors,
         }
     }
+}
+
+/// A pool of one node takes no samples.
+fn local_hits(counts: &Counts, nodes: usize) -> u64 {
+    counts[if nodes == 1 { Counter::Hits } else { Counter::LocalHits }]
 }
 
 fn partition(

@@ -31,6 +31,10 @@ impl Stats {
         for node in &self.nodes {
             let labels = || with("node", &node.id);
             counter!("numapool_hits_total", labels()).absolute(node.hits);
+            counter!("numapool_local_hits_total", labels()).absolute(node.local_hits);
+            counter!("numapool_remote_hits_total", labels()).absolute(node.remote_hits);
+            counter!("numapool_moves_total", labels()).absolute(node.moves);
+            counter!("numapool_demotions_total", labels()).absolute(node.demotions);
             counter!("numapool_misses_total", labels()).absolute(node.misses);
             counter!("numapool_local_allocations_total", labels()).absolute(node.local_allocations);
             counter!("numapool_remote_allocations_total", labels())

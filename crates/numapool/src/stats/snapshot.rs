@@ -7,6 +7,11 @@
 pub struct Counters {
     /// Pages that were found in the pool.
     pub hits: u64,
+    /// About how many of them were in the memory of the thread's own node. On one node that is all of
+    /// them. On several it is estimated from a sample of the hits.
+    pub local_hits: u64,
+    /// About how many were on another node, likewise.
+    pub remote_hits: u64,
     /// Pages that had to be given a frame.
     pub misses: u64,
     /// The misses that a scan or a prefetch asked for.
@@ -17,6 +22,10 @@ pub struct Counters {
     pub remote_allocations: u64,
     /// Frames that a ring used again.
     pub ring_reuses: u64,
+    /// Pages that were moved to the node that uses them, or that made way for those.
+    pub moves: u64,
+    /// Victims that were moved to idle memory on another node, in place of being evicted.
+    pub demotions: u64,
     /// Pages written by a thread that needed their frame.
     pub foreground_writes: u64,
     /// Pages written by a background writer.
@@ -40,6 +49,22 @@ impl Counters {
     pub fn hit_ratio(&self) -> f64 {
         self.hits as f64 / (self.hits + self.misses).max(1) as f64
     }
+
+    /// The sampled share of hits that were local; `None` if there was no sample.
+    pub fn local_hit_ratio(&self) -> Option<f64> {
+        share(self.local_hits, self.remote_hits)
+    }
+}
+
+impl NodeStats {
+    /// The sampled share of its threads' hits that were local; `None` if there was no sample.
+    pub fn local_hit_ratio(&self) -> Option<f64> {
+        share(self.local_hits, self.remote_hits)
+    }
+}
+
+fn share(part: u64, rest: u64) -> Option<f64> {
+    (part + rest > 0).then(|| part as f64 / (part + rest) as f64)
 }
 
 /// A pool at about one moment. It prints as tables.
@@ -111,12 +136,20 @@ pub struct NodeStats {
     pub id: u32,
     /// Its threads' hits.
     pub hits: u64,
+    /// About how many of those were in its own memory: see [`Counters::local_hits`].
+    pub local_hits: u64,
+    /// About how many were elsewhere.
+    pub remote_hits: u64,
     /// Its threads' misses.
     pub misses: u64,
     /// Frames that they allocated here.
     pub local_allocations: u64,
     /// Frames that they allocated elsewhere.
     pub remote_allocations: u64,
+    /// Pages that they moved here, or away to make room for those.
+    pub moves: u64,
+    /// Victims that they moved to idle memory elsewhere.
+    pub demotions: u64,
     /// Threads that have a record here, the pool's own included.
     pub workers: usize,
     /// Those records, and the ones that wait to be reused.

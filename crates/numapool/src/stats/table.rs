@@ -35,6 +35,8 @@ impl Display for Counters {
             "requests  {hits} hits ({ratio:.2}%), {misses} misses, {read_ahead} of them read ahead"
         )?;
         writeln!(f, "frames    {local} local, {remote} remote, {reused} reused by rings")?;
+        let (near, Self { moves, demotions, .. }) = (percent(self.local_hit_ratio()), self);
+        writeln!(f, "locality  {near} of hits local; {moves} pages moved, {demotions} demoted")?;
         write!(f, "writes    {foreground} foreground, {writer} writer, {checkpoint} checkpoint")?;
         writeln!(f, ", in {write_calls} calls; {syncs} syncs")?;
         write!(f, "trouble   {latch_waits} latch waits, {log_waits} log waits, {errors} errors")
@@ -88,8 +90,20 @@ impl Display for Stats {
             }),
         )?;
 
-        let heads =
-            ["node", "hits", "misses", "local", "remote", "workers", "MiB", "placed", "huge"];
+        let heads = [
+            "node",
+            "hits",
+            "local hits",
+            "misses",
+            "local",
+            "remote",
+            "moved",
+            "demoted",
+            "workers",
+            "MiB",
+            "placed",
+            "huge",
+        ];
         table(
             f,
             heads,
@@ -101,9 +115,12 @@ impl Display for Stats {
                 cells([
                     &node.id,
                     &node.hits,
+                    &percent(node.local_hit_ratio()),
                     &node.misses,
                     &node.local_allocations,
                     &node.remote_allocations,
+                    &node.moves,
+                    &node.demotions,
                     &node.workers,
                     &node.bytes.div_ceil(1 << 20),
                     &part(node.placed_bytes),
@@ -130,6 +147,10 @@ impl Display for Stats {
 
 fn cells<const N: usize>(values: [&dyn Display; N]) -> [String; N] {
     values.map(|value| value.to_string())
+}
+
+fn percent(ratio: Option<f64>) -> String {
+    ratio.map_or("?".into(), |ratio| format!("{:.1}%", ratio * 100.0))
 }
 
 fn spaced(values: impl IntoIterator<Item = impl Display>) -> String {

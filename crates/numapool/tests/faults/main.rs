@@ -76,6 +76,12 @@ fn ten_thousand_seeded_schedules_keep_every_promise() {
 }
 
 #[test]
+fn in_half_of_them_a_page_changes_frames_at_most_steps() {
+    let moves = [0, 1, 2, 3].map(|seed| seeded(seed, IoEngine::Inline).moves());
+    assert!(moves[..2] == [0, 0] && moves[2].min(moves[3]) > 60, "{moves:?}");
+}
+
+#[test]
 fn ten_thousand_power_cuts_tear_no_page_under_double_write() {
     std::thread::scope(|scope| {
         for seeds in [0..5000, 5000..10_000] {

@@ -108,6 +108,8 @@ struct Run {
     checkpoint: Option<Checkpoint>,
     log_end: u64,
     random: fastrand::Rng,
+    /// Chooses the pages that change frames between steps, in every other pair of seeds.
+    mover: Option<fastrand::Rng>,
 }
 
 impl Schedule {
@@ -122,6 +124,7 @@ impl Schedule {
         self.trouble.power_cut.inspect(|&operation| disk.cut_power_at(start + operation));
         disk.set_partial_transfers(self.trouble.partial_transfers);
         for _ in (0..STEPS).take_while(|_| disk.power_cuts() == 0) {
+            run.move_pages();
             if let Err(error) = run.step()?
                 && disk.failures() + disk.power_cuts() == 0
             {
@@ -140,6 +143,16 @@ impl Schedule {
             self.mend(&run.pool, &disk);
         }
         run.check_survivors(&disk, !self.double_write).map(|()| operations)
+    }
+
+    /// The pages that change frames if nothing goes wrong.
+    pub(crate) fn moves(&self) -> u64 {
+        let mut run = self.start(&FaultDisk::new(self.seed));
+        for _ in 0..STEPS {
+            run.move_pages();
+            run.step().unwrap().unwrap();
+        }
+        run.pool.counters().moves
     }
 
     /// Opens each table until that succeeds, with the power going at seeded moments.
@@ -212,11 +225,20 @@ impl Schedule {
             checkpoint: None,
             log_end: 0,
             random,
+            mover: (self.seed & 2 != 0).then(|| fastrand::Rng::with_seed(!self.seed)),
         }
     }
 }
 
 impl Run {
+    fn move_pages(&mut self) {
+        let Some(random) = &mut self.mover else { return };
+        let file = &self.tables[random.usize(..2)].file;
+        if let Some(page) = random.choice(file.resident_pages()) {
+            file.move_page(page, random.usize(..4)).unwrap();
+        }
+    }
+
     /// The pool may fail, which is the inner error. It may not give a wrong page.
     fn step(&mut self) -> Verdict<numapool::Result<()>> {
         let table = &mut self.tables[self.random.usize(..2)];

@@ -60,6 +60,8 @@ fn a_recorder_gets_totals_and_levels_however_often_it_is_told() {
     let total = |prefix| series.starting(prefix).into_iter().sum::<u64>();
     let level = |prefix| series.starting(prefix).into_iter().map(f64::from_bits).sum::<f64>();
     assert_eq!(total("numapool_hits_total pool=main node="), 3);
+    assert_eq!(total("numapool_local_hits_total pool=main node="), pool.counters().local_hits);
+    assert_eq!(series.starting("numapool_moves_total pool=main node=").len(), pool.nodes().len());
     assert_eq!(total("numapool_misses_total pool=main node="), 5);
     assert_eq!(total("numapool_served_total pool=main partition="), 5);
     assert_eq!(total("numapool_writes_total pool=main by=checkpoint"), 2);

@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use hdrhistogram::Histogram;
 use numapool::ErrorKind;
 
-use super::workload::Work;
+use super::workload::{Seat, Work};
 
 /// What the clients are told.
 #[derive(Debug, Default)]
@@ -48,6 +48,8 @@ pub(super) struct Client<'a> {
     pub(super) orders: &'a Orders,
     pub(super) steps: &'a CachePadded<AtomicU64>,
     pub(super) schedule: Option<Schedule>,
+    /// As during the warm-up.
+    pub(super) seat: Seat,
     pub(super) seed: u64,
 }
 
@@ -64,7 +66,9 @@ impl Client<'_> {
                 (measured, due) = (true, due.max(start + offset));
                 continue;
             }
-            let outcome = self.work.operate(&mut rng, || {
+            let start = self.orders.measuring.get().filter(|_| measured);
+            let seat = Seat { measured: start.map(|&start| due - start), ..self.seat };
+            let outcome = self.work.operate(seat, &mut rng, || {
                 steps += 1;
                 self.steps.store(steps, Relaxed);
                 !self.is_stopped()

@@ -17,6 +17,8 @@ pub(crate) enum Configuration {
     Proportional,
     /// Partitions under the threshold policy
     Threshold,
+    /// Partitions under the adaptive policy, with pages left where they were loaded
+    AdaptiveNoMoves,
     /// Partitions under the adaptive policy: the pool's default
     Adaptive,
 }
@@ -36,6 +38,7 @@ impl Configuration {
             Self::Local => builder.clone().balance(Policy::Local),
             Self::Proportional => builder.clone().balance(Policy::Proportional),
             Self::Threshold => builder.clone().balance(Policy::Threshold),
+            Self::AdaptiveNoMoves => builder.clone().balance(Policy::Adaptive).moves(false),
             Self::Adaptive => builder.clone().balance(Policy::Adaptive),
         }
     }
@@ -57,6 +60,6 @@ mod tests {
             plan.layout().partitions().len()
         };
         let counts: Vec<_> = Configuration::value_variants().iter().map(partitions).collect();
-        assert_eq!(counts, [1, 1, 1, 4, 4, 4, 4]);
+        assert_eq!(counts, [1, 1, 1, 4, 4, 4, 4, 4]);
     }
 }

@@ -11,7 +11,7 @@ use numapool::{Counters, CpuId, Pool, Stats};
 use serde::Serialize;
 
 use super::client::{Client, Orders, Schedule, Tally};
-use super::workload::Work;
+use super::workload::{Seat, Work};
 
 const TICK: Duration = Duration::from_millis(100);
 /// After the pool has filled, the balancer and the writer get up to this long to settle.
@@ -72,8 +72,15 @@ impl Trial {
             let mut run = Run { pool, work, orders: &orders, steps: &steps, clients: Vec::new() };
             for (index, steps) in (0..self.threads).zip(&steps) {
                 let seed = u64::from(self.seed) << 32 | u64::from(index);
-                let client =
-                    Client { work, orders: &orders, steps, schedule: self.schedule(index), seed };
+                let seat = Seat { thread: index, threads: self.threads, measured: None };
+                let client = Client {
+                    work,
+                    orders: &orders,
+                    steps,
+                    schedule: self.schedule(index),
+                    seat,
+                    seed,
+                };
                 let place = self.places.iter().cycle().nth(index as usize);
                 let serve = move || {
                     place.map_or(Ok(()), |cpus| pin_to_cpus(cpus))?;

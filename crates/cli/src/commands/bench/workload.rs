@@ -1,5 +1,8 @@
 //! What one operation of each workload does.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use fastrand::Rng;
 use numapool::PageFile;
@@ -10,6 +13,8 @@ use super::data::{Data, ROW, Shape, Table};
 /// About 100,000 rows of a table like pgbench's.
 const RANGE_PAGES: u64 = 1600;
 const SCANNED_FILES: usize = 8;
+/// How long a thread of `handover` keeps one part of the data.
+const TURN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -24,6 +29,28 @@ pub(super) enum Workload {
     Scans,
     /// Sum the one large file that all threads share, without a ring
     SharedScan,
+    /// Sum a random page of the thread's own part of data that fits; each second the parts change hands
+    Handover,
+}
+
+/// Which of the threads does an operation, and when.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Seat {
+    pub(super) thread: u32,
+    pub(super) threads: u32,
+    /// The time since the warm-up ended.
+    pub(super) measured: Option<Duration>,
+}
+
+impl Seat {
+    /// The thread's part of `pages`. It takes over its neighbour's when the warm-up ends, and after
+    /// every turn. A part has a page even if it must then be shared.
+    fn part(self, pages: u64) -> Range<u64> {
+        let turn = self.measured.map_or(0, |time| 1 + time.as_nanos() / TURN.as_nanos());
+        let part = (u128::from(self.thread) + turn) % u128::from(self.threads);
+        let edge = |part: u128| (u128::from(pages) * part / u128::from(self.threads)) as u64;
+        edge(part)..edge(part + 1).max(edge(part) + 1)
+    }
 }
 
 impl Workload {
@@ -31,6 +58,7 @@ impl Workload {
         let pools = match self {
             Self::Point | Self::Range => 2.0,
             Self::Update => 4.0,
+            Self::Handover => 0.75,
             Self::Scans | Self::SharedScan => SCANNED_FILES as f64 * 0.23,
         };
         let bytes = data_size.unwrap_or((frame_bytes(pool) as f64 * pools) as u64);
@@ -58,18 +86,27 @@ pub(super) struct Work<'a> {
 impl Work<'_> {
     pub(super) fn steps_per_operation(&self) -> u64 {
         match self.workload {
-            Workload::Point | Workload::Update => 1,
+            Workload::Point | Workload::Update | Workload::Handover => 1,
             Workload::Range => self.files[0].pages().min(RANGE_PAGES),
             Workload::Scans | Workload::SharedScan => self.files[0].pages(),
         }
     }
 
     /// Does one operation. It calls `step` after each step, and ends early if that says false.
-    pub(super) fn operate(&self, rng: &mut Rng, mut step: impl FnMut() -> bool) -> Result<()> {
+    pub(super) fn operate(
+        &self,
+        seat: Seat,
+        rng: &mut Rng,
+        mut step: impl FnMut() -> bool,
+    ) -> Result<()> {
         let (pages, length) = (self.files[0].pages(), self.steps_per_operation());
         match self.workload {
             Workload::Point => self.point(rng)?,
             Workload::Update => self.update(rng)?,
+            Workload::Handover => {
+                let page = rng.u64(seat.part(pages));
+                self.check_page(0, page, &self.files[0].read(page)?)?;
+            }
             Workload::Range => {
                 let start = rng.u64(..=pages - length);
                 return self.sum(0, self.files[0].scan(start..start + length), step);
@@ -144,4 +181,20 @@ fn wrong_bytes(file: &PageFile, page: u64) -> anyhow::Error {
          the memory, the disk or the pool is at fault",
         file.name()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_cover_the_data_and_pass_to_a_neighbour_each_turn() {
+        let parts = |pages, measured| {
+            [0, 1, 2].map(|thread| Seat { thread, threads: 3, measured }.part(pages))
+        };
+        assert_eq!(parts(10, None), [0..3, 3..6, 6..10]);
+        assert_eq!(parts(10, Some(TURN / 2)), [3..6, 6..10, 0..3]);
+        assert_eq!(parts(10, Some(TURN)), [6..10, 0..3, 3..6]);
+        assert_eq!(parts(1, None), [0..1, 0..1, 0..1]);
+    }
 }

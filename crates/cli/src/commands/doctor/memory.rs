@@ -10,6 +10,7 @@ use numapool_topology::{describe_nodes, format_id_list};
 
 use super::check::{Check, Status};
 use super::trial::Trial;
+use crate::commands::far::FarMemory;
 
 /// A detail names so many nodes, and counts the rest.
 const NODES_NAMED: usize = 8;
@@ -41,6 +42,14 @@ pub(super) fn nodes(trial: &Trial, machine: &Topology) -> Check {
     let cpus =
         if remote.len() == 1 { format!("CPU {cpus} has") } else { format!("CPUs {cpus} have") };
     Check::new("nodes", Status::Warn, format!("{detail}; {cpus} no local frames: {mend}"))
+}
+
+pub(super) fn far_memory(trial: &Trial, machine: &Topology) -> Option<Check> {
+    let groups = FarMemory::of(machine, trial.plan.as_ref());
+    let status =
+        if groups.iter().any(FarMemory::takes_from_gpu) { Status::Warn } else { Status::Ok };
+    let details: Vec<_> = groups.iter().map(FarMemory::to_string).collect();
+    (!groups.is_empty()).then(|| Check::new("far-memory", status, details.join("; ")))
 }
 
 pub(super) fn huge_pages(trial: &Trial, machine: &Topology) -> Option<Check> {

@@ -60,6 +60,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
         Some(trial.pool_check()),
         trial.placement_check(),
         Some(memory::nodes(&trial, &machine)),
+        memory::far_memory(&trial, &machine),
         memory::huge_pages(&trial, &machine),
         Some(memory::transparent_huge_pages(&trial, &machine)),
         Some(memory::cgroup(&trial)),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use numapool_sim::{Contender, Machine, Outcome, Replacement, Scenario, Simulation};
@@ -12,7 +13,7 @@ use serde::Serialize;
 use super::config::Config;
 use super::input::{open, without_zstd};
 use super::{ModelledMachine, chart, judge, percent};
-use crate::output::{Output, Table, plain, progress};
+use crate::output::{Output, Table, grouped, plain, progress};
 
 /// Each run holds a pool of its own, so memory bounds this as much as cores do.
 const MAX_THREADS: usize = 8;
@@ -64,6 +65,7 @@ struct Row {
     relative_cost: f64,
     miss_ratio: f64,
     remote_ratio: f64,
+    moves: u64,
 }
 
 pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
@@ -72,7 +74,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
     let scenarios = args.scenarios(args.partitions.or(config.get("partitions")?))?;
     let chart = args.chart.as_deref().map(chart::new_file).transpose()?;
 
-    let outcomes = play(&scenarios, replacement, args.seed)?;
+    let outcomes = play(&scenarios, replacement, args)?;
     let mut results = Vec::new();
     for (scenario, outcomes) in scenarios.iter().zip(outcomes.chunks(Contender::ALL.len())) {
         let cost = |outcome: &Outcome| outcome.cost_ns(args.read_ns.into());
@@ -85,6 +87,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<()> {
             relative_cost: cost(outcome) / lowest,
             miss_ratio: outcome.miss_ratio(),
             remote_ratio: outcome.remote_ratio(),
+            moves: outcome.moves(),
         }));
     }
     let report =
@@ -123,7 +126,7 @@ fn read(path: &Path) -> Result<Scenario> {
 }
 
 /// Every contender in every scenario, in that order, on a few threads.
-fn play(scenarios: &[Scenario], replacement: Replacement, seed: u64) -> Result<Vec<Outcome>> {
+fn play(scenarios: &[Scenario], replacement: Replacement, args: &Args) -> Result<Vec<Outcome>> {
     let contenders = |scenario| {
         Contender::ALL.iter().map(move |&contender| (scenario, contender, OnceLock::new()))
     };
@@ -132,7 +135,8 @@ fn play(scenarios: &[Scenario], replacement: Replacement, seed: u64) -> Result<V
     let next = AtomicUsize::new(0);
     let work = || {
         while let Some((scenario, contender, outcome)) = runs.get(next.fetch_add(1, Relaxed)) {
-            let simulation = Simulation::new(scenario).replacement(replacement).seed(seed);
+            let simulation = Simulation::new(scenario).replacement(replacement).seed(args.seed);
+            let simulation = simulation.read_time(Duration::from_nanos(args.read_ns.into()));
             outcome.get_or_init(|| simulation.run(*contender, |accesses| bar.inc(accesses)));
         }
     };
@@ -148,7 +152,8 @@ fn play(scenarios: &[Scenario], replacement: Replacement, seed: u64) -> Result<V
 
 impl Report {
     fn text(&self) -> String {
-        let heads = ["scenario", "nodes", "policy", "cost, ns", "over lowest", "misses", "remote"];
+        let heads =
+            ["scenario", "nodes", "policy", "cost, ns", "over lowest", "misses", "remote", "moves"];
         let mut table = Table::new(heads).left([0, 2]);
         for rows in self.results.chunks(Contender::ALL.len()) {
             let mut heading = [rows[0].scenario.clone(), rows[0].nodes.to_string()];
@@ -157,7 +162,8 @@ impl Report {
                 let (cost, relative) =
                     (format!("{:.0}", row.cost_ns), format!("{:.2}", row.relative_cost));
                 let (misses, remote) = (percent(row.miss_ratio), percent(row.remote_ratio));
-                table.row([scenario, nodes, row.policy.clone(), cost, relative, misses, remote]);
+                let (policy, moves) = (row.policy.clone(), grouped(row.moves));
+                table.row([scenario, nodes, policy, cost, relative, misses, remote, moves]);
             }
         }
         let Self { read_ns, replacement, seed, .. } = self;

@@ -33,6 +33,7 @@ fn pool_weighted_to(node: u32) -> (Pool, Vec<PageFile>) {
 }
 
 placement_tests!(Machine::usual(NODES));
+handover_tests!(NODES);
 
 #[test]
 #[ignore = "needs a guest"]

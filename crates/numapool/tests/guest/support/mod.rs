@@ -2,6 +2,8 @@
 //! through [`require_guest`].
 
 pub(crate) mod child;
+#[macro_use]
+pub(crate) mod handover;
 pub(crate) mod kernel;
 #[macro_use]
 mod machine;

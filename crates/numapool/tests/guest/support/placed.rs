@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use numapool::{Affinity, Pool};
+use numapool::topology::Topology;
+use numapool::{Affinity, NodeId, Pool};
 
 use super::kernel::{self, BASE_PAGE, HUGE_PAGE, Mapping};
 use super::workload;
@@ -29,7 +30,7 @@ pub(crate) struct Survey(pub(crate) BTreeMap<u32, Share>);
 
 impl Survey {
     /// The pool must be empty, and is left so. Each node's frames must be in one mapping, and
-    /// their descriptors with them.
+    /// their descriptors with them. Those of a node without CPUs must be in the shared mapping.
     pub(crate) fn of(pool: &Pool) -> Self {
         let end = FIRST_PAGE + pool.frames() as u64;
         let file = workload::file(pool, end + 1, Affinity::Balanced);
@@ -42,7 +43,7 @@ impl Survey {
             frames.push(address);
         }
 
-        let mappings = kernel::mappings();
+        let (mappings, machine) = (kernel::mappings(), Topology::detect().unwrap());
         let share = |(node, (pages, frames)): (u32, (Vec<u64>, Vec<usize>))| {
             let first = frames.iter().min().unwrap();
             let frames_end = frames.iter().max().unwrap() + pool.page_size();
@@ -50,6 +51,10 @@ impl Survey {
             assert!(frames_end < mapping.addresses.end, "node {node} overflows {mapping:x?}");
             // A kibibyte for each frame is far more than its descriptor, and spares a huge page.
             let rest = frames_end..mapping.addresses.end.min(frames_end + 1024 * frames.len());
+            let is_far = machine.node(NodeId::new(node)).unwrap().cpus().is_empty();
+            let shared = || mappings.iter().find(|m| m.policy.starts_with("interleave")).unwrap();
+            let rest = if is_far { shared().addresses.clone() } else { rest };
+            assert!(!is_far || !shared().bytes_on.contains_key(&node), "{:x?}", shared());
             let numbers = kernel::words_at(rest).into_iter().map(|word| word % (1 << PAGE_BITS));
             let tags: BTreeSet<_> = numbers.filter(|n| (FIRST_PAGE..end).contains(n)).collect();
             assert!(tags.iter().eq(&pages), "node {node} lacks some of its own descriptors");

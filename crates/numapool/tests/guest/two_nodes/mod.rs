@@ -21,6 +21,7 @@ fn builder() -> Builder {
 }
 
 placement_tests!(Machine::usual(0..2));
+handover_tests!([0, 1]);
 
 #[test]
 #[ignore = "needs a guest"]

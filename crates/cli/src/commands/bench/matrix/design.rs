@@ -19,15 +19,16 @@ const POOL_PER_NODE: u64 = 1 << 30;
 /// The pool and the page cache of its data must fit together, with room to spare.
 const MEMORY_PER_POOL: u64 = 8;
 /// `update` mostly measures the kernel's write-back, so it has to be asked for.
-const WORKLOADS: [Workload; 4] =
-    [Workload::Point, Workload::Range, Workload::Scans, Workload::SharedScan];
+const WORKLOADS: [Workload; 5] =
+    [Workload::Point, Workload::Range, Workload::Scans, Workload::SharedScan, Workload::Handover];
 
 #[derive(Debug)]
 pub(super) struct Design {
     pub(super) builder: Builder,
     pub(super) workloads: Vec<Workload>,
     /// Where threads run, and how many.
-    pub(super) crews: Vec<(Pinning, u32)>,
+    crews: Vec<(Pinning, u32)>,
+    handover_crews: Vec<(Pinning, u32)>,
     /// The baselines come first.
     pub(super) configurations: Vec<Configuration>,
     pub(super) repeats: u32,
@@ -41,14 +42,26 @@ impl Design {
             builder: builder(&args.pool, machine)?,
             workloads: or(&args.workload, &WORKLOADS),
             crews: crews(&args.pin, &args.threads, machine, cpus),
+            // With threads on the nodes in turn, a neighbour's part is always another node's.
+            handover_crews: crews(
+                &or(&args.pin, &[Pinning::Nodes]),
+                &or(&args.threads, &[cpus]),
+                machine,
+                cpus,
+            ),
             configurations: distinct(Configuration::BASELINES.into_iter().chain(chosen)),
             repeats: args.matrix.repeats,
             duration: args.duration.unwrap_or(DURATION),
         })
     }
 
+    pub(super) fn crews(&self, workload: Workload) -> &[(Pinning, u32)] {
+        if workload == Workload::Handover { &self.handover_crews } else { &self.crews }
+    }
+
     pub(super) fn runs(&self) -> u64 {
-        let cells = self.workloads.len() * self.crews.len() * self.configurations.len();
+        let crews: usize = self.workloads.iter().map(|&workload| self.crews(workload).len()).sum();
+        let cells = crews * self.configurations.len();
         cells as u64 * u64::from(self.repeats)
     }
 }

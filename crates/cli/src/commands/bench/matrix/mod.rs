@@ -50,7 +50,7 @@ pub(super) fn run(args: &Args, machine: &Topology, output: Output) -> Result<()>
         bar.reset_eta();
         let mut bench =
             Bench { args, machine, design: &design, workload: *workload, data, bar, steps: 0 };
-        for &(pinning, threads) in &design.crews {
+        for &(pinning, threads) in design.crews(*workload) {
             bench.compare(pinning, threads, &mut report)?;
         }
         done = bench.bar.position();

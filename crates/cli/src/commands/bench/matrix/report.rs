@@ -25,18 +25,23 @@ pub(super) struct Runs {
     replacement: String,
     ops_per_second: Vec<f64>,
     hit_ratios: Vec<f64>,
+    /// Of the runs whose pool knew its nodes apart.
+    local_hit_ratios: Vec<f64>,
     tally: Tally,
 }
 
 impl Runs {
     pub(super) fn new(configuration: Configuration) -> Self {
-        let (ops_per_second, hit_ratios, replacement, tally) = Default::default();
-        Self { configuration, replacement, ops_per_second, hit_ratios, tally }
+        let (ops_per_second, hit_ratios, local_hit_ratios, replacement, tally) = Default::default();
+        Self { configuration, replacement, ops_per_second, hit_ratios, local_hit_ratios, tally }
     }
 
     pub(super) fn add(&mut self, outcome: Outcome) -> Result<()> {
         self.ops_per_second.push(outcome.ops_per_second());
         self.hit_ratios.push(outcome.stats.counters.hit_ratio());
+        let has_nodes = outcome.stats.nodes.len() > 1;
+        self.local_hit_ratios
+            .extend(outcome.stats.counters.local_hit_ratio().filter(|_| has_nodes));
         self.replacement = outcome.stats.replacement;
         Ok(self.tally.latencies.add(outcome.tally.latencies)?)
     }
@@ -58,6 +63,7 @@ struct Cell {
     vs_first_touch: Option<Comparison>,
     vs_interleave: Option<Comparison>,
     hit_ratio: f64,
+    local_hit_ratio: Option<f64>,
     latency_ns: Option<Latency>,
 }
 
@@ -147,6 +153,8 @@ impl Report {
                 vs_first_touch: versus(0),
                 vs_interleave: versus(1),
                 hit_ratio: mean(&cell.hit_ratios),
+                local_hit_ratio: (!cell.local_hit_ratios.is_empty())
+                    .then(|| mean(&cell.local_hit_ratios)),
                 latency_ns: Latency::of(&cell.tally.latencies),
             }
         }));
@@ -161,7 +169,7 @@ impl Report {
 }
 
 impl Cell {
-    fn columns(&self) -> [(&'static str, String); 15] {
+    fn columns(&self) -> [(&'static str, String); 16] {
         fn known(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
@@ -182,10 +190,11 @@ impl Cell {
             ("hit_ratio", self.hit_ratio.to_string()),
             ("p50_ns", known(self.latency_ns.map(|latency| latency.p50))),
             ("p99_ns", known(self.latency_ns.map(|latency| latency.p99))),
+            ("local_hit_ratio", known(self.local_hit_ratio)),
         ]
     }
 
-    fn row(&self) -> [String; 8] {
+    fn row(&self) -> [String; 9] {
         let versus = |comparison: Option<Comparison>, baseline| match comparison {
             _ if self.configuration == baseline => "-".into(),
             Some(Comparison { ratio, within_noise }) => {
@@ -201,6 +210,7 @@ impl Cell {
             versus(self.vs_first_touch, Configuration::FirstTouch),
             versus(self.vs_interleave, Configuration::Interleave),
             format!("{:.1}%", self.hit_ratio * 100.0),
+            self.local_hit_ratio.map_or("-".into(), |ratio| format!("{:.1}%", ratio * 100.0)),
             self.latency_ns.map_or("?".into(), |latency| time(latency.p99)),
         ]
     }
@@ -233,7 +243,7 @@ impl Display for Report {
     }
 }
 
-const HEADS: [&str; 8] = [
+const HEADS: [&str; 9] = [
     "configuration",
     "replacement",
     "operations/s",
@@ -241,5 +251,6 @@ const HEADS: [&str; 8] = [
     "vs first-touch",
     "vs interleave",
     "hits",
+    "local hits",
     "p99",
 ];
