@@ -31,6 +31,16 @@ impl Deadline {
         }
     }
 
+    /// Whichever of the two comes first.
+    #[must_use]
+    pub fn or_sooner(self, other: Self) -> Self {
+        match (self.0, other.0) {
+            (When::At(one), When::At(other)) => Self(When::At(one.min(other))),
+            (When::Never, _) | (_, When::Now) => other,
+            _ => self,
+        }
+    }
+
     /// Whether it is time to give up.
     pub fn has_passed(self) -> bool {
         match self.0 {

@@ -6,6 +6,7 @@ use std::sync::PoisonError;
 
 use self::atomic::{AtomicU64, Ordering};
 use crate::Deadline;
+use crate::wakers::{Wakers, key, wake};
 
 pub mod atomic {
     pub use loom::sync::atomic::{
@@ -85,7 +86,7 @@ impl Spin {
 /// One queue for each word, so that waking one word cannot hide a lost wake-up on another.
 #[derive(Clone, Debug, Default)]
 pub struct Parking {
-    sleepers: std::sync::Arc<loom::sync::Mutex<Vec<Sleeper>>>,
+    sleepers: std::sync::Arc<loom::sync::Mutex<(Vec<Sleeper>, Wakers)>>,
 }
 
 type Sleeper = (usize, std::sync::Arc<loom::sync::Condvar>);
@@ -99,16 +100,23 @@ impl Parking {
         let mut sleepers = self.sleepers.lock().unwrap();
         if word.load(Ordering::Relaxed) == expected && !deadline.has_passed() {
             let bell = std::sync::Arc::new(loom::sync::Condvar::new());
-            sleepers.push((std::ptr::from_ref(word).addr(), bell.clone()));
+            sleepers.0.push((key(word), bell.clone()));
             drop(bell.wait(sleepers));
         }
     }
 
     pub fn wake_all(&self, word: &AtomicU64) {
-        let key = std::ptr::from_ref(word).addr();
-        for (_, bell) in self.sleepers.lock().unwrap().extract_if(.., |sleeper| sleeper.0 == key) {
+        let mut sleepers = self.sleepers.lock().unwrap();
+        for (_, bell) in sleepers.0.extract_if(.., |sleeper| sleeper.0 == key(word)) {
             bell.notify_one();
         }
+        let tasks = sleepers.1.take(key(word), usize::MAX);
+        drop(sleepers);
+        wake(tasks);
+    }
+
+    pub(crate) fn with_wakers<T>(&self, _word: usize, work: impl FnOnce(&mut Wakers) -> T) -> T {
+        work(&mut self.sleepers.lock().unwrap().1)
     }
 }
 

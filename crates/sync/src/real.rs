@@ -2,11 +2,12 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crossbeam_utils::Backoff;
+use crossbeam_utils::{Backoff, CachePadded};
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN};
 
 use self::atomic::{AtomicU64, Ordering};
 use crate::Deadline;
+use crate::wakers::{Wakers, key, wake};
 
 /// The atomics that protocol state is made of.
 pub mod atomic {
@@ -109,7 +110,13 @@ impl Spin {
     }
 }
 
-/// Puts threads to sleep on a word, as a futex does. Clones are the same place, and cost nothing.
+const SHARDS: usize = 64;
+
+/// One table for the process, like `parking_lot`'s for threads, so that a word needs no room for it.
+static WAKERS: [CachePadded<parking_lot::Mutex<Wakers>>; SHARDS] =
+    [const { CachePadded::new(parking_lot::Mutex::new(Wakers::new())) }; SHARDS];
+
+/// Puts threads and tasks to sleep on a word, as a futex does. Clones are the same place, and cost nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Parking(());
 
@@ -129,15 +136,17 @@ impl Parking {
         unsafe { parking_lot_core::park(key(word), unchanged, || (), |_, _| (), token, until) };
     }
 
-    /// Wakes every thread that sleeps on `word`.
+    /// Wakes every thread and task that sleeps on `word`.
     pub fn wake_all(&self, word: &AtomicU64) {
         // SAFETY: no lock lives at the address of `word`.
         unsafe { parking_lot_core::unpark_all(key(word), DEFAULT_UNPARK_TOKEN) };
+        wake(self.with_wakers(key(word), |wakers| wakers.take(key(word), usize::MAX)));
     }
-}
 
-fn key(word: &AtomicU64) -> usize {
-    std::ptr::from_ref(word).addr()
+    pub(crate) fn with_wakers<T>(&self, word: usize, work: impl FnOnce(&mut Wakers) -> T) -> T {
+        let hash = (word as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        work(&mut WAKERS[(hash >> (u64::BITS - SHARDS.ilog2())) as usize].lock())
+    }
 }
 
 /// Stands for memory that loom cannot see, so that it reports a race on it. Otherwise nothing.
