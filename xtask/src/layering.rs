@@ -10,7 +10,7 @@ use crate::workspace::Package;
 const LAYERS: &[&str] = &[
     "ids", "sync", "arena", "topology", "segment", "layout", "placement", "descriptor", "table",
     "sweep", "balancer", "allocator", "mover", "estimator", "pacer", "store", "fs", "cache",
-    "numapool", "sim", "cli", "sqlite", "redb", "manual", "peers", "xtask",
+    "numapool", "sim", "cli", "sqlite", "redb", "object-store", "manual", "peers", "xtask",
 ];
 
 pub(crate) fn check(packages: &[Package]) -> Result<()> {

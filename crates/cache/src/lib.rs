@@ -20,6 +20,8 @@ mod flush;
 
 mod follow;
 
+mod task;
+
 mod miss;
 
 mod maintenance;
@@ -27,7 +29,8 @@ mod maintenance;
 mod api;
 
 pub use api::{
-    Cache, File, FileSettings, FrameHint, PagePin, ReadGuard, Ring, Scan, Settings, WriteGuard,
+    Cache, File, FileSettings, Fill, FillableFile, FrameHint, Lookup, OwnedReadGuard, PagePin,
+    ReadGuard, Ring, Scan, Settings, WriteGuard,
 };
 pub use buffers::{FrameStats, Memory};
 pub use error::{Error, ErrorKind, FrameShortage, Result};

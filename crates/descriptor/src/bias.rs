@@ -4,8 +4,9 @@ use numapool_ids::FrameId;
 use numapool_sync::seq_cst_pair;
 
 use crate::frame::Frame;
+use crate::owned::Count;
 use crate::readers::{Readers, ones};
-use crate::slots::PinSlot;
+use crate::slots::{Lasting, LastingSlot};
 use crate::state::*;
 
 /// An evictor revokes up to so many frames in one scan for each reader that it must look at.
@@ -74,10 +75,13 @@ impl Frame<'_> {
             for slot in &record.slots {
                 held |= slot.address().and_then(locked_at).map_or(0, |nth| 1 << nth);
             }
-            for slot in &record.pins {
-                let nth = slot.address().and_then(locked_at);
-                held |=
-                    nth.filter(|&nth| !self.ahead(nth).count_pin(slot)).map_or(0, |nth| 1 << nth);
+            for slot in &record.lasting {
+                if let Some((address, kind)) = slot.held()
+                    && let Some(nth) = locked_at(address)
+                    && !self.ahead(nth).count_for(slot, kind)
+                {
+                    held |= 1 << nth;
+                }
             }
             awake += 1;
         }
@@ -92,12 +96,16 @@ impl Frame<'_> {
         held
     }
 
-    /// Turns the pin in `slot` into a count. False if the count is full.
-    fn count_pin(self, slot: &PinSlot) -> bool {
+    /// Turns the pin or the owned latch in `slot` into a count. False if the count is full.
+    pub(crate) fn count_for(self, slot: &LastingSlot, kind: Lasting) -> bool {
+        let field = if kind == Lasting::Pin { PINS } else { READERS };
         // The count comes first, as its holder may give it up the moment that the slot says so.
-        let has_room = self.try_update(|state| state.plus(PINS)).is_ok();
-        if has_room && !slot.mark_counted(self.as_ptr()) {
-            self.unpin();
+        let has_room = self.try_update(|state| state.plus(field)).is_ok();
+        match kind {
+            _ if !has_room => {}
+            Lasting::Pin if slot.mark_counted(self.as_ptr(), kind, 0) => {}
+            Lasting::Pin => self.unpin(),
+            Lasting::Latch => Count::new(self, None).hand_to(slot, self.as_ptr()),
         }
         has_room
     }

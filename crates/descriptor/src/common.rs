@@ -7,12 +7,13 @@ use numapool_arena::{RawBytes, Shared};
 use numapool_ids::{FrameId, PartitionId, Slot};
 use numapool_sync::Parking;
 
+use crate::anchor::{Anchor, Anchors};
 use crate::chunks::Chunks;
 use crate::directory::Directory;
 use crate::frame::Frame;
 use crate::hot::Hot;
 use crate::readers::Readers;
-use crate::slots::{Identity, ReaderSlot};
+use crate::slots::{Identity, ReaderSlot, Record};
 use crate::state::{HeatScale, PARKED};
 
 /// One partition's frames.
@@ -32,9 +33,23 @@ pub(crate) struct Common {
     pub(crate) scale: HeatScale,
     pub(crate) readers: Readers,
     pub(crate) parking: Parking,
+    pub(crate) anchors: Anchors,
 }
 
 impl Common {
+    /// What keeps the pages, descriptors and slots alive for a hold that borrows nothing. Any
+    /// `reader` gives the same memory, and the caller's own gives a count that no other thread writes.
+    #[inline(always)]
+    pub(crate) fn anchor(&self, reader: Option<&Record>) -> &Arc<Anchor> {
+        self.anchors.of(reader.map_or(0, |record| record.index), &self.parking, || {
+            let share = |partition: &Partition| (partition.hot.clone(), partition.memory.clone());
+            Arc::new((
+                Vec::from_iter(self.partitions.iter().map(share)),
+                self.readers.records.clone(),
+            ))
+        })
+    }
+
     #[inline]
     pub(crate) fn frame(&self, id: FrameId) -> Option<Frame<'_>> {
         let (hot, bytes) = self.chunks.addresses(id)?;

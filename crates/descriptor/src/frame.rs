@@ -106,6 +106,14 @@ impl Frame<'_> {
         old
     }
 
+    /// Ends the announcements in `flags`. Whoever still means one wakes and repeats it.
+    pub(crate) fn take_down(self, flags: u64) {
+        if flags != 0 {
+            let _ =
+                self.try_update(|state| state.any(flags).then(|| state.without(flags | PARKED)));
+        }
+    }
+
     /// # Safety
     /// The caller may read the bytes by rule 2 for all of `'a`.
     #[inline]
@@ -167,6 +175,11 @@ impl Status {
     /// Whether readers currently latch the frame without writing to its descriptor.
     pub fn is_biased(self) -> bool {
         self.state.is_biased()
+    }
+
+    /// Whether readers' slots may hold the page, as they can for a while after its bias has ended.
+    pub fn may_be_in_slots(self) -> bool {
+        self.state.any(SLOTTED)
     }
 
     /// Whether the page has a pin or a counted latch. Those in readers' slots do not show.

@@ -103,7 +103,9 @@ impl Frames {
         }
 
         let take_pages = |(arena, frames): &(Arena, u32)| {
-            arena.bytes(page_size.saturating_mul(*frames as usize), page_size.min(MAX_ALIGNMENT))
+            // Only an aligned page is listed, and a model must not depend on where its pages fall.
+            let alignment = if cfg!(loom) { MAX_ALIGNMENT } else { page_size.min(MAX_ALIGNMENT) };
+            arena.bytes(page_size.saturating_mul(*frames as usize), alignment)
         };
         let pages = partitions.iter().map(take_pages).collect::<Result<Vec<_>, _>>()?;
         let (mut chunks, mut described) = (Chunks::new(page_size), Vec::new());
@@ -121,20 +123,23 @@ impl Frames {
             scale: HeatScale::new(5, bias_after),
             readers: Readers::default(),
             parking: Parking::new(),
+            anchors: Default::default(),
         }))
     }
 
     /// Sets the highest usage, from 1 to 7, in place of 5.
     #[must_use]
-    pub fn with_usage_cap(self, cap: u8) -> Self {
-        Self(Common { scale: self.0.scale.with_usage_cap(cap.clamp(1, 7)), ..self.0 })
+    pub fn with_usage_cap(mut self, cap: u8) -> Self {
+        self.0.scale = self.0.scale.with_usage_cap(cap.clamp(1, 7));
+        self
     }
 
     /// Puts a directory with room for every frame in `arena`, so that biased pages can be
     /// [read without their descriptors](Self::read_listed). Without this it lists one page at a time.
-    pub fn with_directory(self, arena: &Arena) -> Result<Self, OutOfRoom> {
+    pub fn with_directory(mut self, arena: &Arena) -> Result<Self, OutOfRoom> {
         let frames = self.0.partitions.iter().map(|partition| partition.hot.len()).sum();
-        Ok(Self(Common { directory: Directory::new(frames, arena)?, ..self.0 }))
+        self.0.directory = Directory::new(frames, arena)?;
+        Ok(self)
     }
 
     /// The frames that readers hold in their slots, which their [status](Frame::status) does not show.

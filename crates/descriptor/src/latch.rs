@@ -123,7 +123,7 @@ impl<'f> Frame<'f> {
 
     /// Undoes a write latch that was taken from the state `before`, on another page than was meant.
     #[cold]
-    fn give_back(self, before: State) {
+    pub(crate) fn give_back(self, before: State) {
         WriteLatch::new(self, None, before).leave_unchanged();
     }
 }
@@ -194,6 +194,22 @@ impl<'f> ReadLatch<'f> {
         let bytes = NonNull::slice_from_raw_parts(self.bytes, self.common.chunks.page_size());
         // SAFETY: this is a read latch (rules 2 and 7), and the result borrows it.
         unsafe { bytes.as_ref() }
+    }
+
+    /// Gives up the slot, and hands over one count of `READERS`.
+    #[inline]
+    pub(crate) fn into_count(self) -> Option<Frame<'f>> {
+        let frame = self.frame();
+        if let Hold::Count(_, slot) = self.hold {
+            slot.inspect(|slot| slot.clear());
+            std::mem::forget(self);
+        } else {
+            // Our own latch keeps `EXCLUSIVE` clear.
+            frame
+                .try_update(|state| state.plus(READERS).filter(|_| state.has_room_for_reader()))
+                .ok()?;
+        }
+        Some(frame)
     }
 
     /// Becomes the write latch if this is the only latch. No writer comes in between.

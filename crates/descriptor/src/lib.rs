@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod anchor;
 mod bias;
 mod chunks;
 mod common;
@@ -11,12 +12,14 @@ mod latch;
 mod lifecycle;
 mod listed;
 mod moving;
+mod owned;
 mod pin;
 mod reader;
 mod readers;
 mod registry;
 mod slots;
 mod state;
+mod task;
 mod wait;
 mod writing;
 
@@ -30,8 +33,10 @@ pub use moving::Moving;
 pub use numapool_arena::{Arena, OutOfRoom};
 pub use numapool_ids::{FileId, FrameId, PageId, PartitionId, Slot};
 pub use numapool_sync::Deadline;
+pub use owned::{OwnedLatch, Reserved};
 pub use pin::Pin;
 pub use reader::{HitCount, Reader, ReaderRef};
 pub use state::Touch;
-pub use wait::{LatchError, PinPolicy};
+pub use task::Waiter;
+pub use wait::{LatchError, PATIENCE, PinPolicy};
 pub use writing::Writing;

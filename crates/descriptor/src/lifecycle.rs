@@ -88,7 +88,7 @@ impl<'f> Frame<'f> {
 /// A frame that is between pages, and the caller's alone. Dropped, it is empty.
 #[derive(Debug)]
 #[must_use]
-pub struct Vacant<'f>(Frame<'f>);
+pub struct Vacant<'f>(pub(crate) Frame<'f>);
 
 impl<'f> Vacant<'f> {
     /// The frame.
@@ -204,8 +204,16 @@ pub struct Detached {
 
 // SAFETY: it owns `EXCLUSIVE` (rule 1), as a `&mut [u8]` would.
 unsafe impl Send for Detached {}
+// SAFETY: a shared reference to it only reads the bytes.
+unsafe impl Sync for Detached {}
 
 impl Detached {
+    /// The buffer as it is so far.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: this owns `EXCLUSIVE` (rule 2) and shares the memory (rule 6).
+        unsafe { self.bytes.as_ref() }
+    }
+
     /// The buffer to read the page into.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: this owns `EXCLUSIVE` (rule 1) and shares the memory (rule 7).

@@ -10,8 +10,9 @@ use numapool_sync::atomic::{Ordering, fence};
 use crate::directory::{FileRun, Listing};
 use crate::frames::Frames;
 use crate::latch::ReadLatch;
+use crate::owned::OwnedLatch;
 use crate::reader::{Reader, ReaderRef};
-use crate::slots::{Identity, PinSlot, ReaderSlot, SLOTS};
+use crate::slots::{Identity, Lasting, LastingSlot, ReaderSlot, SLOTS};
 
 /// Each of these may decline, above all if the page is not listed, or the reader has no free slot
 /// or is of other frames. Find the page's [`Frame`](crate::Frame) in the ordinary way then.
@@ -112,24 +113,54 @@ impl Frames {
         run: FileRun,
         number: u64,
     ) -> Option<ListedPin> {
-        let (record, listing) =
-            (reader.record_in(&self.0)?, self.0.directory.look_up(run, number)?);
-        let (bytes, slot) = (listing.bytes()?, record.pins.iter().find(|slot| slot.is_free())?);
-        self.0.readers.keep_awake(record);
-        slot.publish(bytes);
+        let (slot, bytes, is_valid) = self.publish_lasting(reader, run, number, Lasting::Pin)?;
         let pin = ListedPin { slot: slot.into(), bytes, of: self.0.identity };
-        if listing.still_stands() && record.presence.is_awake_in(self.0.identity) {
+        if is_valid {
             return Some(pin);
         }
         self.unpin(pin);
         None
     }
 
+    /// An owned latch on page `number` of a file.
+    #[inline(always)]
+    pub fn read_listed_owned(
+        &self,
+        reader: ReaderRef<'_>,
+        run: FileRun,
+        number: u64,
+    ) -> Option<OwnedLatch> {
+        let (slot, bytes, is_valid) = self.publish_lasting(reader, run, number, Lasting::Latch)?;
+        let latch = OwnedLatch::in_slot(&self.0, slot, bytes);
+        if !is_valid {
+            std::hint::cold_path();
+            return None;
+        }
+        Some(latch)
+    }
+
+    /// Gives a slot that the caller must withdraw, the page in it, and whether rules 3 and 4 hold.
+    #[inline(always)]
+    fn publish_lasting(
+        &self,
+        reader: ReaderRef<'_>,
+        run: FileRun,
+        number: u64,
+        kind: Lasting,
+    ) -> Option<(&LastingSlot, NonNull<u8>, bool)> {
+        let (record, listing) =
+            (reader.record_in(&self.0)?, self.0.directory.look_up(run, number)?);
+        let (bytes, slot) = (listing.bytes()?, record.lasting.iter().find(|slot| slot.is_free())?);
+        self.0.readers.keep_awake(record);
+        slot.publish(bytes, kind);
+        Some((slot, bytes, listing.still_stands() && record.presence.is_awake_in(self.0.identity)))
+    }
+
     /// Gives up a pin, on any thread. One of other frames is leaked.
     #[inline]
     pub fn unpin(&self, pin: ListedPin) {
         // SAFETY: no other frames have this identity, so these keep the slot's record (rule 7).
-        if pin.of == self.0.identity && unsafe { pin.slot.as_ref() }.withdraw() {
+        if pin.of == self.0.identity && unsafe { pin.slot.as_ref() }.withdraw().is_some() {
             self.0.frame_at(pin.bytes.addr().get()).unpin();
         }
     }
@@ -147,7 +178,7 @@ pub type ReadGroup<'f> = [Option<ReadLatch<'f>>; SLOTS];
 #[derive(Debug)]
 #[must_use]
 pub struct ListedPin {
-    slot: NonNull<PinSlot>,
+    slot: NonNull<LastingSlot>,
     bytes: NonNull<u8>,
     of: Identity,
 }

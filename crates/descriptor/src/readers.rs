@@ -4,7 +4,7 @@
 //! wants a slot. So threads that are idle or have ended cost a bit each.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Shared};
@@ -45,22 +45,23 @@ impl Group {
 #[derive(Default)]
 pub(crate) struct Readers {
     groups: Registry<Group>,
-    /// A plain std lock, which only keeps registrations apart.
-    count: std::sync::Mutex<usize>,
+    /// Every record, for owned latches to keep alive. The plain std lock keeps registrations apart.
+    pub(crate) records: Arc<std::sync::Mutex<Vec<SharedRecord>>>,
 }
 
 impl Readers {
     /// Adds a reader, which is asleep.
     pub(crate) fn register(&self, of: Identity, arena: &Arena) -> Result<SharedRecord, OutOfRoom> {
-        let mut count = self.count.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let record = arena.value(CachePadded::new(Record::new(of, *count)))?.share();
+        let mut records = self.records.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let count = records.len();
+        let record = arena.value(CachePadded::new(Record::new(of, count)))?.share();
         if count.is_multiple_of(GROUP) {
             let records = std::array::from_fn(|_| OnceLock::new());
-            self.groups.push(Group { first: *count, awake: AtomicU64::new(0), records });
+            self.groups.push(Group { first: count, awake: AtomicU64::new(0), records });
         }
         let (group, bit) = self.place_of(&record);
         group.records[bit].get_or_init(|| record.clone());
-        *count += 1;
+        records.push(record.clone());
         Ok(record)
     }
 

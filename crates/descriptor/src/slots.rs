@@ -10,7 +10,7 @@ use numapool_sync::seq_cst_pair;
 
 /// Loom pays for each load, and so few cover every case.
 pub(crate) const SLOTS: usize = if cfg!(loom) { 2 } else { 16 };
-const PIN_SLOTS: usize = if cfg!(loom) { 1 } else { 8 };
+const LASTING_SLOTS: usize = if cfg!(loom) { 1 } else { 8 };
 
 const FREE: u64 = 0;
 /// Set in a slot whose latch or pin the state word knows of.
@@ -98,12 +98,20 @@ impl ReaderSlot {
     }
 }
 
-/// A pin that the state word does not know of. Pins keep no writer out, so a revoker cannot wait
-/// for one, and turns it into a count.
+/// A pin or an owned latch that the state word does not know of. Either may last long and end on
+/// any thread, so a revoker does not wait for it, and turns it into a count.
 #[derive(Debug, Default)]
-pub(crate) struct PinSlot(AtomicU64);
+pub(crate) struct LastingSlot(AtomicU64);
 
-impl PinSlot {
+/// What such a slot holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u64)]
+pub(crate) enum Lasting {
+    Pin = 0,
+    Latch = 1 << 62,
+}
+
+impl LastingSlot {
     #[inline]
     pub(crate) fn is_free(&self) -> bool {
         self.0.load(Acquire) == FREE
@@ -111,27 +119,31 @@ impl PinSlot {
 
     /// The reader's write in rule 3.
     #[inline]
-    pub(crate) fn publish(&self, frame: NonNull<u8>) {
-        self.0.swap(word_for(frame), SeqCst);
+    pub(crate) fn publish(&self, frame: NonNull<u8>, kind: Lasting) {
+        self.0.swap(word_for(frame) | kind as u64, SeqCst);
         seq_cst_pair();
     }
 
-    /// Frees the slot. True if its pin is a count, which the caller now owns.
-    #[inline]
+    /// Frees the slot. If it had become a count, which the caller now owns, gives the revoker's receipt.
+    #[inline(always)]
     #[must_use]
-    pub(crate) fn withdraw(&self) -> bool {
-        self.0.swap(FREE, AcqRel) == COUNTED
+    pub(crate) fn withdraw(&self) -> Option<usize> {
+        let word = self.0.swap(FREE, AcqRel);
+        (word & COUNTED != 0).then_some((word & !COUNTED) as usize)
     }
 
     /// The revoker's read in rule 3.
     #[inline]
-    pub(crate) fn address(&self) -> Option<usize> {
-        uncounted_address(self.0.load(SeqCst))
+    pub(crate) fn held(&self) -> Option<(usize, Lasting)> {
+        let word = self.0.load(SeqCst);
+        let kind = if word & Lasting::Latch as u64 == 0 { Lasting::Pin } else { Lasting::Latch };
+        uncounted_address(word & !(kind as u64)).map(|address| (address, kind))
     }
 
-    /// False if the pin on `frame` was given up meanwhile.
-    pub(crate) fn mark_counted(&self, frame: NonNull<u8>) -> bool {
-        self.0.compare_exchange(word_for(frame), COUNTED, AcqRel, Acquire).is_ok()
+    /// False if its hold on `frame` was given up meanwhile. `receipt` is an address, or 0.
+    pub(crate) fn mark_counted(&self, frame: NonNull<u8>, kind: Lasting, receipt: usize) -> bool {
+        let counted = COUNTED | receipt as u64;
+        self.0.compare_exchange(word_for(frame) | kind as u64, counted, AcqRel, Acquire).is_ok()
     }
 }
 
@@ -193,7 +205,7 @@ pub(crate) struct Record {
     pub(crate) stop_at: PlainU64,
     pub(crate) of: Identity,
     pub(crate) slots: [ReaderSlot; SLOTS],
-    pub(crate) pins: [PinSlot; PIN_SLOTS],
+    pub(crate) lasting: [LastingSlot; LASTING_SLOTS],
     /// Its place among the readers, and its hits when it was last seen to be busy.
     pub(crate) index: usize,
     pub(crate) hits_seen: PlainU64,
@@ -207,7 +219,7 @@ impl Record {
             stop_at: PlainU64::new(u64::MAX),
             of,
             slots: Default::default(),
-            pins: Default::default(),
+            lasting: Default::default(),
             index,
             hits_seen: PlainU64::new(0),
         }
@@ -231,7 +243,7 @@ impl Record {
     /// The frames that it holds without a count.
     pub(crate) fn uncounted(&self) -> impl Iterator<Item = usize> {
         let latches = self.slots.iter().filter_map(ReaderSlot::address);
-        latches.chain(self.pins.iter().filter_map(PinSlot::address))
+        latches.chain(self.lasting.iter().filter_map(|slot| Some(slot.held()?.0)))
     }
 }
 

@@ -193,6 +193,11 @@ impl State {
         !self.any(EXCLUSIVE | READERS.mask() | SLOTTED | BIAS_LOCK)
     }
 
+    /// Whether a waiter that has `announced` this is a writer whom only latches in slots keep out.
+    pub(crate) const fn awaits_slots(self, announced: u64) -> bool {
+        announced & WRITER_WAITING != 0 && self.any(SLOTTED) && !self.any(BIAS_LOCK)
+    }
+
     /// Whether anybody is known to need the frame. Slots may hide more.
     #[inline]
     pub(crate) const fn is_held(self) -> bool {

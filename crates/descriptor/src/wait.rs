@@ -3,6 +3,10 @@
 //! A running thread may overtake a sleeping one, which keeps a latch busy when threads outnumber
 //! cores. Two announcements limit that. A waiting writer holds back new readers. A thread that
 //! has been woken a few times in vain holds back everybody who has not.
+//!
+//! With tasks and owned latches an announcement can close a circle that no slot shows: the writer
+//! waits for a latch that the held-back reader owns, or is a task of the reader's own thread. So
+//! once the frames have seen either, an announcement holds nobody back for more than [`PATIENCE`].
 
 use std::time::Duration;
 
@@ -15,7 +19,12 @@ use crate::reader::Reader;
 use crate::state::*;
 
 /// Sleeps after which a thread counts as starving.
-const STARVING_AFTER: u32 = if cfg!(loom) { 1 } else { 3 };
+pub(crate) const STARVING_AFTER: u32 = if cfg!(loom) { 1 } else { 3 };
+
+/// How long a waiter gives way to others, where tasks or owned latches are in use.
+pub const PATIENCE: Duration = Duration::from_millis(100);
+
+pub(crate) const ANNOUNCEMENTS: u64 = WRITER_WAITING | STARVING;
 
 /// A slot's holder can miss a sleeper that has only just come, so that one looks again by itself.
 const SECOND_LOOK: Duration = Duration::from_millis(1);
@@ -88,12 +97,8 @@ impl<'f> Frame<'f> {
                 Err(LatchError::Gone)
             } else if state.any(EXCLUSIVE) {
                 Err(LatchError::HeldByCaller)
-            } else if state.any(POISONED) {
-                Err(LatchError::Poisoned)
-            } else if !state.has_room_for_reader() {
-                Err(LatchError::TooManyHolders)
             } else {
-                Ok(state.read_latched(touch, &self.common.scale))
+                self.with_reader(state, touch)
             }
         };
         if reader.holds(self) {
@@ -104,16 +109,31 @@ impl<'f> Frame<'f> {
             }
         } else {
             self.wait_for(page, deadline, |state, starving| {
-                if state.any(EXCLUSIVE) || (state.any(WRITER_WAITING | STARVING) && !starving) {
-                    Step::Wait { announce: if starving { STARVING } else { 0 } }
-                } else {
-                    latched(state).map_or_else(Step::Refuse, Step::Take)
-                }
+                self.reader_step(state, touch, starving)
             })?;
         }
         let latch = ReadLatch::counted(self, reader.free_slot(self));
         // A latch that was noted here may have been another thread's, and gone by now.
         if self.has(page) { Ok(latch) } else { Err(LatchError::Gone) }
+    }
+
+    /// The rule for a reader that has no latch on the page yet.
+    pub(crate) fn reader_step(self, state: State, touch: Touch, starving: bool) -> Step {
+        if state.any(EXCLUSIVE) || (state.any(ANNOUNCEMENTS) && !starving) {
+            Step::Wait { announce: if starving { STARVING } else { 0 } }
+        } else {
+            self.with_reader(state, touch).map_or_else(Step::Refuse, Step::Take)
+        }
+    }
+
+    fn with_reader(self, state: State, touch: Touch) -> Result<State, LatchError> {
+        if state.any(POISONED) {
+            Err(LatchError::Poisoned)
+        } else if !state.has_room_for_reader() {
+            Err(LatchError::TooManyHolders)
+        } else {
+            Ok(state.read_latched(touch, &self.common.scale))
+        }
     }
 
     /// Waits for the write latch on `page`, and for whatever else `policy` names.
@@ -239,15 +259,17 @@ impl<'f> Frame<'f> {
 
     /// Sleeps while the frame is in `state`, for a thread that has slept so many times before.
     fn sleep(self, state: State, announced: u64, sleeps: u32, deadline: Deadline) {
-        let (parking, word) = (&self.common.parking, &self.hot.state);
-        if announced & WRITER_WAITING == 0 || !state.any(SLOTTED) || state.any(BIAS_LOCK) {
-            parking.wait(word, state.0, deadline);
-        } else if self.watch_slots() {
-            parking.wait(
-                word,
-                state.0,
-                Deadline::after(SECOND_LOOK * (1 << sleeps.min(DOUBLINGS))),
-            );
+        let others = state.0 & ANNOUNCEMENTS & !announced;
+        let may_close_circle = others != 0 && self.common.anchors.are_in_use();
+        let patience = if may_close_circle { Deadline::after(PATIENCE) } else { Deadline::NEVER };
+        let until = match state.awaits_slots(announced) {
+            true if !self.watch_slots() => return,
+            true => Deadline::after(SECOND_LOOK * (1 << sleeps.min(DOUBLINGS))),
+            false => deadline.or_sooner(patience),
+        };
+        self.common.parking.wait(&self.hot.state, state.0, until);
+        if patience.has_passed() {
+            self.take_down(others);
         }
     }
 

@@ -22,6 +22,7 @@ macro_rules! pages {
 pages! {
     readme = "README.md",
     architecture = "docs/architecture.md",
+    r#async = "docs/async.md",
     balancing = "docs/balancing.md",
     formats = "docs/formats.md",
     commands = "docs/commands.md",

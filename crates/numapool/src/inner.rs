@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use numapool_cache::Cache;
+use numapool_fs::{EngineKind, FileEngine};
 use numapool_ids::NodeRank;
 use numapool_placement::Memory;
 use parking_lot::Mutex;
@@ -15,6 +16,15 @@ use crate::stats::Baseline;
 use crate::thread::Place;
 use crate::{Error, ErrorKind, IoEngine, NodeId, Result};
 
+/// Who carries out transfers in flight.
+#[derive(Clone)]
+pub(crate) enum Transfers {
+    Engine(Arc<FileEngine>),
+    /// Blocking callers do their own. The engine starts no thread until a task needs one.
+    InlineButForTasks(Arc<FileEngine>),
+    Inline,
+}
+
 pub(crate) struct PoolInner {
     pub(crate) cache: Arc<Cache>,
     pub(crate) memory: Arc<Memory>,
@@ -24,7 +34,7 @@ pub(crate) struct PoolInner {
     pub(crate) timeout: Duration,
     pub(crate) place: Place,
     process: u32,
-    engine: Option<Arc<numapool_fs::FileEngine>>,
+    engine: Transfers,
     on_error: Option<ErrorCallback>,
 }
 
@@ -32,7 +42,7 @@ impl PoolInner {
     pub(crate) fn new(
         cache: Arc<Cache>,
         memory: Arc<Memory>,
-        engine: Option<Arc<numapool_fs::FileEngine>>,
+        engine: Transfers,
         background: Background,
         on_error: Option<ErrorCallback>,
         timeout: Duration,
@@ -89,10 +99,10 @@ impl PoolInner {
     }
 
     pub(crate) fn io_engine(&self) -> IoEngine {
-        match self.engine.as_ref().map(|engine| engine.kind()) {
-            None => IoEngine::Inline,
-            Some(numapool_fs::EngineKind::Uring) => IoEngine::Uring,
-            Some(_) => IoEngine::Threads,
+        match &self.engine {
+            Transfers::Engine(engine) if engine.kind() == EngineKind::Uring => IoEngine::Uring,
+            Transfers::Engine(_) => IoEngine::Threads,
+            Transfers::InlineButForTasks(_) | Transfers::Inline => IoEngine::Inline,
         }
     }
 
@@ -101,10 +111,8 @@ impl PoolInner {
     pub(crate) fn stop(&self) {
         let may_hang = self.cache.has_transfers();
         self.background.stop(!may_hang);
-        match &self.engine {
-            Some(engine) if may_hang => engine.detach(),
-            Some(engine) => engine.shutdown(),
-            None => {}
+        if let Transfers::Engine(engine) | Transfers::InlineButForTasks(engine) = &self.engine {
+            if may_hang { engine.detach() } else { engine.shutdown() }
         }
     }
 }

@@ -23,11 +23,11 @@ mod pool;
 
 pub use checkpoint::Checkpoint;
 pub use config::{Builder, IoEngine, Setting};
-pub use file::{Affinity, FileOptions, FormatCheck, PageFile, PagePin, Ring, Scan};
+pub use file::{Affinity, FileOptions, FillableFile, FormatCheck, PageFile, PagePin, Ring, Scan};
 pub use numapool_allocator::{Policy, Replacement, UnknownPolicy, UnknownReplacement};
 pub use numapool_cache::{
-    Error, ErrorKind, FrameHint, FrameShortage, Log, Progress, ReadGuard, Result, RingKind,
-    WriteGuard,
+    Error, ErrorKind, Fill, FrameHint, FrameShortage, Log, Lookup, OwnedReadGuard, Progress,
+    ReadGuard, Result, RingKind, WriteGuard,
 };
 pub use numapool_ids::{CpuId, NodeId};
 pub use numapool_placement::{HugePages, Placement};

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::{self, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 
-use numapool_cache::{Counter, File, FrameHint, PagePin, ReadGuard, Worker, WorkerRef, WriteGuard};
+use numapool_cache::{
+    Counter, File, FrameHint, OwnedReadGuard, PagePin, ReadGuard, Worker, WorkerRef, WriteGuard,
+};
 use numapool_ids::NodeRank;
 
 use crate::inner::PoolInner;
@@ -81,22 +83,25 @@ thread_local! {
     static ENTRIES: Entries = const { Entries(RefCell::new(Vec::new())) };
 }
 
-/// One of the cache's calls that serve a hit, with the worker that `RECENT` names. They run no user
-/// code, so nothing can change the entries meanwhile. A closure here would not be inlined.
+/// One of the cache's calls that serve a hit, with the worker that `RECENT` names. The only user code
+/// that they can run is a task's waker, and the frames keep a record whose entry that changes.
+/// A closure here would not be inlined.
 macro_rules! hit {
-    ($name:ident($($argument:ident: $type:ty),*) -> $guard:ident) => {
+    ($name:ident($($argument:ident: $type:ty),*) -> $guard:ty) => {
         #[inline(always)]
-        pub(crate) fn $name(file: &File, place: Place, $($argument: $type),*) -> Option<$guard<'_>> {
+        pub(crate) fn $name(file: &File, place: Place, $($argument: $type),*) -> Option<$guard> {
             file.$name(RECENT.with(|recent| recent[place.index()].get())?, $($argument),*)
         }
     };
 }
 
-hit!(read_listed(page: u64) -> ReadGuard);
-hit!(read_listed_in(page: u64, hint: FrameHint) -> ReadGuard);
-hit!(read_at_once(page: u64, hint: FrameHint) -> ReadGuard);
-hit!(write_at_once(page: u64) -> WriteGuard);
-hit!(pin_listed(page: u64) -> PagePin);
+hit!(read_listed(page: u64) -> ReadGuard<'_>);
+hit!(read_listed_in(page: u64, hint: FrameHint) -> ReadGuard<'_>);
+hit!(read_at_once(page: u64, hint: FrameHint) -> ReadGuard<'_>);
+hit!(read_listed_owned(page: u64) -> OwnedReadGuard);
+hit!(read_owned_at_once(page: u64) -> OwnedReadGuard);
+hit!(write_at_once(page: u64) -> WriteGuard<'_>);
+hit!(pin_listed(page: u64) -> PagePin<'_>);
 
 /// The calling thread's worker in `pool`.
 pub(crate) fn worker(pool: &Arc<PoolInner>) -> Result<Rc<Worker>> {

@@ -10,16 +10,18 @@ use numapool_ids::{NodeRank, PartitionId};
 use numapool_store::{Store, call_store};
 
 use super::file::File;
+use super::fillable::FillableFile;
 use super::parts::{FileInCache, Layers};
 use super::ring::Ring;
 use super::settings::{FileSettings, Settings};
 use crate::buffers::{Buffers, FrameStats, Memory};
 use crate::error::Result;
-use crate::file::{FileTable, NewFile, Storage, StorageSettings};
+use crate::file::{Affinity, FileTable, NewFile, Storage, StorageSettings};
 use crate::flush::Flusher;
 use crate::follow::Follower;
 use crate::maintenance::{BackgroundWriter, Checkpoint, Maintainer};
 use crate::miss::{Loader, RingFrames, RingKind};
+use crate::task::Helpers;
 use crate::wal::{FileWal, Log, Lsn};
 use crate::worker::{Worker, WorkerGroup, Workers};
 
@@ -50,6 +52,7 @@ impl Cache {
             settings.usage_cap,
         )?);
         let follower = Follower::new(buffers.clone(), host.clone(), &distances);
+        let helpers = Arc::new(Helpers::new(engine.clone().or(settings.task_engine)));
         let flusher =
             Arc::new(Flusher { buffers: buffers.clone(), workers: workers.clone(), engine, host });
         let loader = Loader {
@@ -57,12 +60,13 @@ impl Cache {
             flusher: flusher.clone(),
             follower,
             read_time: settings.read_time,
+            helpers,
             full_timeout,
             wait_timeout,
         };
         let files = FileTable::new(buffers.nodes(), buffers.frame_count(), transfer_timeout);
         let maintainer = Arc::new(Maintainer { files, buffers, flusher, wait_timeout });
-        let layers = Arc::new(Layers { loader, maintainer, scans: 0.into() });
+        let layers = Arc::new(Layers { loader: Arc::new(loader), maintainer, scans: 0.into() });
         Ok(Arc::new(Self { layers, workers, log, transfer_timeout }))
     }
 
@@ -111,6 +115,32 @@ impl Cache {
         open()
             .map(|state| File(FileInCache::new(&self.layers, state)))
             .map_err(|error| error.in_file(&name))
+    }
+
+    /// A new file without a store. It stays open until it is retired or the cache is closed.
+    pub fn open_fillable(
+        &self,
+        name: impl Into<PathBuf>,
+        affinity: Affinity,
+    ) -> Result<FillableFile> {
+        let state = self.file_table().open(NewFile {
+            name: name.into(),
+            storage: Storage::none(self.page_size()),
+            wal: FileWal::new(None, self.workers.nodes()),
+            dirty_blocks: self.buffers().no_dirty_blocks(),
+            affinity,
+            read_only: true,
+        })?;
+        Ok(FillableFile(File(FileInCache::new(&self.layers, state))))
+    }
+
+    /// As [`File::offload`], for a call that spans files.
+    pub async fn offload(
+        &self,
+        node: NodeRank,
+        call: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.layers.offload(&self.file_table().transfers, node, call).await
     }
 
     /// Fails if a file of this name was closed while a call of its store hung, and that still hangs.

@@ -228,11 +228,33 @@ impl File {
             worker.count(Counter::Hits, (done - before) as u64);
             // Waiting is safe only now that no other latch is held.
             if done - before < group.len() || group.is_empty() {
-                visit(done, &self.read(worker, numbers[done])?);
-                done += 1;
+                done +=
+                    self.read_window(worker, &numbers[done..], |at, page| visit(done + at, page))?;
             }
         }
         Ok(())
+    }
+
+    /// Starts the misses among the first of `numbers` together, and shows `visit` each page up to
+    /// the last of those. Gives how many that was, which is at least one.
+    #[cold]
+    fn read_window(
+        &self,
+        worker: &Worker,
+        numbers: &[u64],
+        mut visit: impl FnMut(usize, &[u8]),
+    ) -> Result<usize> {
+        let loader = self.0.loader();
+        let upcoming = numbers.iter().copied().take(loader.window_len());
+        let window = loader.load_window(worker, &self.0.state, upcoming);
+        let count = window.end().max(1);
+        for (index, &number) in numbers[..count].iter().enumerate() {
+            let mut request = self.0.request(worker);
+            request.strategy.touch = window.touch(index);
+            let latch = loader.fix(request, number, Shared, Deadline::NEVER)?;
+            visit(index, &ReadGuard::new(&self.0, latch));
+        }
+        Ok(count)
     }
 
     /// Fills the gaps in `latches`, up to the first page of `group` that is not to be had at once.

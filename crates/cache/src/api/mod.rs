@@ -1,18 +1,25 @@
 //! What callers see: thin handles over the layers beneath, and the guards that they give.
 
+mod bytes;
 mod cache;
 mod file;
+mod fillable;
 mod guard;
 mod moves;
+mod offload;
+mod owned;
 mod parts;
 mod pin;
 mod ring;
 mod scan;
 mod settings;
+mod tasks;
 
 pub use cache::Cache;
 pub use file::File;
+pub use fillable::{Fill, FillableFile, Lookup};
 pub use guard::{FrameHint, ReadGuard, WriteGuard};
+pub use owned::OwnedReadGuard;
 pub use pin::PagePin;
 pub use ring::Ring;
 pub use scan::Scan;

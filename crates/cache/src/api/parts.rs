@@ -15,7 +15,7 @@ use crate::worker::Worker;
 
 /// What every file of a cache works with.
 pub(super) struct Layers {
-    pub(super) loader: Loader,
+    pub(super) loader: Arc<Loader>,
     pub(super) maintainer: Arc<Maintainer>,
     /// Scans that are reading ahead, and so share the room for it.
     pub(super) scans: AtomicUsize,
@@ -41,7 +41,7 @@ impl FileInCache {
     }
 
     #[inline]
-    pub(super) fn loader(&self) -> &Loader {
+    pub(super) fn loader(&self) -> &Arc<Loader> {
         &self.layers.loader
     }
 

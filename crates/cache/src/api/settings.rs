@@ -23,6 +23,7 @@ pub struct Settings {
     pub(super) read_time: Option<Duration>,
     pub(super) log: Option<Log>,
     pub(super) engine: Option<Arc<dyn Engine>>,
+    pub(super) task_engine: Option<Arc<dyn Engine>>,
     pub(super) host: Arc<dyn Host>,
 }
 
@@ -40,6 +41,7 @@ impl Settings {
             read_time: None,
             log: None,
             engine: None,
+            task_engine: None,
             host: Arc::new(()),
         }
     }
@@ -104,6 +106,13 @@ impl Settings {
     #[must_use]
     pub fn engine(self, engine: Arc<dyn Engine>) -> Self {
         Self { engine: Some(engine), ..self }
+    }
+
+    /// What waits on behalf of async tasks, in a cache that has no [`engine`](Self::engine).
+    /// Without either, a poll does the reads and writes that it needs, and so may block.
+    #[must_use]
+    pub fn task_engine(self, engine: Arc<dyn Engine>) -> Self {
+        Self { task_engine: Some(engine), ..self }
     }
 
     /// Who runs the cache.

@@ -405,6 +405,10 @@ impl DetachedLoads {
         Self { buffers: buffers.clone(), loads }
     }
 
+    pub(crate) fn first(&self) -> &[u8] {
+        self.loads[0].bytes()
+    }
+
     pub(crate) fn buffers(&mut self) -> impl Iterator<Item = &mut [u8]> {
         self.loads.iter_mut().map(Detached::bytes_mut)
     }

@@ -20,5 +20,5 @@ pub use affinity::Affinity;
 pub(crate) use state::FileState;
 pub(crate) use storage::{Storage, StorageSettings, Stores, read_failed};
 pub(crate) use table::{FileTable, NewFile};
-pub(crate) use transfers::{Permit, SLOW, Transfers};
+pub(crate) use transfers::{Errand, Permit, SLOW, Transfers};
 pub(crate) use write::Run;

@@ -116,6 +116,10 @@ impl FileState {
         lock.lock_until(deadline).ok_or_else(|| self.stalled())
     }
 
+    pub(crate) fn without_store(&self) -> Error {
+        self.error(ErrorKind::Config, "the file has no store to read the page from")
+    }
+
     pub(crate) fn stalled(&self) -> Error {
         Error::stalled().in_file(&self.name)
     }

@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use numapool_ids::PageId;
 use numapool_store::{
     AlignedBytes, Codec, Crc32c, DoubleWrite, Identity, Job, Store, call_store, catch_panic,
     is_zeros, read_fully, write_fully,
@@ -40,6 +41,8 @@ pub(crate) struct Stores {
 }
 
 pub(crate) struct Storage {
+    /// False for a file whose user fills its pages.
+    pub(crate) exists: bool,
     /// `None` once the file is closed. A read borrows them without writing anything shared.
     stores: ArcSwapOption<Stores>,
     codec: Option<Arc<dyn Codec>>,
@@ -73,6 +76,7 @@ impl Storage {
         let copies = copies.map(open_copies).transpose()?;
         let found = metadata(&*data)?;
         Ok(Self {
+            exists: true,
             codec,
             page_size,
             identity: found.identity,
@@ -85,6 +89,24 @@ impl Storage {
             stores: ArcSwapOption::from_pointee(Stores { data, copies, alive: Arc::default() }),
             timeout,
         })
+    }
+
+    /// No store, for a file of as many pages as any can have.
+    pub(crate) fn none(page_size: usize) -> Self {
+        Self {
+            exists: false,
+            stores: ArcSwapOption::empty(),
+            codec: None,
+            page_size,
+            identity: None,
+            has_copies: false,
+            reserves_space: false,
+            is_buffered: false,
+            fills_buffers: false,
+            len: AtomicU64::new(PageId::PAGES_PER_FILE.saturating_mul(page_size as u64)),
+            monitor: Mutex::default(),
+            timeout: Duration::ZERO,
+        }
     }
 
     pub(crate) fn stores(&self) -> Result<Arc<Stores>> {
@@ -141,6 +163,21 @@ impl Storage {
         let store = &*stores.as_ref().ok_or_else(closed)?.data;
         let read = catch_panic(|| read_fully(store, &mut [IoSliceMut::new(bytes)], offset));
         self.decode(number, bytes, read.map_err(read_failed)?, len)
+    }
+
+    /// As [`read_page`](Self::read_page), if the store has the page in memory. Otherwise `None`,
+    /// with `bytes` prepared for a read that waits, which also reports any failure.
+    #[inline]
+    pub(crate) fn try_read_page(&self, number: u64, bytes: &mut [u8]) -> Option<Result<()>> {
+        let (len, offset) = (self.len(), self.offset_of(number));
+        self.prepare_buffer(bytes);
+        let stores = self.stores.load();
+        let store = &*stores.as_ref().filter(|_| self.is_buffered)?.data;
+        let read =
+            catch_panic(|| store.try_read_vectored_at(&mut [IoSliceMut::new(bytes)], offset));
+        let stored = len.saturating_sub(offset).min(bytes.len() as u64) as usize;
+        let read = read.ok().filter(|read| (stored..=bytes.len()).contains(read))?;
+        Some(self.decode(number, bytes, read, len))
     }
 
     /// A frame still holds its last page, which a store must neither see nor pass on.

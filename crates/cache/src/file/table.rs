@@ -36,6 +36,8 @@ pub(crate) struct FileTable {
     open: CachePadded<Mutex<Open>>,
     ids: FileIds,
     budget: Arc<Budget>,
+    /// For the calls that span files.
+    pub(crate) transfers: Arc<Transfers>,
     pub(crate) errors: ErrorCount,
     /// Held while the cache closes.
     close_lock: Mutex<()>,
@@ -86,10 +88,12 @@ impl Open {
 
 impl FileTable {
     pub(crate) fn new(nodes: usize, frames: usize, transfer_timeout: Duration) -> Self {
+        let budget = Budget::new(nodes, frames, transfer_timeout);
         Self {
             open: CachePadded::default(),
             ids: FileIds::default(),
-            budget: Budget::new(nodes, frames, transfer_timeout),
+            transfers: Transfers::new(&budget),
+            budget,
             errors: ErrorCount::default(),
             close_lock: Mutex::default(),
         }
@@ -277,7 +281,7 @@ impl FileTable {
 
     /// One balancing round of [`Affinity::Auto`]. `room` is each node's frames.
     pub(crate) fn review_affinities(&self, room: &[u64], pool_is_full: bool) {
-        let files = self.open_files();
+        let files = self.open_files_where(|file| file.storage.exists);
         let sized: Vec<_> =
             files.iter().map(|file| (&file.affinity, file.extent.pages())).collect();
         FileAffinity::review(&sized, room, pool_is_full);

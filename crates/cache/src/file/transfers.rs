@@ -5,12 +5,15 @@
 //! second a quarter, and so on.
 
 use std::collections::VecDeque;
-// Plain std types: these limits are approximate, and no protocol rests on them.
+use std::future::poll_fn;
+// Plain std types: these limits are approximate, and only `Ended` must be seen in order.
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use numapool_sync::Deadline;
+use numapool_sync::atomic::{AtomicU64, Ordering};
+use numapool_sync::{Deadline, Parking, Watch};
 
 /// A store that has finished no write for so long is left alone by those who work for other files.
 pub(crate) const SLOW: Duration = Duration::from_millis(100);
@@ -20,6 +23,8 @@ const MAX_IN_FLIGHT: usize = 256;
 const READS_PER_NODE: usize = 128;
 /// The jobs that files compete for. A file's first is not counted against this.
 const SHARED_JOBS: usize = 128;
+/// Checkpoints and other calls that tasks await. Each keeps a thread, and waits for jobs.
+const CALLS_IN_FLIGHT: usize = 64;
 /// Reads in flight hold at most this part of the frames.
 const POOL_PART: usize = 4;
 
@@ -29,26 +34,67 @@ const QUEUE_DEPTH: u32 = 32;
 const READS: usize = 0;
 const FRAMES: usize = 1;
 const JOBS: usize = 2;
-type Held = [AtomicUsize; 3];
+const CALLS: usize = 3;
+type Amounts = [usize; 4];
+type Held = [AtomicUsize; 4];
+
+/// What an I/O thread or the kernel does for a task.
+#[derive(Clone, Copy)]
+pub(crate) enum Errand {
+    /// A read into so many frames, or the search for them.
+    Read(usize),
+    Call,
+}
+
+impl Errand {
+    /// What it is counted as, and the most of those that all files have together.
+    fn kind(self) -> (usize, usize) {
+        match self {
+            Self::Read(_) => (READS, MAX_IN_FLIGHT),
+            Self::Call => (CALLS, CALLS_IN_FLIGHT),
+        }
+    }
+
+    fn amounts(self) -> Amounts {
+        match self {
+            Self::Read(frames) => [1, frames, 0, 0],
+            Self::Call => [0, 0, 0, 1],
+        }
+    }
+}
+
+/// How many reads, and how many calls, have ended. Tasks that wait for room watch these words.
+#[derive(Default)]
+struct Ended([AtomicU64; 2]);
+
+impl Ended {
+    fn of(&self, kind: usize) -> &AtomicU64 {
+        &self.0[usize::from(kind == CALLS)]
+    }
+}
 
 /// What all files' transfers may hold together.
 pub(super) struct Budget {
-    capacity: [usize; 3],
+    capacity: Amounts,
     held: Held,
+    ended: Ended,
+    parking: Parking,
     pub(super) timeout: Duration,
 }
 
 impl Budget {
     pub(super) fn new(nodes: usize, frames: usize, timeout: Duration) -> Arc<Self> {
-        let capacity =
-            [(READS_PER_NODE * nodes).min(MAX_IN_FLIGHT), frames / POOL_PART, SHARED_JOBS];
-        Arc::new(Self { capacity, held: Held::default(), timeout })
+        let reads = (READS_PER_NODE * nodes).min(MAX_IN_FLIGHT);
+        let capacity = [reads, frames / POOL_PART, SHARED_JOBS, CALLS_IN_FLIGHT / 2];
+        let (held, ended, parking) = Default::default();
+        Arc::new(Self { capacity, held, ended, parking, timeout })
     }
 }
 
 pub(crate) struct Transfers {
     budget: Arc<Budget>,
     held: Held,
+    ended: Ended,
     writes: Mutex<Writes>,
 }
 
@@ -62,14 +108,15 @@ struct Writes {
 }
 
 /// A transfer's part of the budget, which is given back when this is dropped.
-pub(crate) struct Permit(Arc<Transfers>, [usize; 3]);
+pub(crate) struct Permit(Arc<Transfers>, Amounts);
 
 /// A write in flight, with the log flush before it.
 pub(crate) struct WriteInFlight<'t>(&'t Transfers, u64);
 
 impl Transfers {
     pub(super) fn new(budget: &Arc<Budget>) -> Arc<Self> {
-        Arc::new(Self { budget: budget.clone(), held: Held::default(), writes: Mutex::default() })
+        let (held, ended, writes) = Default::default();
+        Arc::new(Self { budget: budget.clone(), held, ended, writes })
     }
 
     pub(crate) fn has_room_to_read(&self, frames: usize) -> bool {
@@ -77,14 +124,63 @@ impl Transfers {
     }
 
     pub(crate) fn permit_read(self: &Arc<Self>, frames: usize) -> Option<Permit> {
-        self.has_room_to_read(frames).then(|| self.permit([1, frames, 0]))
+        self.has_room_to_read(frames).then(|| self.permit_errand(Errand::Read(frames)))
     }
 
     /// For work that keeps an I/O thread.
     pub(crate) fn permit_job(self: &Arc<Self>) -> Option<Permit> {
         let is_first = self.held[JOBS].load(Relaxed) == 0;
         let has_thread = self.budget.held[JOBS].load(Relaxed) < MAX_IN_FLIGHT;
-        (is_first && has_thread || self.has_room(JOBS, 1)).then(|| self.permit([0, 0, 1]))
+        (is_first && has_thread || self.has_room(JOBS, 1)).then(|| self.permit([0, 0, 1, 0]))
+    }
+
+    /// For a task that has found room. Several may find the same, so the limits are approximate.
+    pub(crate) fn permit_errand(self: &Arc<Self>, errand: Errand) -> Permit {
+        self.permit(errand.amounts())
+    }
+
+    /// `None` if there is room for `errand` now. Otherwise `waker` is woken when there may be.
+    ///
+    /// A file's first errand needs only a thread. So a task waits for an errand of its own file to
+    /// end, unless all the threads are taken.
+    pub(crate) fn watch_for_room(&self, errand: Errand, waker: &Waker) -> Option<Watch> {
+        let ((kind, most), budget) = (errand.kind(), &*self.budget);
+        loop {
+            let words = [self.ended.of(kind), budget.ended.of(kind)];
+            let seen = words.map(|word| word.load(Ordering::Acquire));
+            let is_first = self.held[kind].load(Relaxed) == 0;
+            let mut wanted = errand.amounts().into_iter().enumerate();
+            if is_first && budget.held[kind].load(Relaxed) < most
+                || !is_first && wanted.all(|(kind, count)| count == 0 || self.has_room(kind, count))
+            {
+                return None;
+            }
+            let whose = usize::from(is_first);
+            if let Some(watch) = budget.parking.watch(words[whose], seen[whose], waker) {
+                return Some(watch);
+            }
+        }
+    }
+
+    pub(crate) async fn room(&self, errand: Errand) {
+        let mut watch = None;
+        poll_fn(|context| {
+            watch = self.watch_for_room(errand, context.waker());
+            if watch.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+
+    /// One of `kind` has ended, of so many that this file and all files had.
+    fn announce_room(&self, (kind, most): (usize, usize), own: usize, in_all: usize) {
+        let Budget { ended, parking, .. } = &*self.budget;
+        // A task that is woken may be gone or need no room, so the last errand wakes them all.
+        self.ended.of(kind).fetch_add(1, Ordering::Release);
+        parking.wake_tasks(self.ended.of(kind), if own == 1 { usize::MAX } else { 2 });
+        if in_all >= most {
+            ended.of(kind).fetch_add(1, Ordering::Release);
+            parking.wake_tasks(ended.of(kind), usize::MAX);
+        }
     }
 
     fn has_room(&self, kind: usize, amount: usize) -> bool {
@@ -92,13 +188,12 @@ impl Transfers {
         self.held[kind].load(Relaxed) + amount <= self.budget.capacity[kind].saturating_sub(in_all)
     }
 
-    fn permit(self: &Arc<Self>, amounts: [usize; 3]) -> Permit {
-        self.counts(amounts).for_each(|(count, amount)| _ = count.fetch_add(amount, Relaxed));
+    fn permit(self: &Arc<Self>, amounts: Amounts) -> Permit {
+        for (kind, amount) in amounts.into_iter().enumerate().filter(|&(_, amount)| amount > 0) {
+            self.held[kind].fetch_add(amount, Relaxed);
+            self.budget.held[kind].fetch_add(amount, Relaxed);
+        }
         Permit(self.clone(), amounts)
-    }
-
-    fn counts(&self, amounts: [usize; 3]) -> impl Iterator<Item = (&AtomicUsize, usize)> {
-        self.held.iter().zip(amounts).chain(self.budget.held.iter().zip(amounts))
     }
 
     pub(crate) fn begin_write(&self) -> WriteInFlight<'_> {
@@ -167,7 +262,19 @@ impl Transfers {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.counts(self.1).for_each(|(count, amount)| _ = count.fetch_sub(amount, Relaxed));
+        let Self(transfers, amounts) = self;
+        let release = |held: &Held| -> Amounts {
+            std::array::from_fn(|kind| match amounts[kind] {
+                0 => 0,
+                amount => held[kind].fetch_sub(amount, Relaxed),
+            })
+        };
+        let (own, in_all) = (release(&transfers.held), release(&transfers.budget.held));
+        for (kind, most) in [Errand::Read(0), Errand::Call].map(Errand::kind) {
+            if amounts[kind] > 0 {
+                transfers.announce_room((kind, most), own[kind], in_all[kind]);
+            }
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) struct Flusher {
 
 impl Flusher {
     /// Tells of a failure that has no caller to return to. The thread holds no page for writing.
-    pub(super) fn report(&self, error: &Error) {
+    pub(crate) fn report(&self, error: &Error) {
         let _ = catch_unwind(AssertUnwindSafe(|| self.host.report(error)));
     }
 }

@@ -29,8 +29,13 @@ impl Maintainer {
     pub(crate) fn close_all(self: &Arc<Self>, worker: &Worker) -> Result<()> {
         let _closing = self.files.lock_for_close()?;
         self.files.set_sealed(true);
-        let outcome = self.close(worker, &self.files.open_files());
-        self.files.set_sealed(self.files.open_files().is_empty());
+        let stored = || self.files.open_files_where(|file| file.storage.exists);
+        let outcome = self.close(worker, &stored());
+        let is_closed = stored().is_empty();
+        if is_closed {
+            self.files.open_files().iter().for_each(|file| self.retire(worker, file));
+        }
+        self.files.set_sealed(is_closed);
         outcome.and_then(|()| self.files.check_losses())
     }
 
@@ -66,9 +71,15 @@ impl Maintainer {
                 outcome => return outcome,
             }
         }
+        self.retire(worker, file);
+        Ok(())
+    }
+
+    /// Closes `file` without its changes and without any wait. Pages that are held stay until they
+    /// are evicted.
+    pub(crate) fn retire(&self, worker: &Worker, file: &Arc<FileState>) {
         self.forget(worker, file, Changes::Drop, Deadline::NOW);
         self.buffers.forget_pages(worker.reader(), file.id);
-        Ok(())
     }
 
     /// Closing a descriptor can hang too, so an abandoned file's is left to an I/O thread.

@@ -23,6 +23,13 @@ impl Maintainer {
         Ok(first)
     }
 
+    /// Makes the file at least `bytes` long.
+    pub(crate) fn grow_to(&self, file: &FileState, bytes: u64) -> Result<()> {
+        let _resizing = file.lock_for_resize()?;
+        file.check_usable()?;
+        if bytes > file.storage.len() { self.grow(file, bytes) } else { Ok(()) }
+    }
+
     pub(crate) fn truncate(&self, worker: &Worker, file: &FileState, pages: u64) -> Result<()> {
         let _resizing = file.lock_for_resize()?;
         file.check_open().and(file.check_writable())?;

@@ -11,11 +11,12 @@ use numapool_sync::{Deadline, Spin};
 use super::mode::Mode;
 use super::strategy::AccessStrategy;
 use super::victim::{VictimSearch, Victims};
-use crate::buffers::{Buffers, Mapping};
+use crate::buffers::{Buffers, Mapping, Victim};
 use crate::error::Result;
 use crate::file::{Affinity, FileState};
 use crate::flush::Flusher;
 use crate::follow::Follower;
+use crate::task::Helpers;
 use crate::worker::{Counter, Worker};
 
 /// One read in so many is timed.
@@ -28,6 +29,7 @@ pub(crate) struct Loader {
     pub(crate) follower: Follower,
     /// What reads are taken to last, in place of timing them.
     pub(crate) read_time: Option<Duration>,
+    pub(crate) helpers: Arc<Helpers>,
     /// How long a miss waits when every frame is pinned, and when frames are otherwise busy.
     pub(crate) full_timeout: Duration,
     pub(crate) wait_timeout: Duration,
@@ -182,13 +184,23 @@ impl Loader {
     #[inline]
     pub(super) fn try_map<'b>(
         &'b self,
-        Request { worker, file, strategy }: &mut Request<'_, '_>,
+        request: &mut Request<'_, '_>,
         page: PageId,
         search: &mut VictimSearch<'b, '_>,
     ) -> Result<Option<Mapping<'b>>> {
-        file.sync.check().map_err(|error| error.at_page(page.number()))?;
+        let Some(victim) = self.find_victim(request, page, search)? else { return Ok(None) };
+        self.map_to(request, page, victim).map(Some)
+    }
 
-        // 1. Take an empty frame, or evict a page.
+    /// Takes an empty frame, or evicts a page.
+    #[inline]
+    pub(super) fn find_victim<'b>(
+        &'b self,
+        Request { worker, file, strategy }: &mut Request<'_, '_>,
+        page: PageId,
+        search: &mut VictimSearch<'b, '_>,
+    ) -> Result<Option<Victim<'b>>> {
+        file.sync.check().map_err(|error| error.at_page(page.number()))?;
         let usual = if strategy.ring.is_some() { Affinity::Local } else { file.affinity.setting };
         let node = worker.node_in(&self.buffers.frames);
         let wish = file.affinity.wish(strategy.affinity.unwrap_or(usual), node);
@@ -196,18 +208,26 @@ impl Loader {
             .ring
             .as_mut()
             .and_then(|ring| ring.reuse(&self.flusher, worker, file.id, wish));
-        let Some(victim) = reused.or_else(|| search.next(page, wish)) else { return Ok(None) };
+        Ok(reused.or_else(|| search.next(page, wish)))
+    }
 
-        // 2. Map the page to it, unless another thread was first.
+    /// Maps the page to the victim's frame, unless another thread was first.
+    #[inline]
+    pub(super) fn map_to<'b>(
+        &'b self,
+        Request { worker, file, strategy }: &mut Request<'_, '_>,
+        page: PageId,
+        victim: Victim<'b>,
+    ) -> Result<Mapping<'b>> {
         let usage = victim.usage;
         let mapping = self.buffers.map(victim, file, page);
         if let Mapping::New(load) = &mapping {
-            // 3. A truncation or a close either finds the frame now, or has lowered the limit.
+            // A truncation or a close either finds the frame now, or has lowered the limit.
             fence(Ordering::SeqCst);
             file.check_bounds(page.number())?;
             if file.extent.is_being_deallocated(page.number()) {
                 // The load is undone, so the caller finds the page gone and starts again.
-                return Ok(Some(Mapping::Existing(load.frame())));
+                return Ok(Mapping::Existing(load.frame()));
             }
             let is_anchored = file.affinity.setting.is_explicit()
                 || strategy.affinity.is_some_and(Affinity::is_explicit);
@@ -217,7 +237,7 @@ impl Loader {
             }
             worker.count(Counter::Misses, 1);
         }
-        Ok(Some(mapping))
+        Ok(mapping)
     }
 }
 

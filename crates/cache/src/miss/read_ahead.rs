@@ -27,15 +27,23 @@ pub(crate) struct Started {
     /// Whether a read is still under way.
     pub(crate) in_flight: bool,
     /// Whether every page had a frame or got one.
-    is_whole: bool,
+    pub(super) is_whole: bool,
 }
 
 impl Loader {
     /// Starts to load `pages` as far as that takes no waiting: not for a victim's write, and not for
     /// room among the reads in flight. False if it is no use asking for more just now.
     pub(crate) fn prefetch(&self, request: Request<'_, '_>, pages: Range<u64>) -> bool {
-        request.file.transfers.has_room_to_read((pages.end - pages.start) as usize)
-            && self.load_run(request, pages, Victims::Clean).is_whole
+        self.start_at_once(request, pages).is_some_and(|started| started.is_whole)
+    }
+
+    pub(super) fn start_at_once(
+        &self,
+        request: Request<'_, '_>,
+        pages: Range<u64>,
+    ) -> Option<Started> {
+        let has_room = request.file.transfers.has_room_to_read((pages.end - pages.start) as usize);
+        has_room.then(|| self.load_run(request, pages, Victims::Clean))
     }
 
     /// Starts to load those of `pages` that are missing, for a scan that will wait for them anyway.

@@ -10,5 +10,6 @@ mod log;
 mod misses;
 mod moves;
 mod rig;
+mod tasks;
 mod truncate;
 mod write_back;

@@ -13,7 +13,7 @@ use numapool_topology::Topology;
 use crate::background::{Background, Wakeups};
 use crate::events::{self, ErrorCallback, event};
 use crate::file::OpenFiles;
-use crate::inner::PoolInner;
+use crate::inner::{PoolInner, Transfers};
 use crate::{Builder, Error, ErrorKind, IoEngine, Pool, Result};
 
 const DEFAULT_SIZE: u64 = 128 << 20;
@@ -66,8 +66,10 @@ impl Builder {
         };
 
         let mut settings = self.cache_settings(memory.layout().page_size()).host(Arc::new(host));
-        if let Some(engine) = engine.clone() {
-            settings = settings.engine(engine);
+        match &engine {
+            Transfers::Engine(engine) => settings = settings.engine(engine.clone()),
+            Transfers::InlineButForTasks(engine) => settings = settings.task_engine(engine.clone()),
+            Transfers::Inline => {}
         }
         let cache = Cache::new(settings, cache_memory(&memory))?;
         let background = Background::new(&cache, wakeups, pacing);
@@ -121,12 +123,12 @@ impl Builder {
         }
     }
 
-    fn engine(&self, memory: &Arc<Memory>) -> Result<Option<Arc<numapool_fs::FileEngine>>> {
+    fn engine(&self, memory: &Arc<Memory>) -> Result<Transfers> {
         let choice = match self.io_engine {
             IoEngine::Auto if self.background => EngineChoice::Auto,
-            IoEngine::Auto | IoEngine::Inline => return Ok(None),
+            IoEngine::Inline => return Ok(Transfers::Inline),
             IoEngine::Uring => EngineChoice::Uring,
-            IoEngine::Threads => EngineChoice::Threads,
+            IoEngine::Auto | IoEngine::Threads => EngineChoice::Threads,
         };
         let (nodes, memory) = (memory.layout().nodes().len(), memory.clone());
         let engine = numapool_fs::FileEngine::new(choice, nodes, move |rank| {
@@ -138,7 +140,10 @@ impl Builder {
         if let Some(cause) = engine.fallback() {
             event!(warn, "using I/O threads in place of io_uring: {cause}");
         }
-        Ok(Some(Arc::new(engine)))
+        Ok(match self.io_engine {
+            IoEngine::Auto if !self.background => Transfers::InlineButForTasks(Arc::new(engine)),
+            _ => Transfers::Engine(Arc::new(engine)),
+        })
     }
 }
 

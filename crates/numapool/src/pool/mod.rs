@@ -4,5 +4,6 @@ mod assemble;
 mod handle;
 mod observe;
 mod steering;
+mod tasks;
 
 pub use handle::Pool;

@@ -1,11 +1,15 @@
 //! The pool through its public API, as a storage engine would use it.
 
 mod bulk;
+mod bytes;
+mod cancelling;
 mod capacity;
 mod closing;
 mod double_write;
 mod dropping;
+mod executor;
 mod files;
+mod fills;
 mod formats;
 mod hung;
 mod latches;
@@ -19,4 +23,5 @@ mod settings;
 mod space;
 mod stats;
 mod support;
+mod tasks;
 mod threads;

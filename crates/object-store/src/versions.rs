@@ -1,0 +1,143 @@
+//! Which version of each object is cached, and in which pages.
+//!
+//! Every version gets page numbers that no other has had. So its bytes can never pass for another's,
+//! and forgetting it costs nothing: the pool evicts its pages as they grow cold.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use numapool::{FillableFile, Pool};
+use object_store::path::Path;
+use object_store::{Attributes, ObjectMeta};
+use parking_lot::Mutex;
+
+/// Paths that share a count of changes only cost each other a chance to be cached.
+const STRIPES: usize = 64;
+
+/// One version of an object. Its page n is page `first_page + n` of `file`.
+pub(crate) struct Version {
+    pub(crate) meta: ObjectMeta,
+    pub(crate) attributes: Attributes,
+    pub(crate) file: FillableFile,
+    pub(crate) first_page: u64,
+}
+
+impl Version {
+    /// Whether a response with this `meta` has this version's bytes.
+    pub(crate) fn is(&self, meta: &ObjectMeta) -> bool {
+        let own = &self.meta;
+        (&own.e_tag, &own.version, own.size, own.last_modified)
+            == (&meta.e_tag, &meta.version, meta.size, meta.last_modified)
+    }
+}
+
+/// The `ETag`, unless it is a weak one, which different bytes may share.
+pub(crate) fn strong_tag(meta: &ObjectMeta) -> Option<&String> {
+    meta.e_tag.as_ref().filter(|tag| !tag.starts_with("W/"))
+}
+
+/// How often a path had been forgotten when a request for its version began.
+#[derive(Clone, Copy)]
+pub(crate) struct Generation(u64);
+
+pub(crate) struct Versions {
+    pool: Pool,
+    current: quick_cache::sync::Cache<Path, Arc<Version>>,
+    /// `current` changes only under the path's lock.
+    generations: [Mutex<u64>; STRIPES],
+    hasher: RandomState,
+    /// The file and the page at which the next version starts.
+    unused: Mutex<(FillableFile, u64)>,
+}
+
+impl Versions {
+    pub(crate) fn new(pool: &Pool, name: String) -> numapool::Result<Self> {
+        Ok(Self {
+            pool: pool.clone(),
+            // More objects than frames cannot all have a page.
+            current: quick_cache::sync::Cache::new(pool.frames().saturating_mul(2)),
+            generations: std::array::from_fn(|_| Mutex::new(0)),
+            hasher: RandomState::new(),
+            unused: Mutex::new((pool.create_fillable(name)?, 0)),
+        })
+    }
+
+    pub(crate) fn get(&self, path: &Path) -> Option<Arc<Version>> {
+        self.current.get(path)
+    }
+
+    pub(crate) fn generation(&self, path: &Path) -> Generation {
+        Generation(*self.stripe(path).lock())
+    }
+
+    /// The version that the store described, in answer to a request that began in generation `since`.
+    /// `None` if it cannot be given pages.
+    pub(crate) fn learn(
+        &self,
+        path: &Path,
+        since: Generation,
+        meta: ObjectMeta,
+        attributes: Attributes,
+    ) -> Option<Arc<Version>> {
+        let generation = self.stripe(path).lock();
+        let known = self.get(path).filter(|old| old.is(&meta) && old.attributes == attributes);
+        if known.is_some() {
+            return known;
+        }
+        let (file, first_page) = self.take_pages(meta.size)?;
+        let version = Arc::new(Version { meta, attributes, file, first_page });
+        // A write that ended meanwhile may have replaced it. It is then good for this read alone.
+        if *generation == since.0 {
+            self.current.insert(path.clone(), version.clone());
+        }
+        Some(version)
+    }
+
+    pub(crate) fn forget(&self, path: &Path) {
+        let mut generation = self.stripe(path).lock();
+        *generation += 1;
+        self.current.remove(path);
+    }
+
+    /// Forgets `stale`, unless another reader has already learnt of a newer version.
+    pub(crate) fn forget_version(&self, path: &Path, stale: &Arc<Version>) {
+        let _generation = self.stripe(path).lock();
+        if self.current.peek(path).is_some_and(|current| Arc::ptr_eq(&current, stale)) {
+            self.current.remove(path);
+        }
+    }
+
+    fn take_pages(&self, bytes: u64) -> Option<(FillableFile, u64)> {
+        let (file, next) = &mut *self.unused.lock();
+        let pages = Some(bytes.div_ceil(file.page_len() as u64));
+        let pages = pages.filter(|&pages| pages <= FillableFile::PAGES)?;
+        if pages > FillableFile::PAGES - *next {
+            // The old file is retired when its last version is dropped.
+            (*file, *next) = (self.pool.create_fillable(file.name()).ok()?, 0);
+        }
+        *next += pages;
+        Some((file.clone(), *next - pages))
+    }
+
+    fn stripe(&self, path: &Path) -> &Mutex<u64> {
+        &self.generations[self.hasher.hash_one(path) as usize % STRIPES]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_page_is_given_twice_when_the_numbers_run_out() {
+        let pool = Pool::builder().size(1 << 20).page_size(4096).background(false).build().unwrap();
+        let versions = Versions::new(&pool, "huge".into()).unwrap();
+        let half = FillableFile::PAGES / 2;
+        let [first, second, third] = [(); 3].map(|()| versions.take_pages(half * 4096).unwrap());
+        assert_eq!([first.1, second.1, third.1], [0, half, 0]);
+        let numapool::Lookup::Missing(fill) = first.0.lookup(0).unwrap() else { panic!() };
+        drop(fill.finish());
+        assert!(third.0.try_read(0).unwrap().is_none());
+        assert!(versions.take_pages(u64::MAX).is_none());
+    }
+}
