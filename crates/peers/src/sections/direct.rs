@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use numapool::{FileOptions, IoEngine};
+use numapool::{FileOptions, IoEngine, Pool};
 
 use crate::bench::Bench;
 use crate::contenders::POOL;
@@ -24,21 +24,14 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let data = bench.data()?;
     let reads = (bench.options.ops() / 10).min(data.pages as usize);
     let pool = builder(data.pages / 4).build()?;
-    let engine = if pool.io_engine() == IoEngine::Uring { "io_uring" } else { "libaio" };
     let options = FileOptions::new().read_only(true).direct(true);
 
-    // No page comes twice, and the pool forgets the file between rounds: every read is a miss.
-    let prepare = |round| -> Vec<_> {
-        let mut pages: Vec<_> = (0..data.pages).collect();
-        fastrand::Rng::with_seed(round).shuffle(&mut pages);
-        let offsets = Pattern::OnePage(0).sequence(round, reads);
-        pages.into_iter().zip(offsets).map(|(page, at)| Access::new(page, at.offset())).collect()
-    };
+    let prepare = |round| each_page_once(&data, round, reads);
     let title = format!("{reads} reads at depth {DEPTH}");
     let mut case =
         bench.interleave(title, "ns/read", &[POOL, "fio"], prepare, |accesses, who| {
             if who == 1 {
-                return fio(&data, accesses, engine);
+                return fio(&data, accesses, &pool, DEPTH);
             }
             let file = pool.open_with(&data.path, &options)?;
             let (misses, start) = (pool.counters().misses, Instant::now());
@@ -53,7 +46,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             file.close()?;
             Ok(elapsed.as_nanos() as f64 / reads as f64)
         })?;
-    let pools = pool.stats().io_engine;
+    let (pools, engine) = (pool.io_engine(), fio_engine(&pool));
     case.notes
         .push(format!("the pool uses {pools}; fio uses {engine}, and does not check the bytes"));
     case.speed_target("fio", 0.85);
@@ -61,8 +54,21 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
+/// No page comes twice, and the pool forgets the file between rounds: every read is a miss.
+pub fn each_page_once(data: &DataFile, round: u64, reads: usize) -> Vec<Access> {
+    let mut pages: Vec<_> = (0..data.pages).collect();
+    fastrand::Rng::with_seed(round).shuffle(&mut pages);
+    let offsets = Pattern::OnePage(0).sequence(round, reads);
+    pages.into_iter().zip(offsets).map(|(page, at)| Access::new(page, at.offset())).collect()
+}
+
+fn fio_engine(pool: &Pool) -> &'static str {
+    if pool.io_engine() == IoEngine::Uring { "io_uring" } else { "libaio" }
+}
+
 /// By fio's own clock, which leaves its start-up out.
-fn fio(data: &DataFile, accesses: &[Access], engine: &str) -> Result<f64> {
+pub fn fio(data: &DataFile, accesses: &[Access], pool: &Pool, depth: usize) -> Result<f64> {
+    let engine = fio_engine(pool);
     let dir = data.path.parent().context("the data is in a directory")?;
     let name = data.path.file_name().context("the data has a name")?.display();
     let mut log = format!("fio version 2 iolog\n{name} add\n{name} open\n");
@@ -73,11 +79,11 @@ fn fio(data: &DataFile, accesses: &[Access], engine: &str) -> Result<f64> {
     let mut fio = Command::new("fio");
     fio.current_dir(dir).args(["--readonly", "--output-format=json", "--output=fio.json"]);
     fio.args(["--name=reads", "--read_iolog=reads.log", "--direct=1", "--gtod_reduce=1"]);
-    output_of(fio.arg(format!("--ioengine={engine}")).arg(format!("--iodepth={DEPTH}")))?;
+    output_of(fio.arg(format!("--ioengine={engine}")).arg(format!("--iodepth={depth}")))?;
     let report: serde_json::Value = serde_json::from_slice(&std::fs::read(dir.join("fio.json"))?)?;
     let read = &report["jobs"][0]["read"];
     let counted = read["io_bytes"].as_u64().unwrap_or(0) as usize / PAGE;
     // It leaves out the reads that are in flight when the list ends.
-    ensure!(accesses.len().abs_diff(counted) <= DEPTH, "fio read {counted} pages");
+    ensure!(accesses.len().abs_diff(counted) <= depth, "fio read {counted} pages");
     Ok(1e9 / read["iops"].as_f64().context("fio gave no rate")?)
 }

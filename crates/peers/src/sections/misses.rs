@@ -67,7 +67,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 }
 
 /// Under Zipf's law some victims were once biased, so their evictors look at other threads' slots.
-fn beside_idle_threads(bench: &mut Bench, pool: &Pooled, crowded: &Pooled, pattern: &Pattern) -> Result<()> {
+fn beside_idle_threads(
+    bench: &mut Bench,
+    pool: &Pooled,
+    crowded: &Pooled,
+    pattern: &Pattern,
+) -> Result<()> {
     let (pools, names, ops) = ([pool, crowded], [POOL, "256 idle"], bench.options.ops());
     let filling = pattern.sequence(u64::MAX, 8 * pool.pool.frames());
     pools.iter().for_each(|pool| pool.read(&filling));

@@ -13,6 +13,7 @@ mod pools;
 mod redb;
 mod scan;
 mod sqlite;
+mod tasks;
 mod write_path;
 mod writes;
 
@@ -36,6 +37,10 @@ pub const ALL: &[Section] = &[
     Section { name: "crowd", about: "64 threads on two cores", run: crowd::run },
     Section { name: "scan", about: "a cached file, against page-sized preads", run: scan::run },
     Section { name: "direct", about: "streamed direct reads, against fio", run: direct::run },
+    Section { name: "async-hits", about: "owned guards under tokio", run: tasks::run_hits },
+    Section { name: "async-misses", about: "cached and direct reads under tokio", run: tasks::run_misses },
+    Section { name: "async-timer", about: "a timer beside tasks on a slow store", run: tasks::run_timer },
+    Section { name: "objects", about: "the object-store cache, against foyer", run: tasks::run_objects },
     Section { name: "memory", about: "what a pool takes beyond its frames", run: memory::run },
     Section { name: "growth", about: "a pool against one ten times its size", run: growth::run },
     Section { name: "write-path", about: "checkpoints and double-write", run: write_path::run },
