@@ -25,7 +25,7 @@ impl Allocator {
         let may_move =
             wish == Wish::Balanced && self.steering.has_idle.load(Relaxed) && self.moves();
         if may_move && is_return {
-            cursor.credit.earn(self.geometry.frames());
+            cursor.credit.earn(self.steering.frames.load(Relaxed));
         }
         let reprieves = may_move && cursor.credit.covers(false);
         let mut miss = Miss { allocator: self, cursor, frames, proven: is_return, reprieves };

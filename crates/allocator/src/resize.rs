@@ -26,6 +26,7 @@ impl Allocator {
                 _ => {}
             });
         }
+        self.steering.frames.store(geometry.frames(), Relaxed);
         self.ghosts.resize(geometry.frames());
         self.spread.publish(&geometry.spread());
         geometry.nodes().for_each(|node| self.local[node.index()].publish(&geometry.local(node)));

@@ -1,7 +1,7 @@
 //! The balancer's state, and the settings that change while the pool runs.
 
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use atomic::Atomic;
 use numapool_balancer::{Balancer, Geometry, Load, Policy};
@@ -20,7 +20,9 @@ pub(crate) struct Steering {
     pub(crate) moves: AtomicBool,
     /// Whether the last round found a partition idle.
     pub(crate) has_idle: AtomicBool,
-    /// Counts changes by hand, which cursors obey at once and not at the end of their run.
+    /// The frames that all partitions use.
+    pub(crate) frames: AtomicU64,
+    /// Counts resizes and changes by hand, which cursors obey at once and not at the end of their run.
     pub(crate) version: AtomicU32,
     /// Held by whoever writes a row. Boxed, so that a round dirties no line that misses read.
     pub(crate) rounds: Box<Mutex<Rounds>>,
@@ -46,6 +48,7 @@ impl Steering {
             recalculation: settings.recalculation.into(),
             moves: settings.moves.into(),
             has_idle: false.into(),
+            frames: geometry.frames().into(),
             version: 0.into(),
             rounds: Box::new(Mutex::new(Rounds { balancer, seen, evictions })),
         }

@@ -30,7 +30,7 @@ mod api;
 
 pub use api::{
     Cache, File, FileSettings, Fill, FillableFile, FrameHint, Lookup, OwnedReadGuard, PagePin,
-    ReadGuard, Ring, Scan, Settings, WriteGuard,
+    ReadGuard, Resizer, Ring, Scan, Settings, WriteGuard,
 };
 pub use buffers::{FrameStats, Memory};
 pub use error::{Error, ErrorKind, FrameShortage, Result};
@@ -38,6 +38,7 @@ pub use file::Affinity;
 pub use host::Host;
 pub use maintenance::{BackgroundWriter, Checkpoint, Progress};
 pub use miss::RingKind;
+pub use numapool_estimator::Estimate;
 pub use numapool_ids::{NodeRank, PartitionId};
 pub use numapool_store::{BoxError, Codec, MemoryStore, Store};
 pub use wal::Log;

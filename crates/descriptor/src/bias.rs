@@ -26,7 +26,7 @@ impl Frame<'_> {
     }
 
     /// Takes the page out of the directory, so that its next reader comes to the descriptor.
-    pub(crate) fn unlist(self) {
+    pub fn unlist(self) {
         self.page().inspect(|&page| self.common.directory.unlist(page, self.as_ptr()));
     }
 

@@ -32,6 +32,7 @@ pages! {
     embedding = "docs/embedding.md",
     operating = "docs/operating.md",
     performance = "docs/performance.md",
+    resizing = "docs/resizing.md",
     sqlite = "docs/sqlite.md",
     testing = "docs/testing.md",
 }

@@ -33,7 +33,7 @@ pub use numapool_ids::{CpuId, NodeId};
 pub use numapool_placement::{HugePages, Placement};
 pub use numapool_store::{BoxError, Codec, Store};
 pub use pool::Pool;
-pub use stats::{Counters, FileStats, NodeStats, PartitionStats, Stats};
+pub use stats::{Counters, FileStats, MissEstimate, NodeStats, PartitionStats, Stats};
 
 /// Nodes, CPUs and distances.
 pub use numapool_topology as topology;

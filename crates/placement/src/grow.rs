@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use numapool_segment::{Extension, Headroom, Pages, Region};
-use numapool_topology::Topology;
+use numapool_topology::{Courtesy, Topology};
 
 use crate::acquire::within;
 use crate::draft::Draft;
@@ -11,7 +11,7 @@ use crate::populate::{SMALL, extents, on_nodes};
 use crate::{Binding, Error, ErrorKind, Placement, RegionReport, Size, text};
 
 /// The program goes on allocating, so the room that is left is read again after so many bytes.
-const STEP: usize = 128 << 20;
+const STEP: usize = 64 << 20;
 
 /// What one rank lacks.
 struct Want<'a> {
@@ -142,7 +142,9 @@ impl Draft<'_> {
         let steps = want.holes.iter().flat_map(|hole| {
             hole.clone().step_by(step).map(move |start| start..hole.end.min(start + step))
         });
+        let mut courtesy = Courtesy::begin();
         let supply_step = |range: Range<usize>| {
+            courtesy.give_way();
             if want.explicit_size().is_none() {
                 self.check_headroom(left.min((range.len() * rivals) as u64))?;
             }

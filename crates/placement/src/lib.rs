@@ -28,7 +28,7 @@ pub use estimate::Estimate;
 pub use memory::Memory;
 pub use numapool_arena::{Arena, OutOfRoom};
 pub use numapool_ids::{CpuId, NodeId, NodeRank};
-pub use numapool_layout::{Layout, NodeShare, Partition};
+pub use numapool_layout::{Error as LayoutError, Layout, NodeShare, Partition};
 pub use numapool_topology::Topology;
 pub use options::{HugePages, Placement};
 pub use plan::{NodePlan, Plan};

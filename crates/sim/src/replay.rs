@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use numapool_allocator::{Policy, Replacement, Settings};
-use numapool_cache::{File, Worker};
+use numapool_cache::{Estimate, File, Worker};
 use numapool_ids::{NodeRank, PageId};
 
 use crate::error::{Error, Result};
@@ -49,6 +49,9 @@ pub struct Replayed {
     pub misses: u64,
     /// Those served from another node's memory.
     pub remote: u64,
+    /// The misses that the pool estimated for a quarter, a half, twice and four times its size, if
+    /// it was [asked to](Replay::estimate).
+    pub estimated_misses: Option<[u64; 4]>,
 }
 
 /// Plays a trace on one thread of a machine's first node. Writes count as reads.
@@ -57,11 +60,12 @@ pub struct Replayed {
 pub struct Replay {
     machine: Machine,
     partitions: Option<usize>,
+    estimate: bool,
 }
 
 impl Default for Replay {
     fn default() -> Self {
-        Self { machine: Machine::by(1, usual_distance), partitions: None }
+        Self { machine: Machine::by(1, usual_distance), partitions: None, estimate: false }
     }
 }
 
@@ -74,6 +78,11 @@ impl Replay {
     /// The partitions of every pool. Default: the usual ones.
     pub fn partitions(self, partitions: Option<usize>) -> Self {
         Self { partitions, ..self }
+    }
+
+    /// Whether each pool also estimates its misses at other sizes, as a running one can. Default: no.
+    pub fn estimate(self, estimate: bool) -> Self {
+        Self { estimate, ..self }
     }
 
     /// Reads `trace` once, and plays it in every one of `trials`.
@@ -104,18 +113,19 @@ impl Replay {
         if is_empty {
             return Err(Error::input("the trace has no requests"));
         }
-        pools.into_iter().map(|mut pool| pool.play(&chunk).map(|()| pool.tally)).collect()
+        pools.into_iter().map(|mut pool| pool.play(&chunk).map(|()| pool.finish())).collect()
     }
 
     fn pool(&self, trial: Trial) -> Result<Pool> {
         let partitions = rig::lay_out(self.machine.nodes(), trial.frames, self.partitions)?;
         let settings = Settings::default().replacement(trial.replacement).policy(trial.policy);
         let rig = Rig::new(&self.machine, &partitions, settings, rig::USUAL_READ_TIME)?;
+        rig.cache().set_estimating(self.estimate);
         Ok(Pool {
             files: vec![None; 2 * EXACT_FILES as usize],
             worker: rig.worker(NodeRank::new(0))?,
             has_other_nodes: self.machine.nodes() > 1,
-            tally: Replayed { trial, requests: 0, misses: 0, remote: 0 },
+            tally: Replayed { trial, requests: 0, misses: 0, remote: 0, estimated_misses: None },
             rig,
         })
     }
@@ -144,6 +154,14 @@ struct Pool {
 }
 
 impl Pool {
+    fn finish(&self) -> Replayed {
+        let misses = |it: Estimate| (it.miss_ratio * self.tally.requests as f64) as u64;
+        Replayed {
+            estimated_misses: self.rig.cache().estimates().map(|all| all.map(misses)),
+            ..self.tally
+        }
+    }
+
     fn play(&mut self, places: &[u64]) -> Result<()> {
         for place in places {
             let file = match &mut self.files[(place / PageId::PAGES_PER_FILE) as usize] {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use numapool_sim::{Contender, Policy, Replacement, Replay, Scenario, Simulation, Trace, Trial};
+use numapool_sim::{
+    Contender, Policy, Replacement, Replay, Replayed, Scenario, Simulation, Trace, Trial,
+};
 
 const READ_NS: [f64; 2] = [2500.0, 80_000.0];
 
@@ -23,6 +25,14 @@ fn rows(name: &str) -> BTreeMap<String, Vec<Vec<String>>> {
     groups
 }
 
+fn trace(name: &str) -> Trace<'static> {
+    let file = File::open(path("traces").join(name)).unwrap();
+    match name.ends_with(".zst") {
+        true => Trace::new(zstd::Decoder::new(file).unwrap()).unwrap(),
+        false => Trace::new(file).unwrap(),
+    }
+}
+
 /// Misses under `replacement` over the reference's misses under `clock`, by trace and size.
 fn misses_against_reference(
     replacement: Replacement,
@@ -33,13 +43,8 @@ fn misses_against_reference(
         rows.retain(|row| row[2] == "clock");
         let trial =
             |row: &Vec<String>| Trial::new(row[0].parse().unwrap(), replacement, Policy::default());
-        let file = File::open(path("traces").join(&name)).unwrap();
-        let trace = match name.ends_with(".zst") {
-            true => Trace::new(zstd::Decoder::new(file).unwrap()).unwrap(),
-            false => Trace::new(file).unwrap(),
-        };
         let trials: Vec<_> = rows.iter().map(trial).collect();
-        let results = Replay::default().partitions(partitions).run(trace, &trials).unwrap();
+        let results = Replay::default().partitions(partitions).run(trace(&name), &trials).unwrap();
         for (row, result) in rows.iter().zip(results) {
             assert_eq!(result.requests.to_string(), row[1], "requests of {name}");
             let ratio = result.misses as f64 / row[3].parse::<f64>().unwrap();
@@ -67,6 +72,36 @@ fn the_default_misses_8_percent_less_and_never_5_percent_more() {
     println!("mean {mean:.4}");
     assert!(mean <= 0.92, "{mean}");
     assert!(ratios.iter().all(|&(_, ratio)| ratio <= 1.05));
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn the_estimates_are_within_3_points_of_a_replay_on_average() {
+    let replacement = Replacement::default();
+    let mut errors = Vec::new();
+    for (name, rows) in rows("traces/reference.csv") {
+        let sizes = rows.iter().filter(|row| row[2] == "clock").map(|row| row[0].parse().unwrap());
+        // A pool has at least 16 frames, and a quarter of it must be replayed too.
+        let sizes = sizes.map(|frames: u64| frames.max(64));
+        let scaled =
+            sizes.flat_map(|frames| [4, 1, 2, 8, 16].map(|quarters| frames * quarters / 4));
+        let trials: Vec<_> =
+            scaled.map(|frames| Trial::new(frames, replacement, Policy::default())).collect();
+        for results in
+            Replay::default().estimate(true).run(trace(&name), &trials).unwrap().chunks(5)
+        {
+            let points = |(estimate, real): (u64, &Replayed)| {
+                100.0 * (estimate as f64 - real.misses as f64) / real.requests as f64
+            };
+            let estimates = results[0].estimated_misses.unwrap().into_iter();
+            let found: Vec<_> = estimates.zip(&results[1..]).map(points).collect();
+            println!("{name:20} {:7} {found:+5.1?}", results[0].trial.frames);
+            errors.extend(found.into_iter().map(f64::abs));
+        }
+    }
+    let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+    println!("mean {mean:.2}, worst {:.2}", errors.iter().copied().fold(0.0, f64::max));
+    assert!(errors.len() == 72 && mean <= 3.0);
 }
 
 /// What is wrong with one scenario's costs, given its rows of the model.

@@ -31,6 +31,7 @@ pub(crate) const WAL_CHECKPOINT_LOCK: c_int = 1;
 pub(crate) const FCNTL_SIZE_HINT: c_int = 5;
 pub(crate) const FCNTL_FILE_POINTER: c_int = 7;
 pub(crate) const FCNTL_VFSNAME: c_int = 12;
+pub(crate) const FCNTL_PRAGMA: c_int = 14;
 pub(crate) const FCNTL_MMAP_SIZE: c_int = 18;
 pub(crate) const FCNTL_HAS_MOVED: c_int = 20;
 pub(crate) const FCNTL_SYNC: c_int = 21;

@@ -18,6 +18,7 @@ mod inotify;
 mod methods;
 mod mmap_size;
 mod pages;
+mod pragmas;
 mod prefetch;
 mod process;
 mod read_ahead;

@@ -4,7 +4,7 @@
 //! [`Shim::start`] filled in and is not yet closed, one thread at a time calls on it, and each
 //! pointer is valid for the use that `sqlite3.h` describes.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::slice;
 
@@ -13,6 +13,7 @@ use crate::ffi::{self, Code, File};
 use crate::handle::Handle;
 use crate::host::Host;
 use crate::mmap_size::MmapSize;
+use crate::pragmas;
 use crate::process::Process;
 use crate::stock::StockFile;
 use crate::wal_index::WalIndex;
@@ -212,6 +213,12 @@ callbacks! {
                 unsafe { *argument.cast::<*mut c_char>() = name.unwrap_or(ptr::null_mut()) };
                 return ffi::OK;
             }
+            ffi::FCNTL_PRAGMA => {
+                // SAFETY: this operation takes three pointers to text.
+                if let Some(code) = unsafe { pragma(&mut *argument.cast()) } {
+                    return code;
+                }
+            }
             // With a chunk size, it grows the file.
             ffi::FCNTL_SIZE_HINT => {
                 return shim.pooled(|handle| handle.session().writing(pass_on))
@@ -274,6 +281,26 @@ callbacks! {
         shim.notify(|handle| handle.unfetch(address));
         ffi::OK
     }
+}
+
+/// Carries out a pragma of ours, and leaves its result or its error in `answer`.
+///
+/// # Safety
+/// `name` is a C string, and `value` is one or is null.
+unsafe fn pragma([answer, name, value]: &mut [*mut c_char; 3]) -> Option<Code> {
+    let text = |text: *mut c_char| {
+        // SAFETY: the caller's promise.
+        (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy())
+    };
+    let run = || {
+        let (code, text) = match pragmas::run(&text(*name)?, text(*value).as_deref())? {
+            Ok(result) => (ffi::OK, result),
+            Err(error) => (ffi::ERROR, error.to_string()),
+        };
+        *answer = Host::get().allocate(text);
+        Some(code)
+    };
+    catch_panic(run).unwrap_or(Some(ffi::ERROR))
 }
 
 #[cfg(test)]

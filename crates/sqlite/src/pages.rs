@@ -65,7 +65,7 @@ pub(crate) struct Pages {
     growing: Mutex<()>,
     /// Whether the real file is known to have had no more pages than that.
     knows_size: AtomicBool,
-    frames: u64,
+    pool: Pool,
     guesses: OnceLock<FrameGuesses>,
 }
 
@@ -77,7 +77,7 @@ impl Pages {
             file,
             growing: Mutex::new(()),
             knows_size: AtomicBool::new(false),
-            frames: pool.frames() as u64,
+            pool: pool.clone(),
             guesses: OnceLock::new(),
         })
     }
@@ -195,7 +195,9 @@ impl Pages {
     fn grow(&self, pages: u64) -> numapool::Result<()> {
         let _alone = self.growing.lock();
         if pages << self.shift >= PREFETCH_FROM {
-            self.guesses.get_or_init(|| FrameGuesses::new(pages.min(self.frames) as usize));
+            self.guesses.get_or_init(|| {
+                FrameGuesses::new(pages.min(self.pool.max_size() >> self.shift) as usize)
+            });
         }
         self.file.extend(pages.saturating_sub(self.file.pages())).map(drop)
     }
@@ -217,7 +219,9 @@ impl Pages {
             return false;
         }
         // In a file that outgrows the pool, a page that nobody has read lately is not worth a frame.
-        if self.file.pages() > self.frames && matches!(self.file.read_cached(page), Ok(None)) {
+        if self.file.pages() > self.pool.frames() as u64
+            && matches!(self.file.read_cached(page), Ok(None))
+        {
             return true;
         }
         match Supply::Bytes(bytes.into()).during(|| self.file.try_write_alone(page)) {

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::atomic::Ordering;
 
-use numapool::{FileStats, NodeStats};
+use numapool::{FileStats, MissEstimate, NodeStats};
 
 use crate::process::{Process, pool};
 use crate::wal;
@@ -25,7 +25,7 @@ pub(crate) struct Report {
     pub(crate) rows: fn() -> Rows,
 }
 
-pub(crate) static REPORTS: [Report; 3] = [
+pub(crate) static REPORTS: [Report; 4] = [
     Report { name: c"numapool_stats", schema: c"CREATE TABLE x(name TEXT, value)", rows: totals },
     Report {
         name: c"numapool_files",
@@ -40,17 +40,24 @@ pub(crate) static REPORTS: [Report; 3] = [
             local_hit_ratio REAL, moves INTEGER, demotions INTEGER)",
         rows: nodes,
     },
+    Report {
+        name: c"numapool_estimates",
+        schema: c"CREATE TABLE x(size INTEGER, miss_ratio REAL)",
+        rows: estimates,
+    },
 ];
 
 fn totals() -> Rows {
     let (process, pool) = (Process::current(), pool());
     let counters = pool.as_ref().map(|pool| pool.counters()).unwrap_or_default();
+    let max_size = pool.as_ref().map_or(0, |pool| pool.max_size());
     let (frames, page_size) =
         pool.map_or((0, 0), |pool| (pool.frames() as u64, pool.page_size() as u64));
     let last_error =
         process.last_error.lock().as_ref().map_or(Null, |error| Text(error.to_string()));
     let totals = [
         ("size", Count(frames * page_size)),
+        ("max_size", Count(max_size)),
         ("page_size", Count(page_size)),
         ("frames", Count(frames)),
         ("hits", Count(counters.hits)),
@@ -85,4 +92,10 @@ fn nodes() -> Rows {
         counts.map(Count).into_iter().chain(if_known).chain(locality).collect()
     };
     pool().into_iter().flat_map(|pool| pool.stats().nodes).map(row).collect()
+}
+
+fn estimates() -> Rows {
+    let Some(stats) = pool().map(|pool| pool.stats()) else { return Rows::new() };
+    let row = |it: &MissEstimate| vec![Count(it.frames * stats.page_size), Real(it.miss_ratio)];
+    stats.estimates.iter().map(row).collect()
 }

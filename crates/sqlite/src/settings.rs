@@ -10,6 +10,7 @@ use crate::error::Error;
 /// Each is `pool_NAME` in a URI and `NUMAPOOL_NAME` in the environment.
 const NAMES: &[&str] = &[
     "size",
+    "max_size",
     "page_size",
     "nodes",
     "node_sizes",

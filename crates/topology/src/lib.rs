@@ -2,6 +2,7 @@
 #![deny(unsafe_code)]
 
 mod allowed;
+mod courtesy;
 mod device;
 mod error;
 mod home;
@@ -21,6 +22,7 @@ mod sysfs;
 mod text;
 mod thread;
 
+pub use courtesy::Courtesy;
 pub use error::{Error, ErrorKind};
 pub use ids::{MAX_CPUS, MAX_NODES, describe_nodes, format_id_list, parse_node_list};
 pub use machine::{ThpMode, Topology};

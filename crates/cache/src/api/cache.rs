@@ -8,6 +8,7 @@ use std::time::Duration;
 use numapool_allocator::Allocator;
 use numapool_ids::{NodeRank, PartitionId};
 use numapool_store::{Store, call_store};
+use numapool_sync::Mutex;
 
 use super::file::File;
 use super::fillable::FillableFile;
@@ -23,7 +24,7 @@ use crate::maintenance::{BackgroundWriter, Checkpoint, Maintainer};
 use crate::miss::{Loader, RingFrames, RingKind};
 use crate::task::Helpers;
 use crate::wal::{FileWal, Log, Lsn};
-use crate::worker::{Worker, WorkerGroup, Workers};
+use crate::worker::{Counts, Worker, WorkerGroup, Workers};
 
 /// A file's double-write copies start again, at the cost of a sync, once they are so many pools'
 /// worth or so many bytes.
@@ -32,10 +33,13 @@ const MAX_BYTES_OF_COPIES: usize = 128 << 20;
 
 /// Page frames in front of any number of stores.
 pub struct Cache {
-    layers: Arc<Layers>,
+    pub(super) layers: Arc<Layers>,
     workers: Arc<Workers>,
     log: Option<Log>,
     transfer_timeout: Duration,
+    pub(super) resizing: Mutex<()>,
+    /// The counts from which the estimates run, while they do.
+    pub(super) estimating_since: Mutex<Option<Counts>>,
 }
 
 impl Cache {
@@ -67,7 +71,14 @@ impl Cache {
         let files = FileTable::new(buffers.nodes(), buffers.frame_count(), transfer_timeout);
         let maintainer = Arc::new(Maintainer { files, buffers, flusher, wait_timeout });
         let layers = Arc::new(Layers { loader: Arc::new(loader), maintainer, scans: 0.into() });
-        Ok(Arc::new(Self { layers, workers, log, transfer_timeout }))
+        Ok(Arc::new(Self {
+            layers,
+            workers,
+            log,
+            transfer_timeout,
+            resizing: Mutex::default(),
+            estimating_since: Mutex::default(),
+        }))
     }
 
     /// A record for a thread that is at home on `node`.
@@ -87,8 +98,10 @@ impl Cache {
         let name = name.into();
         let FileSettings { codec, affinity, read_only, log, copies, reserve_space } = settings;
         let (page_size, timeout) = (self.page_size(), self.transfer_timeout);
+        let most_frames: usize =
+            self.buffers().partitions().map(|(_, it)| it.capacity() as usize).sum();
         let capacity =
-            (self.frames() * page_size).saturating_mul(POOLS_OF_COPIES).min(MAX_BYTES_OF_COPIES);
+            (most_frames * page_size).saturating_mul(POOLS_OF_COPIES).min(MAX_BYTES_OF_COPIES);
         let copies = copies.filter(|_| !read_only).map(|store| (store, capacity as u64));
         let open = || {
             if copies.is_some() {
@@ -113,6 +126,8 @@ impl Cache {
             })
         };
         open()
+            // Its id may have been a closed file's.
+            .inspect(|state| self.buffers().estimator.forget(|page| page.file() == state.id))
             .map(|state| File(FileInCache::new(&self.layers, state)))
             .map_err(|error| error.in_file(&name))
     }
@@ -225,7 +240,7 @@ impl Cache {
         self.buffers().frames.page_size()
     }
 
-    /// The number of frames.
+    /// The number of frames in use.
     pub fn frames(&self) -> usize {
         self.buffers().frame_count()
     }
@@ -253,11 +268,11 @@ impl Cache {
         self.buffers().frame_stats(partition)
     }
 
-    fn buffers(&self) -> &Buffers {
+    pub(super) fn buffers(&self) -> &Buffers {
         &self.layers.loader.buffers
     }
 
-    fn file_table(&self) -> &FileTable {
+    pub(super) fn file_table(&self) -> &FileTable {
         &self.layers.maintainer.files
     }
 }

@@ -16,7 +16,7 @@ use super::pin::PagePin;
 use super::scan::{self, Scan};
 use crate::error::Result;
 use crate::maintenance::{Checkpoint, Maintainer};
-use crate::miss::{Exclusive, Loader, Overwrite, Pinned, Shared};
+use crate::miss::{Exclusive, Overwrite, Pinned, Shared};
 use crate::worker::{Counter, Worker, WorkerRef};
 
 /// A file that is open in a cache. Clones are the same file.
@@ -67,7 +67,9 @@ impl File {
         }
         let hinted = buffers.frames.get(hint.0).filter(|frame| frame.has(page));
         let frame = hinted.or_else(|| buffers.frames.get(buffers.guess(page)))?;
-        self.hit(reader, frame.try_read(reader, page, Touch::Use))
+        let latch = frame.try_read(reader, page, Touch::Use)?;
+        buffers.note_request(frame, page, Touch::Use);
+        self.hit(reader, Some(latch))
     }
 
     #[inline(always)]
@@ -102,6 +104,7 @@ impl File {
             return None;
         }
         let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;
+        buffers.note_request(latch.frame(), page, Touch::Use);
         reader.count_hits(1);
         Some(WriteGuard::new(&self.0, latch))
     }
@@ -178,7 +181,7 @@ impl File {
             if self.0.loader().sample(&request, frame, page) {
                 continue;
             }
-            match Loader::acquire(&request, frame, page, Shared, Deadline::NEVER)? {
+            match self.0.loader().acquire(&request, frame, page, Shared, Deadline::NEVER)? {
                 Ok(latch) => return Ok(Some(ReadGuard::new(&self.0, latch))),
                 // It is leaving the pool, or only its frame.
                 Err(LatchError::Gone) => spin.pause(),
@@ -266,12 +269,12 @@ impl File {
             buffers.frames.get(buffers.guess(page)).inspect(|frame| frame.prefetch());
         }
         for (page, latch) in pages().zip(latches).filter(|(_, latch)| latch.is_none()) {
-            *latch = buffers
-                .find(page)
-                .and_then(|frame| frame.try_read(worker.reader(), page, Touch::Use));
+            let Some(frame) = buffers.find(page) else { return };
+            *latch = frame.try_read(worker.reader(), page, Touch::Use);
             if latch.is_none() {
                 return;
             }
+            buffers.note_request(frame, page, Touch::Use);
         }
     }
 

@@ -73,11 +73,13 @@ impl FillableFile {
     #[inline]
     pub fn try_read(&self, worker: &Worker, number: u64) -> Result<Option<OwnedReadGuard>> {
         let (file, page) = (&self.0.0, self.0.0.state.check_bounds(number)?);
-        let frame = self.0.find_for_hit(worker, page);
-        let latch = frame.and_then(|frame| frame.try_read(worker.reader(), page, Touch::Use));
-        let latch = latch.and_then(|latch| latch.into_owned(worker.reader()).ok());
-        worker.count(Counter::Hits, latch.is_some().into());
-        Ok(latch.map(|latch| OwnedReadGuard::new(latch, number, file.page_len)))
+        let Some(frame) = self.0.find_for_hit(worker, page) else { return Ok(None) };
+        let latch = frame.try_read(worker.reader(), page, Touch::Use);
+        Ok(latch.and_then(|latch| latch.into_owned(worker.reader()).ok()).map(|latch| {
+            worker.count(Counter::Hits, 1);
+            file.buffers.note_request(frame, page, Touch::Use);
+            OwnedReadGuard::new(latch, number, file.page_len)
+        }))
     }
 
     /// Ends the file without waiting. Guards and fills stay valid, and their frames are used again

@@ -2,6 +2,7 @@
 
 mod bytes;
 mod cache;
+mod estimates;
 mod file;
 mod fillable;
 mod guard;
@@ -10,6 +11,7 @@ mod offload;
 mod owned;
 mod parts;
 mod pin;
+mod resizer;
 mod ring;
 mod scan;
 mod settings;
@@ -21,6 +23,7 @@ pub use fillable::{Fill, FillableFile, Lookup};
 pub use guard::{FrameHint, ReadGuard, WriteGuard};
 pub use owned::OwnedReadGuard;
 pub use pin::PagePin;
+pub use resizer::Resizer;
 pub use ring::Ring;
 pub use scan::Scan;
 pub use settings::{FileSettings, Settings};

@@ -210,7 +210,11 @@ impl<'f, I: Iterator<Item = u64>> Scan<'f, I> {
         let scans = self.file.layers.scans.load(Relaxed).max(1);
         let share = self.file.buffers.frame_count() / POOL_PART / scans;
         let wanted = (self.distance * 2).min(runs * RUN_PAGES as usize).min(share);
-        self.distance = self.ring.as_mut().map_or(wanted, |ring| ring.make_room_for(wanted)).max(1);
+        self.distance = self
+            .ring
+            .as_mut()
+            .map_or(wanted, |ring| ring.make_room_for(wanted, &self.file.buffers))
+            .max(1);
     }
 }
 

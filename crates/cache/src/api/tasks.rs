@@ -15,7 +15,7 @@ use super::file::File;
 use super::guard::{ReadGuard, WriteGuard};
 use super::owned::OwnedReadGuard;
 use crate::error::Result;
-use crate::miss::{Exclusive, Fixed, Loader, Mode, Shared, TaskFix};
+use crate::miss::{Exclusive, Fixed, Mode, Shared, TaskFix};
 use crate::worker::{Worker, WorkerRef};
 
 impl File {
@@ -45,8 +45,9 @@ impl File {
         if !reader.is_of(&buffers.frames) || reader.has_stopped() {
             return None;
         }
-        let latch = buffers.frames.get(buffers.guess(page))?.try_read(reader, page, Touch::Use)?;
-        let latch = latch.into_owned(reader).ok()?;
+        let frame = buffers.frames.get(buffers.guess(page))?;
+        let latch = frame.try_read(reader, page, Touch::Use)?.into_owned(reader).ok()?;
+        buffers.note_request(frame, page, Touch::Use);
         reader.count_hits(1);
         Some(OwnedReadGuard::new(latch, number, self.0.page_len))
     }
@@ -71,7 +72,7 @@ impl File {
     ) -> Result<Option<M::Hold>> {
         let page = self.0.state.check_bounds(number)?;
         let Some(frame) = self.find_for_hit(worker, page) else { return Ok(None) };
-        match Loader::acquire(&self.0.request(worker), frame, page, mode, Deadline::NOW)? {
+        match self.0.loader().acquire(&self.0.request(worker), frame, page, mode, Deadline::NOW)? {
             Ok(hold) => Ok(Some(hold)),
             Err(LatchError::Gone | LatchError::Busy | LatchError::HeldByCaller) => Ok(None),
             Err(error) => Err(self.0.state.latch_error(error, number)),

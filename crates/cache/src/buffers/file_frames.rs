@@ -79,13 +79,18 @@ impl FileFrames {
         self.0.lock().get(&file).map(|list| list.file.clone())
     }
 
-    /// The slots that `file` has, or `None` if they are too many to list.
-    pub(super) fn slots_of(&self, meta: &[FrameMeta], file: FileId) -> Option<Vec<Slot>> {
+    /// The slots that `file` has, or `None` if they are too many of the `frames` in use to list.
+    pub(super) fn slots_of(
+        &self,
+        meta: &[FrameMeta],
+        frames: u64,
+        file: FileId,
+    ) -> Option<Vec<Slot>> {
         let lists = self.0.lock();
         let Some(list) = lists.get(&file) else { return Some(Vec::new()) };
         let next =
             |&slot: &u32| Some(meta[slot as usize].list.next.load(Relaxed)).filter(|&n| n != NONE);
-        (list.len <= meta.len() / WALKABLE_PART)
+        (list.len <= frames as usize / WALKABLE_PART)
             .then(|| std::iter::successors(Some(list.first), next).map(Slot::new).collect())
     }
 

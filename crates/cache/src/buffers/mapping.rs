@@ -1,6 +1,7 @@
 //! Giving a frame to a page, and taking it away again.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use numapool_allocator::Allocator;
 use numapool_arena::Placed;
@@ -8,6 +9,7 @@ use numapool_descriptor::{
     Detached, Frame, Frames, Loading, PinPolicy, Reader, SweepOutcome, Touch, Vacant, WriteLatch,
     Writing,
 };
+use numapool_estimator::Estimator;
 use numapool_ids::{FileId, FrameId, NodeRank, PageId, PartitionId};
 use numapool_sync::Deadline;
 use numapool_table::{Entries, Link, Table};
@@ -27,9 +29,10 @@ use crate::summary::Summary;
 pub(crate) struct Buffers {
     pub(super) table: Table,
     pub(crate) frames: Frames,
+    pub(crate) estimator: Estimator,
     partitions: Box<[Placed<Partition>]>,
     blocks: Blocks,
-    frame_count: usize,
+    pub(super) frame_count: AtomicUsize,
     nodes: usize,
     pub(crate) allocator: Allocator,
 }
@@ -54,13 +57,20 @@ impl Buffers {
         allocator: &numapool_allocator::Settings,
         usage_cap: Option<u8>,
     ) -> Result<Self> {
-        let Memory { partitions, distances, nodes, metadata, shared } = memory;
+        let Memory { partitions, sizes, distances, nodes, metadata, shared } = memory;
         let invalid = || Error::new(ErrorKind::Config, "cannot lay out the cache");
         if partitions.iter().any(|(node, _)| node.index() >= nodes.len()) {
             return Err(invalid().caused_by("a partition's node has no row of distances"));
         }
+        let fits = |(&(_, room), size): (&(_, u32), &u32)| (1..=room).contains(size);
+        if sizes
+            .as_ref()
+            .is_some_and(|it| it.len() != partitions.len() || !partitions.iter().zip(it).all(fits))
+        {
+            return Err(invalid().caused_by("each partition needs a size that it has room for"));
+        }
         let arena_of = |node: NodeRank| metadata[node.index()].clone();
-        let frame_count = partitions.iter().map(|&(_, frames)| frames as usize).sum();
+        let capacity = partitions.iter().map(|&(_, frames)| frames as usize).sum();
         let largest = partitions.iter().map(|&(_, frames)| frames as usize).max();
 
         // Pages come first in an arena, as they are what needs alignment.
@@ -75,8 +85,8 @@ impl Buffers {
         let allocator = Allocator::new(allocator, &partitions, &distances, &arena_of, &shared)
             .map_err(|error| invalid().caused_by(error))?;
         let place = |&(node, frames): &(_, _)| Partition::place(node, frames, &arena_of(node));
-        Ok(Self {
-            table: Table::new(frame_count, &shared).map_err(Error::out_of_room)?,
+        let buffers = Self {
+            table: Table::new(capacity, &shared).map_err(Error::out_of_room)?,
             frames: frames.with_usage_cap(usage_cap.unwrap_or(allocator.usage_cap())),
             partitions: partitions
                 .iter()
@@ -84,14 +94,16 @@ impl Buffers {
                 .collect::<Result<_, _>>()
                 .map_err(Error::out_of_room)?,
             blocks: Blocks::new(partitions.len(), largest.unwrap_or(0)),
-            frame_count,
+            frame_count: capacity.into(),
+            estimator: Estimator::new(),
             nodes: nodes.len(),
             allocator,
-        })
-    }
-
-    pub(crate) fn frame_count(&self) -> usize {
-        self.frame_count
+        };
+        if let Some(sizes) = sizes.filter(|sizes| *sizes != buffers.sizes()) {
+            buffers.allocator.resize(&sizes);
+            buffers.set_sizes(&sizes);
+        }
+        Ok(buffers)
     }
 
     pub(crate) fn nodes(&self) -> usize {
@@ -299,11 +311,11 @@ impl Buffers {
             found.extend(page.map(|page| (page, frame)));
         };
         for (id, partition) in self.partitions() {
-            match partition.files.slots_of(&partition.meta, file) {
+            match partition.files.slots_of(&partition.meta, partition.frames(), file) {
                 Some(slots) => {
                     slots.into_iter().for_each(|slot| consider(self.frames.at(id, slot)))
                 }
-                None => self.frames.of(id).for_each(&mut consider),
+                None => self.frames_of(id).for_each(&mut consider),
             }
         }
         found

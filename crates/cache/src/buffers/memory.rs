@@ -12,6 +12,7 @@ use super::partition::Partition;
 #[derive(Clone, Debug)]
 pub struct Memory {
     pub(super) partitions: Vec<(NodeRank, u32)>,
+    pub(super) sizes: Option<Vec<u32>>,
     pub(super) distances: Vec<Vec<u32>>,
     pub(super) nodes: Vec<Arena>,
     /// By node: where all but its pages go.
@@ -41,11 +42,18 @@ impl Memory {
     pub fn heap(partitions: &[(NodeRank, u32)], distances: Vec<Vec<u32>>) -> Self {
         let nodes = vec![Arena::heap(); distances.len()];
         let (partitions, metadata) = (partitions.to_vec(), nodes.clone());
-        Self { partitions, distances, nodes, metadata, shared: Arena::heap() }
+        Self { partitions, sizes: None, distances, nodes, metadata, shared: Arena::heap() }
     }
 
     pub(crate) fn distances(&self) -> &[Vec<u32>] {
         &self.distances
+    }
+
+    /// Starts each partition with only its first so many frames, and leaves the rest to a
+    /// [`Resizer`](crate::Resizer).
+    #[must_use]
+    pub fn using(self, frames: Vec<u32>) -> Self {
+        Self { sizes: Some(frames), ..self }
     }
 
     pub(crate) fn nodes(&self) -> usize {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom, Placed};
 use numapool_ids::{NodeRank, Slot};
+use numapool_sync::atomic;
 
 use super::dirty::DirtySet;
 use super::file_frames::FileFrames;
@@ -12,6 +13,8 @@ use super::meta::FrameMeta;
 
 pub(crate) struct Partition {
     pub(crate) node: NodeRank,
+    /// How many of its frames, from the first, are in use. No other has a page.
+    pub(super) frames: atomic::AtomicU32,
     pub(super) meta: Placed<[FrameMeta]>,
     pub(super) dirty: DirtySet,
     pub(super) files: FileFrames,
@@ -32,6 +35,7 @@ impl Partition {
     ) -> Result<Placed<Self>, OutOfRoom> {
         arena.value(Self {
             node,
+            frames: frames.into(),
             meta: arena.slice(frames as usize, |_| FrameMeta::default())?,
             dirty: DirtySet::new(frames as usize, arena)?,
             files: FileFrames::default(),
@@ -40,7 +44,12 @@ impl Partition {
     }
 
     pub(crate) fn frames(&self) -> u64 {
-        self.meta.len() as u64
+        self.frames.load(atomic::Ordering::Acquire).into()
+    }
+
+    /// The frames that it has room for.
+    pub(crate) fn capacity(&self) -> u32 {
+        self.meta.len() as u32
     }
 
     pub(crate) fn next_to_displace(&self) -> Slot {

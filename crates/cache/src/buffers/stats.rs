@@ -25,7 +25,7 @@ impl Buffers {
         let mut stats =
             FrameStats { empty: 0, loaded: zeros.clone(), dirty: zeros.clone(), pinned: zeros };
         let held_by_bias = self.frames.held_by_bias();
-        for frame in self.frames.of(partition) {
+        for frame in self.frames_of(partition) {
             let status = frame.status();
             if !status.is_loaded() {
                 stats.empty += 1;
@@ -41,10 +41,9 @@ impl Buffers {
     }
 
     pub(crate) fn shortage(&self, refuses_writes: impl Fn(FileId) -> bool) -> FrameShortage {
-        let mut shortage =
-            FrameShortage { frames: self.frame_count() as u64, ..FrameShortage::default() };
-        let held_by_bias = self.frames.held_by_bias();
-        for frame in self.partitions().flat_map(|(partition, _)| self.frames.of(partition)) {
+        let (mut shortage, held_by_bias) = (FrameShortage::default(), self.frames.held_by_bias());
+        for frame in self.partitions().flat_map(|(partition, _)| self.frames_of(partition)) {
+            shortage.frames += 1;
             let status = frame.status();
             if status.is_pinned() || held_by_bias.binary_search(&frame.id()).is_ok() {
                 shortage.pinned += 1;

@@ -279,6 +279,11 @@ impl FileTable {
         self.open.lock().files.values().filter(|file| wanted(file)).cloned().collect()
     }
 
+    /// The pool now has so many frames.
+    pub(crate) fn set_frames(&self, frames: usize) {
+        self.budget.set_frames(frames);
+    }
+
     /// One balancing round of [`Affinity::Auto`]. `room` is each node's frames.
     pub(crate) fn review_affinities(&self, room: &[u64], pool_is_full: bool) {
         let files = self.open_files_where(|file| file.storage.exists);

@@ -75,7 +75,7 @@ impl Ended {
 
 /// What all files' transfers may hold together.
 pub(super) struct Budget {
-    capacity: Amounts,
+    capacity: Held,
     held: Held,
     ended: Ended,
     parking: Parking,
@@ -87,7 +87,11 @@ impl Budget {
         let reads = (READS_PER_NODE * nodes).min(MAX_IN_FLIGHT);
         let capacity = [reads, frames / POOL_PART, SHARED_JOBS, CALLS_IN_FLIGHT / 2];
         let (held, ended, parking) = Default::default();
-        Arc::new(Self { capacity, held, ended, parking, timeout })
+        Arc::new(Self { capacity: capacity.map(AtomicUsize::new), held, ended, parking, timeout })
+    }
+
+    pub(super) fn set_frames(&self, frames: usize) {
+        self.capacity[FRAMES].store(frames / POOL_PART, Relaxed);
     }
 }
 
@@ -185,7 +189,8 @@ impl Transfers {
 
     fn has_room(&self, kind: usize, amount: usize) -> bool {
         let in_all = self.budget.held[kind].load(Relaxed);
-        self.held[kind].load(Relaxed) + amount <= self.budget.capacity[kind].saturating_sub(in_all)
+        self.held[kind].load(Relaxed) + amount
+            <= self.budget.capacity[kind].load(Relaxed).saturating_sub(in_all)
     }
 
     fn permit(self: &Arc<Self>, amounts: Amounts) -> Permit {

@@ -118,6 +118,8 @@ impl Outlook<'_> {
     fn plan(&self, pacers: &mut [Pacer], elapsed: Duration) -> Range<u64> {
         let Counters { hand, served, from_hand, queue_len, .. } = *self.counters;
         let by_hand = if self.replacement == Replacement::Clock { served } else { from_hand };
+        pacers[0].resize(self.frames, hand);
+        pacers[1].resize(self.frames, 0);
         let cursor = pacers[0].remaining().start;
         pacers[0].plan(Observation::new(hand, by_hand, elapsed));
         pacers[1].plan(Observation::new(0, served.saturating_sub(by_hand), elapsed));

@@ -7,7 +7,9 @@ mod close;
 mod invalidate;
 mod maintainer;
 mod resize;
+mod shrink;
 
 pub use bgwriter::BackgroundWriter;
 pub use checkpoint::{Checkpoint, Progress};
 pub(crate) use maintainer::Maintainer;
+pub(crate) use shrink::Shrink;

@@ -106,7 +106,7 @@ impl Loader {
                     }
                 },
             };
-            match Self::acquire(&request, frame, page, mode, deadline)? {
+            match self.acquire(&request, frame, page, mode, deadline)? {
                 // It is being evicted or moved, or its load failed.
                 Err(LatchError::Gone) => spin.pause(),
                 outcome => return Ok(outcome),
@@ -140,6 +140,7 @@ impl Loader {
     /// Holds a page that was found in `frame`, and counts the hit.
     #[inline]
     pub(crate) fn acquire<'b, M: Mode<'b>>(
+        &self,
         request: &Request<'_, '_>,
         frame: Frame<'b>,
         page: PageId,
@@ -157,7 +158,10 @@ impl Loader {
             outcome => outcome,
         };
         // A scan counted its own page as a miss when it read ahead.
-        worker.count(Counter::Hits, u64::from(hold.is_ok() && touch != Touch::None));
+        if hold.is_ok() && touch != Touch::None {
+            worker.count(Counter::Hits, 1);
+            self.buffers.note_request(frame, page, touch);
+        }
         Ok(hold)
     }
 
@@ -236,6 +240,8 @@ impl Loader {
                 ring.remember(load.frame().id(), page, usage);
             }
             worker.count(Counter::Misses, 1);
+            let touch = if strategy.ring.is_some() { Touch::Bulk } else { Touch::Use };
+            self.buffers.note_request(load.frame(), page, touch);
         }
         Ok(mapping)
     }

@@ -36,9 +36,9 @@ pub(crate) struct RingFrames {
     kind: RingKind,
     /// Oldest first.
     slots: VecDeque<(FrameId, PageId)>,
-    base: usize,
-    capacity: usize,
-    most: usize,
+    /// The frames that its kind of work wants, and those that a scan wants besides.
+    wanted: usize,
+    ahead: usize,
     /// The usage at which the allocator starts a page.
     usage: u8,
 }
@@ -50,15 +50,20 @@ impl RingFrames {
             RingKind::BulkWrite => 16 << 20,
             RingKind::Vacuum => 2 << 20,
         };
-        let most = (buffers.frame_count() / POOL_PART).max(1);
-        let base = (bytes / buffers.frames.page_size()).clamp(1, most);
-        Self { kind, slots: VecDeque::new(), base, capacity: base, most, usage: 0 }
+        let wanted = (bytes / buffers.frames.page_size()).max(1);
+        Self { kind, slots: VecDeque::new(), wanted, ahead: 0, usage: 0 }
     }
 
     /// Grows for a scan that reads `pages` ahead. Gives how far ahead it has room for.
-    pub(crate) fn make_room_for(&mut self, pages: usize) -> usize {
-        self.capacity = self.capacity.max((self.base + pages).min(self.most));
-        pages.min(self.capacity.saturating_sub(self.base.min(self.capacity / 2)))
+    pub(crate) fn make_room_for(&mut self, pages: usize, buffers: &Buffers) -> usize {
+        self.ahead = self.ahead.max(pages);
+        let capacity = self.capacity(buffers);
+        pages.min(capacity - self.wanted.min(capacity / 2))
+    }
+
+    /// It follows the size of the pool.
+    fn capacity(&self, buffers: &Buffers) -> usize {
+        (self.wanted + self.ahead).min(buffers.frame_count() / POOL_PART).max(1)
     }
 
     pub(super) fn remember(&mut self, frame: FrameId, page: PageId, usage: u8) {
@@ -74,9 +79,8 @@ impl RingFrames {
         asker: FileId,
         wish: Wish,
     ) -> Option<Victim<'c>> {
-        if self.slots.len() < self.capacity {
-            return None;
-        }
+        let excess = self.slots.len().checked_sub(self.capacity(&flusher.buffers))?;
+        self.slots.drain(..excess);
         let (id, page) = self.slots.pop_front()?;
         let frame = flusher.buffers.frames.get(id).filter(|frame| frame.has(page))?;
         if matches!(wish, Wish::Node(node) if node != flusher.buffers.node_of(frame)) {
@@ -107,7 +111,7 @@ impl RingFrames {
             page.file() == file.id && !(self.kind == RingKind::BulkRead && needs_log())
         };
         let due = std::iter::once(oldest).chain(self.slots.iter().copied()).take_while(is_due);
-        let together = (self.capacity / 2).clamp(1, WRITTEN_TOGETHER);
+        let together = (self.capacity(buffers) / 2).clamp(1, WRITTEN_TOGETHER);
         let mut pages: Vec<_> = due.take(together).map(|(id, page)| (page, id)).collect();
         if !pages.is_empty() {
             pages.sort_unstable();

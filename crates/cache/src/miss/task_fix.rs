@@ -152,7 +152,10 @@ impl<'b> TaskFix<'b> {
             }
             match latch(&mut waiter, self.touch) {
                 Poll::Ready(Ok(hold)) => {
-                    worker.count(Counter::Hits, u64::from(self.touch != Touch::None));
+                    if self.touch != Touch::None {
+                        worker.count(Counter::Hits, 1);
+                        self.loader.buffers.note_request(frame, page, self.touch);
+                    }
                     return Poll::Ready(Ok(Fixed::Held(hold)));
                 }
                 // It is being evicted, or its load failed.

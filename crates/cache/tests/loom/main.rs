@@ -10,6 +10,7 @@ mod log;
 mod misses;
 mod moves;
 mod rig;
+mod shrink;
 mod tasks;
 mod truncate;
 mod write_back;

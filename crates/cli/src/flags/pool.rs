@@ -10,8 +10,16 @@ const HEADING: &str = "Pool";
 const CONFIG: &str = "config";
 
 /// What `-h` shows. `--help` shows all.
-const COMMON: [&str; 7] =
-    ["pool-size", "page-size", "partitions", "huge-pages", "placement", "balance", "replacement"];
+const COMMON: [&str; 8] = [
+    "pool-size",
+    "estimate",
+    "page-size",
+    "partitions",
+    "huge-pages",
+    "placement",
+    "balance",
+    "replacement",
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PoolFlags {

@@ -10,7 +10,7 @@ use numapool::{Builder, IoEngine, Pool};
 
 /// Each is read from `NUMAPOOL_NAME`.
 const NAMES: &str =
-    "size page_size nodes node_sizes partitions placement huge_pages balance replacement";
+    "size max_size page_size nodes node_sizes partitions placement huge_pages balance replacement";
 /// That of a new database.
 const USUAL_PAGE_SIZE: usize = 4096;
 

@@ -246,3 +246,12 @@ fn a_matrix_saves_csv_but_never_over_a_file() {
     assert!(bench(&flags, 1).stderr.contains("exists"));
     assert_eq!(fs::read_to_string(&path).unwrap(), csv);
 }
+
+#[test]
+fn the_estimates_are_reported_when_they_are_asked_for() {
+    assert_eq!(report("--pool-size 1M")["estimates"], serde_json::json!([]));
+    let report = report_with("--pool-size 1M --estimate on", |it| number(it, "misses") > 2000.0);
+    let estimates = report["estimates"].as_array().unwrap();
+    assert!(estimates.iter().map(|it| number(it, "frames")).eq([32.0, 64.0, 256.0, 512.0]));
+    assert!(number(&estimates[0], "miss_ratio") > 2.0 * number(&estimates[3], "miss_ratio"));
+}

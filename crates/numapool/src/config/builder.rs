@@ -18,6 +18,8 @@ pub struct Builder {
     pub(crate) request: Request,
     /// Whether a size was given, for the pool or for its nodes.
     pub(crate) sized: bool,
+    pub(crate) max_size: Option<u64>,
+    pub(crate) estimate: bool,
     pub(crate) allocator: numapool_allocator::Settings,
     pub(crate) balance_period: Duration,
     pub(crate) reader_bias: bool,
@@ -39,6 +41,8 @@ impl Default for Builder {
         Self {
             request: Request::new(),
             sized: false,
+            max_size: None,
+            estimate: false,
             allocator: numapool_allocator::Settings::default(),
             balance_period: Duration::from_millis(200),
             reader_bias: true,
@@ -65,6 +69,18 @@ impl Builder {
     /// The same as [`size`](Self::size), under the name that files and flags use.
     pub fn pool_size(self, bytes: u64) -> Self {
         self.size(bytes)
+    }
+
+    /// The most bytes of page frames that the pool can be [resized](crate::Pool::resize) to. Frames
+    /// that it lacks cost only their metadata. Default: the size at the start.
+    pub fn max_size(self, bytes: u64) -> Self {
+        Self { max_size: Some(bytes), ..self }
+    }
+
+    /// Whether the pool starts out [estimating](crate::Pool::set_estimate) its miss ratio at other
+    /// sizes. Default: no.
+    pub fn estimate(self, on: bool) -> Self {
+        Self { estimate: on, ..self }
     }
 
     /// The bytes in a page: a power of two from 512 to 2 MiB. Default: 8 KiB.
@@ -179,7 +195,7 @@ impl Builder {
         Self { io_engine, ..self }
     }
 
-    /// How long a checkpoint, a truncation, a close or a write alone waits for others' guards and
+    /// How long a checkpoint, a truncation, a close, a shrink or a write alone waits for others' guards and
     /// pins. It is also how long any call waits for another thread's transfer, which gets at least
     /// a second. Default: 10 s.
     pub fn wait_timeout(self, timeout: Duration) -> Self {

@@ -53,6 +53,7 @@ macro_rules! settings {
 
 const SETTINGS: &[Setting] = settings! {
     "pool-size", "The bytes of page frames", "a size such as 512MiB or 8GB", "128MiB", size(size);
+    "max-size", "The most that the pool can be resized to", "a size such as 512MiB or 8GB", "the size at the start", max_size(size);
     "page-size", "The bytes in a page", "a power of two from 512 to 2MiB", "8KiB", page_size(page_size);
     "partitions", "The partitions in the whole pool", COUNT, "at least 4, and as many on each node", partitions(count);
     "nodes", "The nodes to spread the pool over", "a list such as 0,2-3", "all with CPUs and memory", nodes(nodes);
@@ -68,13 +69,14 @@ const SETTINGS: &[Setting] = settings! {
     "replacement", "How pages are evicted", "probation or clock", "probation", replacement(parsed);
     "tick-batch", "The most clock ticks that a thread claims at once", COUNT, "64", tick_batch(count);
     "reader-bias", "Whether readers of hot pages write nothing shared", SWITCH, "on", reader_bias(switch);
+    "estimate", "Whether the miss ratio at other sizes is estimated", SWITCH, "off", estimate(switch);
     "background", "Whether the pool has threads of its own", SWITCH, "on", background(switch);
     "writer", "Whether pages are written ahead of eviction", SWITCH, "on", writer(switch);
     "writer-delay", "The writer's sleep between rounds", TIME, "200ms", writer_delay(time);
     "writer-multiplier", "Delays' worth of allocations kept clean", "a number from 0 to 100", "2", writer_multiplier(multiplier);
     "writer-limit", "The most pages a second for each node's writer", COUNT, "250000", writer_limit(count);
     "io-engine", "What carries out transfers in flight", "auto, io_uring, threads or inline", "auto", io_engine(engine);
-    "wait-timeout", "How long a checkpoint, truncation or close waits for a guard", TIME, "10s", wait_timeout(time);
+    "wait-timeout", "How long a checkpoint, truncation, close or shrink waits for a guard", TIME, "10s", wait_timeout(time);
     "full-timeout", "How long a miss waits when every frame is pinned", TIME, "100ms", full_timeout(time);
 };
 

@@ -17,7 +17,7 @@ impl PageFile {
     ///
     /// They are dealt to the nodes by the nodes' sizes, and a thread on each node loads its share.
     pub fn prewarm(&self, pages: impl IntoIterator<Item = u64>) -> Result<u64> {
-        let (end, layout) = (self.pages(), self.pool.memory.layout());
+        let (end, layout) = (self.pages(), self.pool.memory.current_layout());
         let wanted: Vec<_> =
             pages.into_iter().take(layout.frames()).filter(|&page| page < end).collect();
         let shares =

@@ -10,6 +10,7 @@ use numapool_ids::NodeRank;
 use numapool_placement::{Memory, Plan, Request};
 use numapool_topology::Topology;
 
+use super::resize::{unplaced, with_max_size};
 use crate::background::{Background, Wakeups};
 use crate::events::{self, ErrorCallback, event};
 use crate::file::OpenFiles;
@@ -44,7 +45,7 @@ impl Builder {
     /// Nothing is mapped.
     pub fn plan(&self, machine: &Topology) -> Result<Plan> {
         self.pacing()?;
-        self.request_on(machine)?.plan(machine).map_err(unplaced)
+        self.request_on(machine)?.plan(machine).map_err(unbuilt)
     }
 
     /// Builds the pool. Its memory is placed and populated before this returns.
@@ -53,7 +54,7 @@ impl Builder {
         let machine = Topology::detect().map_err(|cause| {
             Error::new(ErrorKind::Io, "cannot read the machine's topology").caused_by(cause)
         })?;
-        let memory = Arc::new(self.request_on(&machine)?.acquire(&machine).map_err(unplaced)?);
+        let memory = Arc::new(self.request_on(&machine)?.acquire(&machine).map_err(unbuilt)?);
         for notice in &memory.report().notices {
             event!(warn, "{notice}");
         }
@@ -72,6 +73,7 @@ impl Builder {
             Transfers::Inline => {}
         }
         let cache = Cache::new(settings, cache_memory(&memory))?;
+        cache.set_estimating(self.estimate);
         let background = Background::new(&cache, wakeups, pacing);
         // That thread may itself be waiting for a transfer, and should be the first to give up.
         let timeout = self.wait_timeout.max(Duration::from_secs(1)).saturating_mul(3);
@@ -102,13 +104,14 @@ impl Builder {
         use numapool_cache::Memory as Needs;
         let request =
             if self.sized { self.request.clone() } else { self.request.clone().size(DEFAULT_SIZE) };
+        let request = self.max_size.into_iter().fold(request, with_max_size);
         // Each partition has a weight for every partition, so their number comes first.
-        let partitions = request.plan(machine).map_err(unplaced)?.layout().partitions().len();
+        let partitions = request.plan(machine).map_err(unbuilt)?.layout().partitions().len();
         // Falling back to fewer nodes can raise that number, to at most 6.
         let request =
             request.metadata(Needs::BYTES_PER_FRAME, Needs::bytes_per_partition(partitions.max(6)));
         // The cache sets every byte before it is read.
-        Ok(request.zeroed(false).shared_bytes(|layout| Needs::shared_bytes(layout.frames())))
+        Ok(request.zeroed(false).shared_bytes(|layout| Needs::shared_bytes(layout.capacity())))
     }
 
     fn cache_settings(&self, page_size: usize) -> numapool_cache::Settings {
@@ -149,16 +152,14 @@ impl Builder {
 
 fn cache_memory(memory: &Memory) -> numapool_cache::Memory {
     let sized =
-        |partition: &numapool_placement::Partition| (partition.rank(), partition.frames() as u32);
+        |partition: &numapool_placement::Partition| (partition.rank(), partition.capacity() as u32);
     let partitions: Vec<_> = memory.layout().partitions().iter().map(sized).collect();
     numapool_cache::Memory::heap(&partitions, memory.ranks().distances().to_vec())
+        .using(memory.layout().partitions().iter().map(|it| it.frames() as u32).collect())
         .in_arenas(|rank| memory.arena(rank).clone(), memory.shared_arena().clone())
         .metadata_in(|rank| memory.metadata_arena(rank).clone())
 }
 
-fn unplaced(cause: numapool_placement::Error) -> Error {
-    use numapool_placement::ErrorKind::{Node, Request};
-    let kind =
-        if matches!(cause.kind(), Request | Node) { ErrorKind::Config } else { ErrorKind::Memory };
-    Error::new(kind, "cannot build the pool").caused_by(cause)
+fn unbuilt(cause: numapool_placement::Error) -> Error {
+    unplaced("cannot build the pool", cause)
 }

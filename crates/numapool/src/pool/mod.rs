@@ -3,6 +3,8 @@
 mod assemble;
 mod handle;
 mod observe;
+#[allow(unsafe_code)]
+mod resize;
 mod steering;
 mod tasks;
 

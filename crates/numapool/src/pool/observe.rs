@@ -31,9 +31,21 @@ impl Pool {
         baseline.stats(&self.inner.cache, &self.inner.memory, self.io_engine())
     }
 
-    /// Counts from zero again. The balancer and the writer are not disturbed.
+    /// Starts or stops estimating the miss ratio at [other sizes](Stats::estimates), from a sample
+    /// of the pages. Hits are slower meanwhile, so run it for as long as a typical load takes.
+    pub fn set_estimate(&self, on: bool) {
+        self.inner.cache.set_estimating(on);
+    }
+
+    /// Whether it is [estimating](Self::set_estimate).
+    pub fn is_estimating(&self) -> bool {
+        self.inner.cache.is_estimating()
+    }
+
+    /// Counts from zero again, the estimates too. The balancer and the writer are not disturbed.
     pub fn reset_counters(&self) {
         let mut baseline = self.inner.baseline.lock();
         *baseline = Baseline::now(&self.inner.cache);
+        self.inner.cache.reset_estimates();
     }
 }

@@ -5,7 +5,7 @@ use numapool_cache::{Cache, Counter, Counts, WorkerGroup};
 use numapool_ids::PartitionId;
 use numapool_placement::Memory;
 
-use super::snapshot::{Counters, FileStats, NodeStats, PartitionStats, Stats};
+use super::snapshot::{Counters, FileStats, MissEstimate, NodeStats, PartitionStats, Stats};
 use crate::config::IoEngine;
 
 /// The counters at the last reset. A reset only moves this, so the balancer and the writer, which
@@ -49,20 +49,22 @@ impl Baseline {
                 demotions: group.counts[Counter::Demotions],
                 workers: group.active,
                 worker_records: group.records,
-                bytes: memory.report().regions[group.node.index()].bytes,
+                bytes: memory.bytes(group.node),
                 placed_bytes: estimate.placed_bytes,
                 huge_bytes: estimate.huge_bytes,
             }
         };
         Stats {
             frames: cache.frames() as u64,
+            max_frames: memory.layout().capacity() as u64,
             page_size: cache.page_size() as u64,
             balance: cache.allocator().policy().to_string(),
             replacement: cache.allocator().replacement().to_string(),
             io_engine: io_engine.to_string(),
             counters: self.totals(cache, &groups),
+            estimates: cache.estimates().into_iter().flatten().map(estimate).collect(),
             partitions: memory
-                .layout()
+                .current_layout()
                 .partitions()
                 .iter()
                 .map(|part| partition(cache, self, part))
@@ -136,6 +138,10 @@ fn partition(
         dirty: found.dirty,
         pinned: found.pinned,
     }
+}
+
+fn estimate(found: numapool_cache::Estimate) -> MissEstimate {
+    MissEstimate { frames: found.frames, miss_ratio: found.miss_ratio }
 }
 
 fn file(file: &numapool_cache::File) -> FileStats {

@@ -16,6 +16,10 @@ impl Stats {
         };
         let totals = &self.counters;
         gauge!("numapool_frames", of_pool.clone()).set(self.frames as f64);
+        gauge!("numapool_max_frames", of_pool.clone()).set(self.max_frames as f64);
+        for (estimate, scale) in self.estimates.iter().zip(["0.25", "0.5", "2", "4"]) {
+            gauge!("numapool_estimated_miss_ratio", with("scale", &scale)).set(estimate.miss_ratio);
+        }
         counter!("numapool_syncs_total", of_pool.clone()).absolute(totals.syncs);
         counter!("numapool_errors_total", of_pool.clone()).absolute(totals.errors);
         for (by, pages) in [

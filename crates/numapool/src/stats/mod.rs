@@ -7,4 +7,4 @@ mod snapshot;
 mod table;
 
 pub(crate) use collect::Baseline;
-pub use snapshot::{Counters, FileStats, NodeStats, PartitionStats, Stats};
+pub use snapshot::{Counters, FileStats, MissEstimate, NodeStats, PartitionStats, Stats};

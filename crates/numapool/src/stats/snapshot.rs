@@ -30,7 +30,7 @@ pub struct Counters {
     pub foreground_writes: u64,
     /// Pages written by a background writer.
     pub writer_writes: u64,
-    /// Pages written by a checkpoint, a flush or a close.
+    /// Pages written by a checkpoint, a flush, a close or a shrink.
     pub checkpoint_writes: u64,
     /// Writes to a store, each of one or more adjacent pages.
     pub write_calls: u64,
@@ -74,6 +74,8 @@ fn share(part: u64, rest: u64) -> Option<f64> {
 pub struct Stats {
     /// The number of frames.
     pub frames: u64,
+    /// The number that the pool can be resized to.
+    pub max_frames: u64,
     /// The bytes in each.
     pub page_size: u64,
     /// The balancing policy in force.
@@ -85,12 +87,26 @@ pub struct Stats {
     /// The totals.
     #[cfg_attr(feature = "serde", serde(flatten))]
     pub counters: Counters,
+    /// The miss ratio at a quarter, a half, twice and four times the size, while that is being
+    /// [estimated](crate::Pool::set_estimate) and there have been requests. Otherwise it is empty.
+    pub estimates: Vec<MissEstimate>,
     /// Each partition.
     pub partitions: Vec<PartitionStats>,
     /// Each node that has partitions.
     pub nodes: Vec<NodeStats>,
     /// Each open file.
     pub files: Vec<FileStats>,
+}
+
+/// How a pool of another size would have fared with the same requests.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct MissEstimate {
+    /// That size.
+    pub frames: u64,
+    /// The part of all requests that it would have missed.
+    pub miss_ratio: f64,
 }
 
 /// One partition.

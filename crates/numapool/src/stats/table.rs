@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use numapool_placement::Size;
+
 use super::{Counters, PartitionStats, Stats};
 
 /// Beyond so many partitions, a row of weights shows only those that are not zero.
@@ -51,6 +53,10 @@ impl Display for Stats {
             "pool      {frames} frames of {page_size} bytes; {balance}, {replacement}, I/O by {io_engine}"
         )?;
         write!(f, "{counters}")?;
+        for (index, it) in self.estimates.iter().enumerate() {
+            let lead = if index == 0 { "\nestimate  would miss" } else { "," };
+            write!(f, "{lead} {:.1}% at {}", it.miss_ratio * 100.0, Size(it.frames * page_size))?;
+        }
 
         let heads = [
             "partition",

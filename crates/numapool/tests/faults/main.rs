@@ -20,6 +20,7 @@ fn seeded(seed: u64, engine: IoEngine) -> Schedule {
         for_good: random.bool(),
         power_cut: Some(random.u64(..250)),
         partial_transfers: random.u8(..4) == 0,
+        resizes: false,
     };
     Schedule { seed, engine, double_write: false, trouble, sabotage: Sabotage::None }
 }
@@ -88,6 +89,15 @@ fn ten_thousand_power_cuts_tear_no_page_under_double_write() {
             scope.spawn(|| seeds.for_each(|seed| _ = check(doubled(seed, IoEngine::Inline))));
         }
     });
+}
+
+#[test]
+fn a_pool_that_is_resized_meanwhile_keeps_every_promise() {
+    for seed in 0..600 {
+        let mut schedule = [seeded, doubled][seed as usize / 2 % 2](seed, IoEngine::Inline);
+        schedule.trouble.resizes = true;
+        check(schedule);
+    }
 }
 
 #[test]

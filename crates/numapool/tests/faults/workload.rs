@@ -15,6 +15,7 @@ use crate::oracle::{PAGE, Promise, Verdict, positions, stamp};
 const NAMES: [&str; 2] = ["table", "index"];
 const SPILL: &str = "spill";
 const STEPS: usize = 80;
+const MOST_FRAMES: u64 = 48;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Trouble {
@@ -25,6 +26,8 @@ pub(crate) struct Trouble {
     /// The operation at which the power goes, unless the workload ends first.
     pub(crate) power_cut: Option<u64>,
     pub(crate) partial_transfers: bool,
+    /// Whether the pool changes its size every few steps.
+    pub(crate) resizes: bool,
 }
 
 /// A safeguard to leave out, to show that the oracle misses it.
@@ -123,9 +126,10 @@ impl Schedule {
         }
         self.trouble.power_cut.inspect(|&operation| disk.cut_power_at(start + operation));
         disk.set_partial_transfers(self.trouble.partial_transfers);
-        for _ in (0..STEPS).take_while(|_| disk.power_cuts() == 0) {
+        for step in (0..STEPS).take_while(|_| disk.power_cuts() == 0) {
             run.move_pages();
-            if let Err(error) = run.step()?
+            let resizes = self.trouble.resizes && step % 8 == 7;
+            if let Err(error) = if resizes { run.resize() } else { run.step()? }
                 && disk.failures() + disk.power_cuts() == 0
             {
                 return Err(format!("without a fault: {error}"));
@@ -183,6 +187,10 @@ impl Schedule {
         let rule = [Replacement::Probation, Replacement::Clock][self.seed as usize % 2];
         let builder = Pool::builder().size(16 * PAGE as u64).page_size(PAGE).replacement(rule);
         let mut builder = builder.background(false).io_engine(self.engine).on_error(|_| {});
+        if self.trouble.resizes {
+            // A disk that has failed for good is not worth waiting for.
+            builder = builder.max_size(MOST_FRAMES * PAGE as u64).wait_timeout(Duration::ZERO);
+        }
         if self.sabotage != Sabotage::NoLog {
             // All that matters of a log here is how far it is durable.
             let (log, durable) = (disk.open("log"), Mutex::new(0));
@@ -282,6 +290,10 @@ impl Run {
                 .map(|()| table.promised = Promise::new(&table.pages, self.log_end)),
             _ => self.advance_checkpoint(),
         })
+    }
+
+    fn resize(&mut self) -> numapool::Result<()> {
+        self.pool.resize(self.random.u64(16..=MOST_FRAMES) * PAGE as u64)
     }
 
     /// The simulated disk has no names to delete, so an empty store stands for a deleted one.

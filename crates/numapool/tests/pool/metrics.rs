@@ -46,7 +46,7 @@ impl Recorder for Series {
 
 #[test]
 fn a_recorder_gets_totals_and_levels_however_often_it_is_told() {
-    let pool = small(64).build().unwrap();
+    let pool = small(64).estimate(true).build().unwrap();
     let (file, _) = numbered(&pool, 5);
     (0..5).for_each(|page| drop(file.read(page).unwrap()));
     (0..2).for_each(|page| stamp(&mut file.write(page).unwrap(), 9));
@@ -67,6 +67,8 @@ fn a_recorder_gets_totals_and_levels_however_often_it_is_told() {
     assert_eq!(total("numapool_writes_total pool=main by=checkpoint"), 2);
     assert_eq!(total("numapool_syncs_total pool=main"), 1);
     assert_eq!(level("numapool_frames pool=main"), 64.0);
+    assert_eq!(level("numapool_max_frames pool=main"), 64.0);
+    assert_eq!(level("numapool_estimated_miss_ratio pool=main scale=0.5"), 5.0 / 8.0);
     assert_eq!(level("numapool_empty_frames pool=main partition="), 59.0);
     assert_eq!(level("numapool_dirty_frames pool=main partition="), 1.0);
     assert_eq!(series.starting("numapool_"), series.starting(""));

@@ -67,7 +67,7 @@ fn a_bad_name_or_value_is_told_with_what_is_accepted() {
 
 #[test]
 fn a_stated_default_changes_nothing() {
-    let described = ["partitions", "nodes", "node-sizes"];
+    let described = ["max-size", "partitions", "nodes", "node-sizes"];
     for setting in Builder::settings().iter().filter(|setting| !described.contains(&setting.name()))
     {
         let builder = Pool::builder().set(setting.name(), setting.default_value()).unwrap();

@@ -11,6 +11,7 @@ pub mod memory;
 mod misses;
 mod pools;
 mod redb;
+mod resize;
 mod scan;
 mod sqlite;
 mod tasks;
@@ -43,6 +44,7 @@ pub const ALL: &[Section] = &[
     Section { name: "objects", about: "the object-store cache, against foyer", run: tasks::run_objects },
     Section { name: "memory", about: "what a pool takes beyond its frames", run: memory::run },
     Section { name: "growth", about: "a pool against one ten times its size", run: growth::run },
+    Section { name: "resize", about: "a pool that is halved and restored under load", run: resize::run },
     Section { name: "write-path", about: "checkpoints and double-write", run: write_path::run },
     Section { name: "instructions", about: "callgrind's counts", run: instructions::run },
     Section { name: "lines", about: "the cache lines that hits and misses write", run: lines::run },

@@ -21,6 +21,7 @@ mod kernel;
 mod kills;
 mod ledger;
 mod residency;
+mod resizing;
 mod restores;
 mod support;
 mod threads;

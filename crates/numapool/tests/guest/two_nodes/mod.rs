@@ -3,6 +3,7 @@
 mod full_disk;
 mod locked;
 mod residence;
+mod resize;
 mod sandbox;
 mod shortage;
 

@@ -1,0 +1,41 @@
+//! The pragmas that steer the process's pool.
+
+use numapool::Pool;
+use numapool::placement::Size;
+
+use crate::error::Error;
+use crate::process::pool;
+
+/// Carries out a pragma and gives its answer. `None` if it is not one of ours.
+pub(crate) fn run(name: &str, value: Option<&str>) -> Option<Result<String, Error>> {
+    let pragma = match name.to_ascii_lowercase().strip_prefix("numapool_")? {
+        "size" => size,
+        "estimate" => estimate,
+        _ => {
+            let known = "the pool's are numapool_size and numapool_estimate";
+            return Some(Err(Error::new(format!("there is no pragma {name}; {known}"))));
+        }
+    };
+    let pool = pool().ok_or_else(|| Error::new("this process has no pool"));
+    Some(pool.and_then(|pool| pragma(&pool, value)))
+}
+
+fn size(pool: &Pool, value: Option<&str>) -> Result<String, Error> {
+    if let Some(text) = value {
+        let Size(bytes) = text.trim().parse().map_err(Error::new)?;
+        pool.resize(bytes).map_err(Error::new)?;
+    }
+    Ok(pool.size().to_string())
+}
+
+fn estimate(pool: &Pool, value: Option<&str>) -> Result<String, Error> {
+    match value.map(str::to_ascii_lowercase).as_deref() {
+        Some("on" | "true" | "yes" | "1") => pool.set_estimate(true),
+        Some("off" | "false" | "no" | "0") => pool.set_estimate(false),
+        Some(other) => {
+            return Err(Error::new(format!("numapool_estimate takes on or off, not {other:?}")));
+        }
+        None => {}
+    }
+    Ok(u8::from(pool.is_estimating()).to_string())
+}
