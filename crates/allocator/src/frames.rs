@@ -15,8 +15,8 @@ pub trait Frames {
     fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand)
     -> Verdict<Self::Frame>;
 
-    /// Whether `demand` would evict a page that could be [moved](Self::demote) instead. It changes
-    /// nothing.
+    /// Whether `demand` would evict a page that could be [moved](Self::demote) instead. If so,
+    /// raise its usage to 1: at 0, a clock would take it before the idle pages that it is to replace.
     fn may_demote(&mut self, _partition: PartitionId, _slot: Slot, _demand: Demand) -> bool {
         false
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use numapool_ids::{FrameId, NodeRank};
 
-use crate::pace::{LONGEST_GAP, Pace};
+use crate::pace::{LONGEST_GAP, Pace, Verdict};
 use crate::sampler::Sampler;
 use crate::votes::{Count, Mark, Votes};
 
@@ -149,11 +149,12 @@ impl Mover {
 
     fn judge(&self, count: Count, voter: NodeRank) {
         let Some(mover) = count.user else { return };
-        match count.mark {
-            Mark::Fetched => self.node(mover).pace.judge(voter == mover),
-            Mark::Displaced if voter == mover => self.node(mover).pace.judge(false),
-            _ => {}
-        }
+        self.node(mover).pace.judge(match (count.mark, voter == mover) {
+            (Mark::Fetched, true) => Verdict::Paid,
+            (Mark::Fetched, false) => Verdict::Shared,
+            (Mark::Displaced, true) => Verdict::Missed,
+            _ => return,
+        });
     }
 
     /// Two nodes that share a page in memory where nobody runs are better off if either has it.
@@ -177,5 +178,7 @@ fn mark(votes: &Votes, user: NodeRank, mark: Mark) {
     let count = votes.get();
     let mut marked = count;
     (marked.user, marked.mark) = (Some(user), mark);
-    votes.replace(count, marked);
+    if count.mark != Mark::Anchored {
+        votes.replace(count, marked);
+    }
 }

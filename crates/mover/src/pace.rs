@@ -1,7 +1,7 @@
 //! How often a node samples: much more while its moves pay, and ever less while they do not.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
@@ -16,25 +16,31 @@ const HASTE: u32 = 8;
 /// more samples before any page has had several.
 const HITS_PER_FRAME: u64 = 2;
 const MIN_HITS_PER_REVIEW: u64 = 4096;
-/// A wasted move cancels so many that paid. Of two equal sharers, half the moves pay by chance.
-const WASTE_WEIGHT: u64 = 2;
+/// What is left after a review of the losses that later gains must first make up for. Without
+/// them, each run of luck on shared data would set off a wave of moves.
+const MEMORY_OF_LOSSES: f64 = 0.875;
 /// One move that pays is worth so many samples.
-const SAMPLES_PER_MOVE: u64 = 128;
+const SAMPLES_PER_MOVE: f64 = 128.0;
 /// The least rise in the share of remote hits that says that work has changed nodes.
 const MIN_JUMP: f64 = 0.125;
 
 #[derive(Debug)]
 pub(crate) struct Pace {
     gap: AtomicU32,
-    verdicts: CachePadded<Verdicts>,
+    /// The sum of the verdicts since the last review.
+    verdicts: CachePadded<AtomicI64>,
     window: CachePadded<Mutex<Window>>,
 }
 
-/// What became of the node's moves since the last review.
-#[derive(Debug, Default)]
-struct Verdicts {
-    paid: AtomicU64,
-    wasted: AtomicU64,
+/// What the next sample of a moved page showed, and its weight in quarters of a move.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Verdict {
+    /// The node that fetched it used it.
+    Paid = 4,
+    /// Another node used it. Of two equal sharers, half the moves pay by chance.
+    Shared = -8,
+    /// The node where it gave way used it. That a little more than cancels the move that paid.
+    Missed = -5,
 }
 
 #[derive(Debug, Default)]
@@ -42,6 +48,8 @@ struct Window {
     traffic: Traffic,
     /// The share of remote hits in earlier windows.
     usual_remote: f64,
+    /// In moves, and at most 0.
+    losses: f64,
 }
 
 impl Pace {
@@ -53,9 +61,8 @@ impl Pace {
         self.gap.load(Relaxed)
     }
 
-    pub(crate) fn judge(&self, has_paid: bool) {
-        let Verdicts { paid, wasted } = &*self.verdicts;
-        if has_paid { paid } else { wasted }.fetch_add(1, Relaxed);
+    pub(crate) fn judge(&self, verdict: Verdict) {
+        self.verdicts.fetch_add(verdict as i64, Relaxed);
     }
 
     /// Takes in one thread's traffic, on a node of `frames` frames. It never waits: a report that
@@ -72,15 +79,16 @@ impl Pace {
 
     fn review(&self, window: &mut Window) {
         let Traffic { samples, hits, remote_hits } = std::mem::take(&mut window.traffic);
-        let (paid, wasted) =
-            (self.verdicts.paid.swap(0, Relaxed), self.verdicts.wasted.swap(0, Relaxed));
+        let verdicts = self.verdicts.swap(0, Relaxed) as f64 / f64::from(Verdict::Paid as i32);
+        let gain = verdicts + window.losses;
+        window.losses = gain.min(0.0) * MEMORY_OF_LOSSES;
         let remote = remote_hits as f64 / hits as f64;
         // Four standard deviations, at the most.
         let noise = 2.0 / (samples as f64).sqrt();
         let gap = if remote > window.usual_remote + noise.max(MIN_JUMP) {
-            window.usual_remote = remote;
+            (window.usual_remote, window.losses) = (remote, 0.0);
             SHORTEST_GAP
-        } else if paid.saturating_sub(WASTE_WEIGHT * wasted) * SAMPLES_PER_MOVE > samples {
+        } else if gain * SAMPLES_PER_MOVE > samples as f64 {
             self.gap() / HASTE
         } else {
             self.gap() * 2

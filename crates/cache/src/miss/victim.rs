@@ -230,11 +230,10 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
     fn may_demote(&mut self, partition: PartitionId, slot: Slot, demand: Demand) -> bool {
         let frame = self.buffers.frames.at(partition, slot);
         let status = frame.status();
-        demand.spare(status.usage()).is_none()
+        let may_demote = demand.spare(status.usage()).is_none()
             && status.is_loaded()
-            && !status.is_pinned()
-            && !status.is_in_transfer()
-            && !self.buffers.meta(frame.id()).votes.is_anchored()
+            && !self.buffers.meta(frame.id()).votes.is_anchored();
+        may_demote && matches!(frame.sweep(|usage| Some(usage.max(1))), SweepOutcome::Spared)
     }
 
     fn demote(
