@@ -33,6 +33,12 @@ impl Link {
         FrameId::new(self.0.load(Ordering::Relaxed))
     }
 
+    /// As `raw`, and the frame that it names is seen with the page that it was inserted for.
+    #[inline]
+    pub(crate) fn acquire(&self) -> FrameId {
+        FrameId::new(self.0.load(Ordering::Acquire))
+    }
+
     #[inline]
     pub(crate) fn get(&self) -> Option<FrameId> {
         frame_in(self.raw())

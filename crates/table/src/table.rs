@@ -47,7 +47,7 @@ impl Table {
     #[inline]
     pub fn find(&self, page: PageId, entries: &impl Entries) -> Option<FrameId> {
         let head = self.head(page);
-        let before = head.raw();
+        let before = head.acquire();
         let mut frame = frame_in(before)?;
         for _ in 0..LONGEST_WALK {
             if entries.has(frame, page) {

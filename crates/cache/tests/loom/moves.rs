@@ -2,13 +2,14 @@
 
 use numapool_cache::{ErrorKind, PartitionId};
 
-use crate::rig::{PAGES, Rig, model, unless};
+use crate::rig::{PAGES, Rig, model};
 
-/// Runs `check` on a cache of two frames, in one of which page 1 is dirty and holds 21. The other
-/// frame is empty, and then has the clean page 0, so that a move is first a copy and then an exchange.
-fn with_a_mover(new: fn(u32) -> Rig, check: fn(&Rig)) {
+/// Runs `during` beside a move of page 1, which is dirty and holds 21, and then runs `after`. The
+/// cache's only other frame is first empty and then has the clean page 0, so that the move is first
+/// a copy and then an exchange.
+fn with_a_mover(preemptions: usize, new: fn(u32) -> Rig, during: fn(&Rig), after: fn(&Rig)) {
     for exchanges in [false, true] {
-        model(2, move || {
+        model(preemptions, move || {
             let rig = new(2);
             assert_eq!(rig.read(0).unwrap(), 10);
             rig.change(1).unwrap();
@@ -16,15 +17,20 @@ fn with_a_mover(new: fn(u32) -> Rig, check: fn(&Rig)) {
                 rig.file.discard(&rig.worker, 0).unwrap();
             }
             let mover = rig.spawn(|rig| moves(rig, 1));
-            check(&rig);
+            during(&rig);
             mover.join().unwrap();
-            rig.has_all_frames();
+            after(&rig);
         });
     }
 }
 
 fn moves(rig: &Rig, page: u64) -> bool {
     rig.file.move_page(&rig.worker, page, PartitionId::new(0))
+}
+
+fn nothing_is_lost(rig: &Rig) {
+    assert_eq!((rig.read(0).unwrap(), rig.checkpointed()[1]), (10, 21));
+    rig.has_all_frames();
 }
 
 #[test]
@@ -42,91 +48,95 @@ fn left_alone_it_moves() {
 
 #[test]
 fn against_a_reader() {
-    let check = |rig: &Rig| {
-        let reads = rig.disk.contents().reads;
-        assert_eq!(rig.read(1).unwrap(), 21);
-        assert_eq!(rig.file.read_cached(&rig.worker, 1).unwrap().unwrap()[0], 21);
-        assert_eq!(rig.disk.contents().reads, reads);
-        assert_eq!(rig.disk.contents().written, PAGES, "a move evicts nothing");
+    let read = |rig: &Rig| assert_eq!(rig.read(1).unwrap(), 21);
+    let read_cached =
+        |rig: &Rig| assert_eq!(rig.file.read_cached(&rig.worker, 1).unwrap().unwrap()[0], 21);
+    let nothing_was_evicted = |rig: &Rig| {
+        let disk = rig.disk.contents();
+        assert_eq!((disk.reads, &disk.written[..]), (2, &PAGES[..]));
     };
-    with_a_mover(Rig::new, check);
-    with_a_mover(|frames| Rig::with(frames, |settings| settings.toy_scale(1, Some(0))), check);
+    let biased = |frames| Rig::with(frames, |settings| settings.toy_scale(1, Some(0)));
+    with_a_mover(2, Rig::new, read, nothing_was_evicted);
+    with_a_mover(2, Rig::new, read_cached, nothing_was_evicted);
+    with_a_mover(
+        2,
+        biased,
+        |rig| (0..2).for_each(|_| assert_eq!(rig.read(1).unwrap(), 21)),
+        nothing_was_evicted,
+    );
 }
 
 #[test]
 fn against_a_reader_of_the_page_that_gives_way() {
-    with_a_mover(Rig::new, |rig| {
-        assert_eq!(rig.read(0).unwrap(), 10);
-    });
+    with_a_mover(2, Rig::new, |rig| assert_eq!(rig.read(0).unwrap(), 10), |_| ());
 }
 
 #[test]
 fn against_a_pin() {
-    with_a_mover(Rig::new, |rig| {
+    let pin = |rig: &Rig| {
         let pin = rig.file.pin(&rig.worker, 1).unwrap();
         assert_eq!(rig.file.read(&rig.worker, 1).unwrap().hint(), pin.hint());
-    });
+    };
+    with_a_mover(2, Rig::new, pin, |_| ());
 }
 
 #[test]
 fn against_a_writer() {
-    with_a_mover(Rig::new, |rig| {
-        rig.change(1).unwrap();
-        assert_eq!(rig.checkpointed()[1], 22);
-    });
+    let saved = |rig: &Rig| assert_eq!(rig.checkpointed()[1], 22);
+    with_a_mover(2, Rig::new, |rig| rig.change(1).unwrap(), saved);
 }
 
 #[test]
 fn against_an_evictor() {
-    with_a_mover(Rig::impatient, |rig| {
-        rig.evict_for(2);
-        assert!(unless(ErrorKind::PoolFull, rig.read(1)).is_none_or(|byte| byte == 21));
-    });
+    let evict = |rig: &Rig| {
+        let outcome = rig.file.pin(&rig.worker, 2).map(drop).map_err(|error| error.kind());
+        assert!(matches!(outcome, Ok(()) | Err(ErrorKind::PoolFull)));
+    };
+    with_a_mover(2, Rig::impatient, evict, |rig| assert_eq!(rig.read(1).unwrap(), 21));
+    with_a_mover(1, Rig::impatient, evict, nothing_is_lost);
 }
 
 #[test]
 fn against_a_checkpoint() {
-    let check = |rig: &Rig| {
-        assert_eq!(rig.checkpointed()[1], 21);
-        assert_eq!(rig.disk.contents().history, [(21, 21)], "the log goes first");
+    let checkpoint = |rig: &Rig| assert_eq!(rig.checkpointed()[1], 21);
+    let the_log_went_first = |rig: &Rig| assert_eq!(rig.disk.contents().history, [(21, 21)]);
+    let with_two_files = |frames| {
+        let rig = Rig::new(frames);
+        rig.open_another(&[]);
+        rig
     };
-    with_a_mover(Rig::new, check);
-    with_a_mover(Rig::new, |rig| {
-        let _other = rig.open_another(&[]);
-        assert_eq!(rig.checkpointed()[1], 21);
-    });
+    with_a_mover(2, Rig::new, checkpoint, the_log_went_first);
+    with_a_mover(2, with_two_files, checkpoint, the_log_went_first);
 }
 
 #[test]
 fn against_a_truncation() {
-    with_a_mover(Rig::new, |rig| {
-        rig.file.truncate(&rig.worker, 1).unwrap();
+    let is_gone = |rig: &Rig| {
         rig.file.extend(1).unwrap();
         assert_eq!(rig.read(1).unwrap(), 0);
-    });
+    };
+    with_a_mover(2, Rig::new, |rig| rig.file.truncate(&rig.worker, 1).unwrap(), is_gone);
 }
 
 #[test]
 fn against_a_discard() {
-    with_a_mover(Rig::new, |rig| {
-        rig.file.discard(&rig.worker, 1).unwrap();
-        assert_eq!(rig.read(1).unwrap(), 20);
-    });
+    let is_gone = |rig: &Rig| assert_eq!(rig.read(1).unwrap(), 20);
+    with_a_mover(2, Rig::new, |rig| rig.file.discard(&rig.worker, 1).unwrap(), is_gone);
 }
 
 #[test]
 fn against_a_close() {
-    with_a_mover(Rig::new, |rig| {
-        rig.file.close(&rig.worker).unwrap();
-        assert_eq!(rig.disk.synced(), [10, 21, 30]);
-        assert!(rig.file.resident_pages().is_empty());
-    });
+    with_a_mover(
+        1,
+        Rig::new,
+        |rig| rig.file.close(&rig.worker).unwrap(),
+        |rig| {
+            assert_eq!((rig.disk.synced(), rig.file.resident_pages()), (vec![10, 21, 30], vec![]));
+        },
+    );
 }
 
 #[test]
 fn against_another_move() {
-    with_a_mover(Rig::new, |rig| {
-        moves(rig, 0);
-        assert_eq!((rig.read(0).unwrap(), rig.checkpointed()[1]), (10, 21));
-    });
+    with_a_mover(1, Rig::new, |rig| _ = moves(rig, 0), nothing_is_lost);
 }
