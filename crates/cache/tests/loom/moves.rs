@@ -83,7 +83,7 @@ fn against_a_pin() {
 #[test]
 fn against_a_writer() {
     let saved = |rig: &Rig| assert_eq!(rig.checkpointed()[1], 22);
-    with_a_mover(2, Rig::new, |rig| rig.change(1).unwrap(), saved);
+    with_a_mover(3, Rig::new, |rig| rig.change(1).unwrap(), saved);
 }
 
 #[test]
