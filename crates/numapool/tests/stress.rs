@@ -1,6 +1,9 @@
 //! Many threads through a tiny pool, doing everything at once. The sanitizers run this too.
 
+use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::task::{Context, Poll, Wake};
 use std::thread;
 use std::time::Duration;
 
@@ -28,6 +31,28 @@ fn bump(bytes: &mut [u8], page: u64) -> u64 {
     version
 }
 
+struct Unpark(thread::Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+fn poll_once<T>(future: Pin<&mut impl Future<Output = T>>) -> Poll<T> {
+    future.poll(&mut Context::from_waker(&Arc::new(Unpark(thread::current())).into()))
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        match poll_once(future.as_mut()) {
+            Poll::Ready(outcome) => return outcome,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
 fn client(file: &PageFile, versions: &[AtomicU64], seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let check = |bytes: &[u8], page: u64| {
@@ -44,7 +69,11 @@ fn client(file: &PageFile, versions: &[AtomicU64], seed: u64) {
     for _ in 0..STEPS {
         let page = if random.bool() { random.u64(..3) } else { random.u64(..PAGES) };
         match random.u8(..100) {
-            0..45 => check(&file.read(page).unwrap(), page),
+            0..4 => check(&file.read_owned(page).unwrap(), page),
+            4..10 => check(&block_on(file.read_async(page)).unwrap(), page),
+            10..14 => block_on(file.update(page, |guard| change(guard, page))).unwrap(),
+            14 => _ = poll_once(pin!(file.update(page, |guard| change(guard, page)))),
+            15..45 => check(&file.read(page).unwrap(), page),
             45 => (0..300).for_each(|_| check(&file.read(page).unwrap(), page)),
             46..50 => _ = file.move_page(page, random.usize(..4)).unwrap(),
             50..70 => change(&mut file.write(page).unwrap(), page),

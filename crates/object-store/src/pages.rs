@@ -123,10 +123,10 @@ impl Read<'_> {
 
     /// Pieces that cover `pages`, which are in order, as the pieces are.
     async fn gather(self, mut pages: Vec<u64>) -> Result<Vec<Piece>> {
-        let mut pieces = Vec::new();
+        let (mut pieces, mut may_wait) = (Vec::new(), true);
         while !pages.is_empty() {
             // 1. Copy what the pool has, and fetch what nobody else is fetching.
-            let (requests, awaited) = self.plan(&pages, &mut pieces);
+            let (requests, awaited) = self.plan(&pages, may_wait, &mut pieces);
             let fetches = stream::iter(requests).map(|request| self.fetch(request));
             let fetched: Vec<_> = fetches.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?;
             for (piece, unclaimed) in fetched {
@@ -138,7 +138,9 @@ impl Read<'_> {
             pages = awaited;
             let mut found = 0;
             for &page in &pages {
-                let Ok(Lookup::Found(guard)) = self.lookup(page).await else { break };
+                let lookup = self.lookup(page).await;
+                may_wait = lookup.is_ok();
+                let Ok(Lookup::Found(guard)) = lookup else { break };
                 pieces.push((page, Bytes::copy_from_slice(&guard)));
                 found += 1;
             }
@@ -149,7 +151,12 @@ impl Read<'_> {
     }
 
     /// Gives the requests to make, and the pages that others are filling.
-    fn plan(self, pages: &[u64], pieces: &mut Vec<Piece>) -> (Vec<Request>, Vec<u64>) {
+    fn plan(
+        self,
+        pages: &[u64],
+        may_wait: bool,
+        pieces: &mut Vec<Piece>,
+    ) -> (Vec<Request>, Vec<u64>) {
         let (mut requests, mut awaited) = (Vec::<Request>::new(), Vec::new());
         let Version { file, first_page, .. } = self.version;
         let has_frame = |page| file.node_of(first_page + page).is_some();
@@ -164,7 +171,7 @@ impl Read<'_> {
                     pieces.push((page, Bytes::copy_from_slice(&guard)));
                     continue;
                 }
-                Ok(None) if has_frame(page) => {
+                Ok(None) if may_wait && has_frame(page) => {
                     awaited.push(page);
                     continue;
                 }

@@ -52,10 +52,11 @@ pub(crate) struct Versions {
 
 impl Versions {
     pub(crate) fn new(pool: &Pool, name: String) -> numapool::Result<Self> {
+        let most_frames = (pool.max_size() / pool.page_size() as u64) as usize;
         Ok(Self {
             pool: pool.clone(),
-            // More objects than frames cannot all have a page.
-            current: quick_cache::sync::Cache::new(pool.frames().saturating_mul(2)),
+            // An object in the pool has a frame. The rest is for those of which only `HEAD` was asked.
+            current: quick_cache::sync::Cache::new(2 * most_frames),
             generations: std::array::from_fn(|_| Mutex::new(0)),
             hasher: RandomState::new(),
             unused: Mutex::new((pool.create_fillable(name)?, 0)),

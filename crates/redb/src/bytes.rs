@@ -4,9 +4,6 @@ use std::ops::Range;
 
 use numapool::{Error, ErrorKind, PageFile, Result};
 
-/// The most pages of one value that are asked for at once.
-const BATCH: usize = 256;
-
 pub(crate) struct ByteFile {
     pub(crate) pages: PageFile,
 }
@@ -28,18 +25,10 @@ impl ByteFile {
                 self.pages.read(page).map(|guard| out[in_buffer].copy_from_slice(&guard[in_page]))
             });
         }
-        // A long value is loaded by a few large reads, and its pages are looked up side by side.
-        for first in pages.clone().step_by(BATCH) {
-            let batch = first..pages.end.min(first + BATCH as u64);
-            self.pages.prefetch(batch.clone());
-            self.pages.read_batch(&Vec::from_iter(batch), |_, page| {
-                let Piece { in_page, in_buffer, .. } = pieces.next().expect("each page has one");
-                out[in_buffer].copy_from_slice(&page[in_page]);
-            })?;
-        }
-        Ok(())
+        self.pages.read_at(offset, out).map(drop)
     }
 
+    /// Unlike [`PageFile::write_at`], this also serves a pool that has a log for its other files.
     pub(crate) fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
         for Piece { page, in_page, in_buffer } in self.pieces(offset, data.len())? {
             let is_whole = in_page.len() == self.pages.page_len();

@@ -90,10 +90,12 @@ impl File {
         let Some(span) = self.span_to_read(offset, buffer.len())? else { return Ok(0) };
         for pages in span.windows(self.0.loader().window_len()) {
             let first = pages.start;
-            let copy = |at: usize, bytes: &[u8]| span.copy_out(first + at as u64, bytes, buffer);
-            match pages.end - first {
-                1 => self.read_batch(worker, &[first], copy)?,
-                _ => self.read_batch(worker, &Vec::from_iter(pages), copy)?,
+            if pages.end - first == 1 {
+                span.copy_out(first, &self.read(worker, first)?, buffer);
+            } else {
+                let copy =
+                    |at: usize, bytes: &[u8]| span.copy_out(first + at as u64, bytes, buffer);
+                self.read_batch(worker, &Vec::from_iter(pages), copy)?;
             }
         }
         Ok(span.len())

@@ -210,6 +210,16 @@ impl OpenFiles {
         outcome
     }
 
+    fn closing(
+        &self,
+        open: &Arc<OpenFile>,
+        call: impl FnOnce(&File, &Worker) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = call(&open.file, &*thread::worker(&self.pool)?);
+        self.unlist_if_closed(open);
+        outcome
+    }
+
     fn orphans(&self) -> Vec<Arc<OpenFile>> {
         self.listed.lock().orphans.values().cloned().collect()
     }
@@ -257,9 +267,13 @@ impl Handle {
 
     /// Runs a call that may close the file.
     pub(super) fn closing(&self, call: impl FnOnce(&File, &Worker) -> Result<()>) -> Result<()> {
-        let outcome = call(self.file(), &*thread::worker(self.pool())?);
-        self.files.unlist_if_closed(&self.open);
-        outcome
+        self.files.closing(&self.open, call)
+    }
+
+    /// A close for another thread to make. It is no handle, so dropping the last one still saves the file.
+    pub(super) fn closer(&self) -> impl FnOnce() -> Result<()> + use<> {
+        let (files, open) = (self.files.clone(), self.open.clone());
+        move || files.closing(&open, File::close)
     }
 
     pub(super) fn remove(&self) -> Result<()> {

@@ -31,7 +31,7 @@ pub struct PageFile {
     pub(super) pool: Arc<PoolInner>,
     /// The pool's, copied for hits.
     pub(super) place: thread::Place,
-    handle: Arc<Handle>,
+    pub(super) handle: Arc<Handle>,
 }
 
 // A slow path's result is unpacked and packed again, so that a hit's need not pass through memory.

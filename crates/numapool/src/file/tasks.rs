@@ -4,7 +4,7 @@ use numapool_cache::File;
 
 use super::page_file::PageFile;
 use crate::thread::Place;
-use crate::{OwnedReadGuard, ReadGuard, Result, WriteGuard, thread};
+use crate::{Checkpoint, OwnedReadGuard, ReadGuard, Result, WriteGuard, thread};
 
 /// # Async tasks
 /// These futures run on any executor. They are `Send`, no poll of them blocks, and they may be
@@ -86,18 +86,20 @@ impl PageFile {
     /// Once that has begun it goes on even if the future is dropped. A failure then goes to
     /// [`on_error`](crate::Builder::on_error).
     pub async fn checkpoint_async(&self) -> Result<()> {
-        self.offload(Self::checkpoint).await
+        // The thread gets no handle, so that dropping the last one still saves the file.
+        let (pool, file) = (self.pool.clone(), self.file.clone());
+        self.offload(move || Checkpoint::new(&pool, file.begin_checkpoint()?).finish()).await
     }
 
     /// Awaits a [`close`](Self::close), as [`checkpoint_async`](Self::checkpoint_async) does a
     /// checkpoint. Call it before you drop the last handle, since that drop blocks to save the file.
     pub async fn close_async(&self) -> Result<()> {
-        self.offload(Self::close).await
+        self.offload(self.handle.closer()).await
     }
 
-    async fn offload(&self, call: fn(&Self) -> Result<()>) -> Result<()> {
-        let (node, file) = (self.worker()?.node(), self.clone());
-        self.file.offload(node, move || call(&file)).await
+    async fn offload(&self, call: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+        let node = self.worker()?.node();
+        self.file.offload(node, call).await
     }
 }
 

@@ -356,3 +356,42 @@ fn the_failure_of_a_dropped_checkpoint_is_reported() {
     block_on(file.close_async()).unwrap();
     assert_eq!(spy.stored(1), 11);
 }
+
+#[test]
+fn dropping_the_last_handle_saves_the_file_while_a_dropped_checkpoint_goes_on() {
+    let pool = patient(16).build().unwrap();
+    let (file, spy) = numbered(&pool, 4);
+    stamp(&mut file.write(1).unwrap(), 11);
+    let gate = Gate::before(&spy, |call| call == Call::Sync);
+    drop(Task::pending(file.checkpoint_async()));
+    gate.await_calls(1);
+    stamp(&mut file.write(2).unwrap(), 22);
+    thread::scope(|scope| {
+        let dropper = scope.spawn(|| {
+            drop(file);
+            spy.stored(2)
+        });
+        eventually("the drop saves the page", || spy.stored(2) == 22);
+        drop(gate);
+        assert_eq!(dropper.join().unwrap(), 22);
+    });
+}
+
+#[test]
+fn owned_guards_on_a_hot_page_keep_writers_out_and_outlive_the_pool() {
+    for is_written in [false, true] {
+        let (file, _) = numbered(&small(16).build().unwrap(), 4);
+        (0..1000).for_each(|_| drop(block_on(file.read_async(1))));
+        // More than a thread has slots for, from a thread that then ends.
+        let read = || Vec::from_iter((0..20).map(|_| at_once(file.read_async(1)).unwrap()));
+        let mut guards = on_another_thread(read);
+        guards.truncate(2);
+        if is_written {
+            assert!(file.try_write(1).unwrap().is_none());
+            assert!(file.read(1).unwrap().try_upgrade().is_err());
+            file.abandon().unwrap_err();
+        }
+        drop(file);
+        on_another_thread(|| guards.into_iter().for_each(|guard| assert_eq!(stamp_of(&guard), 1)));
+    }
+}
