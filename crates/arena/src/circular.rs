@@ -30,6 +30,11 @@ impl<T> Circular<T> {
         self.mask
     }
 
+    /// The values, once round.
+    pub fn as_slice(&self) -> &[T] {
+        &self.values
+    }
+
     /// The value at `index`, modulo the length.
     #[inline]
     pub fn at(&self, index: usize) -> &T {

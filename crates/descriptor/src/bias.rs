@@ -118,11 +118,9 @@ impl Frame<'_> {
     }
 
     /// Asks a slot that has a latch on the frame to wake its sleepers on release. False if there
-    /// is none. The wake-up can be [missed](crate::slots::ReaderSlot::withdraw).
+    /// is none. The wake-up can be [missed](crate::slots::ReaderSlot::release).
     pub(crate) fn watch_slots(self) -> bool {
-        let address = self.as_ptr().addr().get();
-        let mut slots = self.common.readers.awake().flat_map(|record| &record.slots);
-        slots.any(|slot| slot.address() == Some(address) && slot.watch(address))
+        self.common.readers.awake().flat_map(|record| &record.slots).any(|slot| slot.watch(self))
     }
 
     /// The frame so many places further on in the partition.

@@ -1,6 +1,5 @@
 //! What all the frames of a pool have in common. Every handle borrows it (rule 7).
 
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use numapool_arena::{RawBytes, Shared};
@@ -13,8 +12,8 @@ use crate::directory::Directory;
 use crate::frame::Frame;
 use crate::hot::Hot;
 use crate::readers::Readers;
-use crate::slots::{Identity, ReaderSlot, Record};
-use crate::state::{HeatScale, PARKED};
+use crate::slots::{Identity, Record};
+use crate::state::HeatScale;
 
 /// One partition's frames.
 pub(crate) struct Partition {
@@ -59,27 +58,14 @@ impl Common {
 
     /// The frame whose page lies at `address`.
     pub(crate) fn frame_at(&self, address: usize) -> Frame<'_> {
-        self.chunks.id_at(address).and_then(|id| self.frame(id)).expect("a frame has this address")
+        self.chunks
+            .id_at(address)
+            .and_then(|id| self.frame(id))
+            .expect("a frame has this address")
     }
 
     #[inline]
     pub(crate) fn locate(&self, id: FrameId) -> (PartitionId, Slot) {
         self.chunks.place(id).expect("a frame has this id")
-    }
-
-    /// Gives up the latch that `slot` has on the frame at `bytes`.
-    #[inline(always)]
-    pub(crate) fn release_slot(&self, slot: &ReaderSlot, bytes: NonNull<u8>) {
-        if slot.withdraw() {
-            self.wake_watchers(slot, bytes);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn wake_watchers(&self, slot: &ReaderSlot, bytes: NonNull<u8>) {
-        slot.unwatch();
-        let frame = self.frame_at(bytes.addr().get());
-        let _ = frame.try_update(|state| state.any(PARKED).then(|| state.without(PARKED)));
     }
 }

@@ -1,12 +1,9 @@
 //! The directory: from a biased page straight to its bytes, past the page table and the descriptor.
 //!
-//! It is one array, in which each file has a dense run that starts at a place of its own and wraps
-//! round. Runs may overlap, so an entry also says whose it is. A huge or sparse file thus costs
-//! nothing, and a page that finds its entry taken is merely not listed.
-//!
-//! A page's *key* is its place in its run, with the file and the laps round the array above that.
-//! Its entry is its address less the key, shifted so that file and laps fill the bits that an
-//! address leaves free. Adding any other key back gives a number that is too large for an address.
+//! It is one array, in which each file has a dense run that starts at a place of its own and may go
+//! round many times. Runs overlap, so an entry holds a tag beside the page's address: the file and
+//! the lap. A huge or sparse file thus costs nothing, and of two pages that share an entry one is
+//! merely not listed.
 
 use std::num::NonZero;
 use std::ptr::NonNull;
@@ -14,38 +11,29 @@ use std::ptr::NonNull;
 use numapool_arena::{Arena, Circular, OutOfRoom};
 use numapool_ids::{FileId, PageId};
 use numapool_sync::atomic::AtomicU64;
-use numapool_sync::atomic::Ordering::{Relaxed, SeqCst};
+use numapool_sync::atomic::Ordering::SeqCst;
 
-/// An entry holds an address of 48 bits, whose lowest 9 are zero.
-const ALIGNMENT_BITS: u32 = 9;
-const ADDRESS_BITS: u32 = 48 - ALIGNMENT_BITS;
+/// An address has 48 bits, of which the lowest 9 are zero. The tag takes the other 25.
+const FILE_BITS: u32 = 16;
 const LAP_BITS: u32 = 9;
-const FILE_BITS: u32 = u64::BITS - ADDRESS_BITS - LAP_BITS;
-/// In place of the address in an empty entry.
-const NOWHERE: u64 = (1 << ADDRESS_BITS) - 1;
+const TAG_MASK: u64 = (1 << (FILE_BITS + LAP_BITS)) - 1;
+/// No tag is zero.
+const EMPTY: u64 = 0;
 
 pub(crate) struct Directory {
     entries: Circular<AtomicU64>,
-    /// Shifts a key into place. A multiplication takes fewer instructions than a variable shift.
-    scale: u64,
 }
 
-/// Where the pages of one file are listed. [`Frames::run_of`](crate::Frames::run_of) gives it, and
-/// it names the right pages only in those frames.
-#[derive(Clone, Copy, Debug)]
-pub struct FileRun {
-    first_key: u64,
-    /// Later pages are never listed.
-    pages: u64,
-}
-
-/// A page's entry, and what it held a moment ago.
+/// Where a page is listed, if it is.
 #[derive(Clone, Copy)]
-pub(crate) struct Listing<'d> {
-    entry: &'d AtomicU64,
-    value: u64,
-    shifted_key: u64,
+pub(crate) struct Entry<'d> {
+    pub(crate) word: &'d AtomicU64,
+    pub(crate) tag: Tag,
 }
+
+/// Tells the pages apart that share an entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tag(u64);
 
 impl Directory {
     /// Spare entries keep the runs of several files apart.
@@ -54,81 +42,71 @@ impl Directory {
     }
 
     pub(crate) fn new(frames: usize, arena: &Arena) -> Result<Self, OutOfRoom> {
-        let len = Self::entries_for(frames);
-        let scale = (1 << ADDRESS_BITS) / len as u64;
-        let empty = |index| AtomicU64::new(NOWHERE.wrapping_sub(index as u64 * scale));
-        Ok(Self { entries: arena.circular(len, empty)?, scale })
+        Ok(Self { entries: arena.circular(Self::entries_for(frames), |_| AtomicU64::new(EMPTY))? })
+    }
+
+    /// The entries of a file's first pages, up to the end of the array, and their tag.
+    pub(crate) fn first_lap(&self, file: FileId) -> (&[AtomicU64], Tag) {
+        match Tag::new(file, 0) {
+            Some(tag) => (&self.entries.as_slice()[self.start_of(file) as usize..], tag),
+            None => (&[], Tag(TAG_MASK)),
+        }
+    }
+
+    /// `None` for a page that no tag can name.
+    pub(crate) fn entry(&self, file: FileId, number: u64) -> Option<Entry<'_>> {
+        let place = self.start_of(file).checked_add(number)?;
+        let tag = Tag::new(file, place >> self.entries.mask().trailing_ones())?;
+        Some(Entry { word: self.entries.at(place as usize), tag })
     }
 
     /// The first files start at 0, ½, ¼ and ¾ of the array, and later ones halve the gaps.
-    pub(crate) fn run_of(&self, file: FileId) -> FileRun {
-        let (len, file) = (self.entries.mask() as u64 + 1, file.get());
-        if file >> FILE_BITS != 0 {
-            return FileRun { first_key: 0, pages: 0 };
-        }
-        let start = (u64::from(file.reverse_bits()) * len) >> u32::BITS;
-        let span = len << LAP_BITS;
-        FileRun { first_key: u64::from(file) * span + start, pages: span - len }
-    }
-
-    #[inline(always)]
-    pub(crate) fn look_up(&self, run: FileRun, number: u64) -> Option<Listing<'_>> {
-        let key = (number < run.pages).then(|| run.first_key + number)?;
-        let entry = self.entries.at(key as usize);
-        Some(Listing {
-            entry,
-            value: entry.load(Relaxed),
-            shifted_key: key.wrapping_mul(self.scale),
-        })
+    fn start_of(&self, file: FileId) -> u64 {
+        (u64::from(file.get().reverse_bits()) * (self.entries.mask() as u64 + 1)) >> u32::BITS
     }
 
     /// Lists `page` at `bytes`, in place of any other page that has its entry.
     pub(crate) fn list(&self, page: PageId, bytes: NonNull<u8>) {
-        let address = bytes.expose_provenance().get() as u64;
-        if let Some(listing) = self.look_up(self.run_of(page.file()), page.number())
-            && address.trailing_zeros() >= ALIGNMENT_BITS
-            && address >> ALIGNMENT_BITS < NOWHERE
+        if let Some(entry) = self.entry(page.file(), page.number())
+            && let Some(value) = entry.tag.value_for(bytes)
         {
-            listing.entry.store(listing.value_for(bytes), SeqCst);
+            bytes.expose_provenance();
+            entry.word.store(value, SeqCst);
         }
     }
 
     /// The revoker's write in rule 3. A race may empty another page's entry, which does no harm.
     pub(crate) fn unlist(&self, page: PageId, bytes: NonNull<u8>) {
-        if let Some(listing) = self.look_up(self.run_of(page.file()), page.number())
-            && listing.entry.load(SeqCst) == listing.value_for(bytes)
+        if let Some(Entry { word, tag }) = self.entry(page.file(), page.number())
+            && tag.bytes_in(word.load(SeqCst)) == Some(bytes)
         {
-            listing.entry.store(NOWHERE.wrapping_sub(listing.shifted_key), SeqCst);
+            word.store(EMPTY, SeqCst);
         }
     }
 }
 
-impl Listing<'_> {
-    /// The bytes of the frame in which the page was listed, if it was.
+impl Tag {
+    fn new(file: FileId, lap: u64) -> Option<Self> {
+        let file = u64::from(file.get()) + 1;
+        (file >> FILE_BITS == 0 && lap >> LAP_BITS == 0).then(|| Self(lap << FILE_BITS | file))
+    }
+
+    /// `None` for an address that is too high, or not aligned.
     #[inline(always)]
-    pub(crate) fn bytes(self) -> Option<NonNull<u8>> {
-        let packed = self.value.wrapping_add(self.shifted_key);
-        (packed < NOWHERE).then(|| {
-            // SAFETY: only `list` stores an address below `NOWHERE`, and that was not null.
-            let address = unsafe { NonZero::new_unchecked((packed << ALIGNMENT_BITS) as usize) };
+    pub(crate) fn value_for(self, bytes: NonNull<u8>) -> Option<u64> {
+        let address = bytes.addr().get() as u64;
+        (address & !(!TAG_MASK >> FILE_BITS) == 0).then_some(address << FILE_BITS | self.0)
+    }
+
+    /// The address in the value of an entry, if that has this tag.
+    #[inline(always)]
+    pub(crate) fn bytes_in(self, value: u64) -> Option<NonNull<u8>> {
+        let untagged = value ^ self.0;
+        (untagged & TAG_MASK == 0).then(|| {
+            // SAFETY: a value with a tag came from `list`, which stores no null address.
+            let address = unsafe { NonZero::new_unchecked((untagged >> FILE_BITS) as usize) };
             NonNull::with_exposed_provenance(address)
         })
-    }
-
-    /// Whether the page was listed at `bytes`.
-    #[inline(always)]
-    pub(crate) fn is_at(self, bytes: NonNull<u8>) -> bool {
-        self.bytes() == Some(bytes)
-    }
-
-    /// The reader's read in rule 3.
-    #[inline(always)]
-    pub(crate) fn still_stands(self) -> bool {
-        self.entry.load(SeqCst) == self.value
-    }
-
-    fn value_for(self, bytes: NonNull<u8>) -> u64 {
-        (bytes.addr().get() as u64 >> ALIGNMENT_BITS).wrapping_sub(self.shifted_key)
     }
 }
 
@@ -147,7 +125,14 @@ mod tests {
     }
 
     fn find(directory: &Directory, page: PageId) -> Option<NonNull<u8>> {
-        directory.look_up(directory.run_of(page.file()), page.number())?.bytes()
+        let (entry, (lap, tag)) =
+            (directory.entry(page.file(), page.number()), directory.first_lap(page.file()));
+        if let Some(word) = lap.get(page.number() as usize) {
+            assert!(
+                entry.is_some_and(|entry| std::ptr::eq(entry.word, word) && entry.tag.0 == tag.0)
+            );
+        }
+        entry.and_then(|entry| entry.tag.bytes_in(entry.word.load(SeqCst)))
     }
 
     #[test]
@@ -156,9 +141,9 @@ mod tests {
         for frames in [0, 1, 5, 1000] {
             let directory = Directory::new(frames, &Arena::heap()).unwrap();
             let len = Directory::entries_for(frames) as u64;
-            let files = [0, 1, 2, (1 << FILE_BITS) - 1, 1 << FILE_BITS, PageId::FILES - 1];
+            let files = [0, 1, 2, (1 << FILE_BITS) - 2, (1 << FILE_BITS) - 1, PageId::FILES - 1];
             let laps = [0, 1, 510, 511, 512, 513, 1 << 25];
-            let addresses = [512, 513, 1 << 47, (1 << 48) - 1024, (1 << 48) - 512, 1 << 56];
+            let addresses = [512, 513, 1 << 47, (1 << 48) - 512, 1 << 48, 1 << 56];
             let (mut listed, mut found) = (HashMap::new(), 0);
             for _ in 0..20_000 {
                 let number = random.choice(laps).unwrap() * len + random.u64(..len.min(3));

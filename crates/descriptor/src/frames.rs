@@ -135,7 +135,7 @@ impl Frames {
     }
 
     /// Puts a directory with room for every frame in `arena`, so that biased pages can be
-    /// [read without their descriptors](Self::read_listed). Without this it lists one page at a time.
+    /// [read without their descriptors](crate::ListedPages). Without this it lists one page at a time.
     pub fn with_directory(mut self, arena: &Arena) -> Result<Self, OutOfRoom> {
         let frames = self.0.partitions.iter().map(|partition| partition.hot.len()).sum();
         self.0.directory = Directory::new(frames, arena)?;

@@ -38,9 +38,13 @@ impl Hot {
     #[cold]
     #[inline(never)]
     fn wake_if_last(&self, parking: Parking, old: State) {
-        if old.count(READERS) == 1
-            && State(self.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED)
-        {
+        if old.count(READERS) == 1 {
+            self.wake_all(&parking);
+        }
+    }
+
+    pub(crate) fn wake_all(&self, parking: &Parking) {
+        if State(self.state.fetch_and(!PARKED, Ordering::Relaxed)).any(PARKED) {
             parking.wake_all(&self.state);
         }
     }

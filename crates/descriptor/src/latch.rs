@@ -82,7 +82,7 @@ impl<'f> Frame<'f> {
         let slot = record.free_slot().filter(|_| self.has(page))?;
         self.common.readers.keep_awake(record);
         slot.publish(self.as_ptr());
-        let latch = ReadLatch::in_slot(self.common, slot, self.as_ptr(), Some(self.id));
+        let latch = ReadLatch::in_slot(self.common, slot, self.bytes, Some(self.id));
         let is_valid = State(self.hot.state.load(Ordering::SeqCst)).is_biased()
             && record.presence.is_awake_in(self.common.identity);
         if record.hits.load(Ordering::Relaxed) % HITS_PER_RELISTING == HITS_PER_RELISTING - 1 {
@@ -132,7 +132,7 @@ impl<'f> Frame<'f> {
 #[must_use]
 pub struct ReadLatch<'f> {
     common: &'f Common,
-    bytes: NonNull<u8>,
+    bytes: NonNull<[u8]>,
     /// The directory knows only the address, from which this is found on demand.
     id: Option<FrameId>,
     hold: Hold<'f>,
@@ -156,7 +156,7 @@ impl<'f> ReadLatch<'f> {
             slot.note(frame.as_ptr());
         }
         let (common, hold) = (frame.common, Hold::Count(frame.hot, slot));
-        Self { common, bytes: frame.as_ptr(), id: Some(frame.id), hold, _thread: PhantomData }
+        Self { common, bytes: frame.bytes, id: Some(frame.id), hold, _thread: PhantomData }
     }
 
     /// Takes over a published slot. It leaves the crate only if it is valid by rules 3 and 4.
@@ -164,7 +164,7 @@ impl<'f> ReadLatch<'f> {
     pub(crate) fn in_slot(
         common: &'f Common,
         slot: &'f ReaderSlot,
-        bytes: NonNull<u8>,
+        bytes: NonNull<[u8]>,
         id: Option<FrameId>,
     ) -> Self {
         Self { common, bytes, id, hold: Hold::Slot(slot), _thread: PhantomData }
@@ -191,9 +191,15 @@ impl<'f> ReadLatch<'f> {
         if cfg!(loom) {
             self.frame().hot.access.read();
         }
-        let bytes = NonNull::slice_from_raw_parts(self.bytes, self.common.chunks.page_size());
         // SAFETY: this is a read latch (rules 2 and 7), and the result borrows it.
-        unsafe { bytes.as_ref() }
+        unsafe { self.bytes.as_ref() }
+    }
+
+    /// Makes it show at most the first `len` bytes of the page.
+    #[inline(always)]
+    pub fn truncated(mut self, len: usize) -> Self {
+        self.bytes = NonNull::slice_from_raw_parts(self.bytes.cast(), len.min(self.bytes.len()));
+        self
     }
 
     /// Gives up the slot, and hands over one count of `READERS`.
@@ -221,7 +227,7 @@ impl<'f> ReadLatch<'f> {
                 return Err(self);
             }
             Hold::Slot(slot) => {
-                slot.note(self.bytes);
+                slot.note(frame.as_ptr());
                 self.hold = Hold::Count(frame.hot, Some(slot));
                 Some(slot)
             }
@@ -242,7 +248,8 @@ impl Drop for ReadLatch<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         match self.hold {
-            Hold::Slot(slot) => self.common.release_slot(slot, self.bytes),
+            // SAFETY: the latch borrows the slot's frames (rule 7).
+            Hold::Slot(slot) => unsafe { slot.release(&self.common.parking) },
             Hold::Count(hot, slot) => {
                 slot.inspect(|slot| slot.clear());
                 hot.release_reader(&self.common.parking);

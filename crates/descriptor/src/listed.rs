@@ -2,119 +2,140 @@
 //!
 //! A hit's speed follows its count of instructions, so these take as few as they can.
 
+use std::fmt;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use numapool_ids::{FileId, FrameId};
-use numapool_sync::atomic::{Ordering, fence};
+use numapool_sync::atomic::AtomicU64;
+use numapool_sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::directory::{FileRun, Listing};
+use crate::common::Common;
+use crate::directory::{Entry, Tag};
 use crate::frames::Frames;
 use crate::latch::ReadLatch;
 use crate::owned::OwnedLatch;
-use crate::reader::{Reader, ReaderRef};
-use crate::slots::{Identity, Lasting, LastingSlot, ReaderSlot, SLOTS};
+use crate::reader::ReaderRef;
+use crate::slots::{Identity, Lasting, LastingSlot, ReaderSlot, Record};
 
-/// Each of these may decline, above all if the page is not listed, or the reader has no free slot
-/// or is of other frames. Find the page's [`Frame`](crate::Frame) in the ordinary way then.
-impl Frames {
-    /// Where the directory lists the biased pages of `file`.
-    pub fn run_of(&self, file: FileId) -> FileRun {
-        self.0.directory.run_of(file)
+/// The pages of one file that are listed in the directory.
+///
+/// Each way to hold one may decline, above all if the page is not listed, or the reader has no free
+/// slot or is of other frames. Find the page's [`Frame`](crate::Frame) in the ordinary way then.
+#[derive(Clone)]
+pub struct ListedPages {
+    frames: Arc<Frames>,
+    file: FileId,
+    // Copies of what a hit needs, which its caller can then keep in registers.
+    first_lap: NonNull<[AtomicU64]>,
+    first_tag: Tag,
+    identity: Identity,
+    page_len: usize,
+}
+
+// SAFETY: `first_lap` is a shared slice of atomics, which `frames` keeps alive.
+unsafe impl Send for ListedPages {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for ListedPages {}
+
+/// A page that was listed a moment ago.
+#[derive(Clone, Copy)]
+pub(crate) struct Listing<'d> {
+    word: &'d AtomicU64,
+    value: u64,
+    pub(crate) bytes: NonNull<u8>,
+}
+
+impl<'d> Listing<'d> {
+    #[inline(always)]
+    fn of(Entry { word, tag }: Entry<'d>) -> Option<Self> {
+        let value = word.load(Relaxed);
+        Some(Self { word, value, bytes: tag.bytes_in(value)? })
     }
 
-    /// A read latch on page `number` of a file.
+    /// The reader's read in rule 3.
     #[inline(always)]
-    pub fn read_listed(
-        &self,
-        reader: ReaderRef<'_>,
-        run: FileRun,
-        number: u64,
-    ) -> Option<ReadLatch<'_>> {
-        let listing = self.0.directory.look_up(run, number)?;
-        self.latch_listed(reader, listing, listing.bytes()?, None)
+    pub(crate) fn still_stands(self) -> bool {
+        self.word.load(SeqCst) == self.value
+    }
+}
+
+impl ListedPages {
+    /// Those of `file`. Their latches show at most the first `page_len` bytes of a page.
+    pub fn new(frames: Arc<Frames>, file: FileId, page_len: usize) -> Self {
+        let (first_lap, first_tag) = frames.0.directory.first_lap(file);
+        let (identity, page_len) = (frames.0.identity, page_len.min(frames.page_size()));
+        Self { first_lap: first_lap.into(), first_tag, identity, page_len, file, frames }
+    }
+
+    /// A read latch on page `number`.
+    #[inline]
+    pub fn read(&self, reader: ReaderRef<'_>, number: u64) -> Option<ReadLatch<'_>> {
+        self.latch(reader, self.look_up(number)?, reader.record.free_slot()?, None)
+    }
+
+    /// The same in the fewest instructions. It also declines if the reader holds several latches,
+    /// or the page lies far into a file that is larger than the directory.
+    #[inline(always)]
+    pub fn read_at_once(&self, reader: ReaderRef<'_>, number: u64) -> Option<ReadLatch<'_>> {
+        let listing = Listing::of(self.entry_in_first_lap(number)?)?;
+        self.latch(reader, listing, reader.record.first_free_slot()?, None)
     }
 
     /// The same, if the page is in the frame `hint`. The CPU can then fetch the page while it still
     /// waits for the directory. Any id is safe to ask for.
     #[inline(always)]
-    pub fn read_listed_in(
+    pub fn read_in(
         &self,
         reader: ReaderRef<'_>,
-        run: FileRun,
         number: u64,
         hint: FrameId,
     ) -> Option<ReadLatch<'_>> {
-        let bytes = self.get(hint)?.as_ptr();
-        let listing =
-            self.0.directory.look_up(run, number).filter(|listing| listing.is_at(bytes))?;
-        self.latch_listed(reader, listing, bytes, Some(hint))
+        let (bytes, entry) = (self.frames.get(hint)?.as_ptr(), self.entry_in_first_lap(number)?);
+        // Built from the hint, so that the page's address does not depend on the load.
+        let value =
+            entry.tag.value_for(bytes).filter(|&value| entry.word.load(Relaxed) == value)?;
+        self.latch(
+            reader,
+            Listing { word: entry.word, value, bytes },
+            reader.record.first_free_slot()?,
+            Some(hint),
+        )
     }
 
     #[inline(always)]
-    fn latch_listed(
+    fn latch(
         &self,
         reader: ReaderRef<'_>,
         listing: Listing<'_>,
-        bytes: NonNull<u8>,
+        slot: &ReaderSlot,
         id: Option<FrameId>,
     ) -> Option<ReadLatch<'_>> {
-        let slot = reader.record.free_slot()?;
-        slot.publish(bytes);
-        if !listing.still_stands() || !reader.record.presence.is_awake_in(self.0.identity) {
-            std::hint::cold_path();
-            self.0.release_slot(slot, bytes);
+        slot.publish(listing.bytes);
+        if !listing.still_stands() || !self.is_awake(reader.record) {
+            self.withdraw(reader, slot);
             return None;
         }
         // SAFETY: the reader is awake in these frames, so they keep its record (rule 7).
         let slot = unsafe { &*std::ptr::from_ref::<ReaderSlot>(slot) };
-        Some(ReadLatch::in_slot(&self.0, slot, bytes, id))
+        Some(ReadLatch::in_slot(self.common(), slot, self.page_at(listing.bytes), id))
     }
 
-    /// Read latches on those of the first 16 `numbers` that are listed, each at its own index.
-    /// They share one atomic operation.
-    #[inline]
-    pub fn read_listed_group(
-        &self,
-        reader: &Reader,
-        run: FileRun,
-        numbers: &[u64],
-    ) -> ReadGroup<'_> {
-        let mut latches = [const { None }; SLOTS];
-        let Some(record) = ReaderRef::from(reader).record_in(&self.0) else { return latches };
-        self.0.readers.keep_awake(record);
-        let mut listings = [None; SLOTS];
-        // From the far end, since the thread's other latches are in the first slots.
-        let places = latches.iter_mut().zip(&mut listings).zip(record.slots.iter().rev());
-        for (((latch, kept), slot), &number) in places.zip(numbers) {
-            if let Some(listing) = self.0.directory.look_up(run, number)
-                && let Some(bytes) = listing.bytes()
-                && slot.is_free()
-            {
-                slot.publish_before_fence(bytes);
-                *latch = Some(ReadLatch::in_slot(&self.0, slot, bytes, None));
-                *kept = Some(listing);
-            }
+    #[cold]
+    #[inline(never)]
+    fn withdraw(&self, reader: ReaderRef<'_>, slot: &ReaderSlot) {
+        match reader.is_of(&self.frames) {
+            // SAFETY: we keep the slot's frames alive.
+            true => unsafe { slot.release(&self.common().parking) },
+            false => slot.clear(),
         }
-        fence(Ordering::SeqCst);
-        let is_awake = record.presence.is_awake_in(self.0.identity);
-        for (latch, listing) in latches.iter_mut().zip(listings) {
-            if !(is_awake && listing.is_some_and(Listing::still_stands)) {
-                *latch = None;
-            }
-        }
-        latches
     }
 
-    /// A pin on page `number` of a file. Give it back with [`unpin`](Self::unpin).
+    /// A pin on page `number`. Give it back with [`unpin`](Self::unpin).
     #[inline]
-    pub fn pin_listed(
-        &self,
-        reader: ReaderRef<'_>,
-        run: FileRun,
-        number: u64,
-    ) -> Option<ListedPin> {
-        let (slot, bytes, is_valid) = self.publish_lasting(reader, run, number, Lasting::Pin)?;
-        let pin = ListedPin { slot: slot.into(), bytes, of: self.0.identity };
+    pub fn pin(&self, reader: ReaderRef<'_>, number: u64) -> Option<ListedPin> {
+        let (slot, bytes, is_valid) = self.publish_lasting(reader, number, Lasting::Pin)?;
+        let pin = ListedPin { slot: slot.into(), bytes, of: self.identity };
         if is_valid {
             return Some(pin);
         }
@@ -122,16 +143,11 @@ impl Frames {
         None
     }
 
-    /// An owned latch on page `number` of a file.
+    /// An owned latch on page `number`.
     #[inline(always)]
-    pub fn read_listed_owned(
-        &self,
-        reader: ReaderRef<'_>,
-        run: FileRun,
-        number: u64,
-    ) -> Option<OwnedLatch> {
-        let (slot, bytes, is_valid) = self.publish_lasting(reader, run, number, Lasting::Latch)?;
-        let latch = OwnedLatch::in_slot(&self.0, slot, bytes);
+    pub fn read_owned(&self, reader: ReaderRef<'_>, number: u64) -> Option<OwnedLatch> {
+        let (slot, bytes, is_valid) = self.publish_lasting(reader, number, Lasting::Latch)?;
+        let latch = OwnedLatch::in_slot(self.common(), slot, self.page_at(bytes));
         if !is_valid {
             std::hint::cold_path();
             return None;
@@ -141,38 +157,63 @@ impl Frames {
 
     /// Gives a slot that the caller must withdraw, the page in it, and whether rules 3 and 4 hold.
     #[inline(always)]
-    fn publish_lasting(
-        &self,
-        reader: ReaderRef<'_>,
-        run: FileRun,
-        number: u64,
-        kind: Lasting,
-    ) -> Option<(&LastingSlot, NonNull<u8>, bool)> {
-        let (record, listing) =
-            (reader.record_in(&self.0)?, self.0.directory.look_up(run, number)?);
-        let (bytes, slot) = (listing.bytes()?, record.lasting.iter().find(|slot| slot.is_free())?);
-        self.0.readers.keep_awake(record);
-        slot.publish(bytes, kind);
-        Some((slot, bytes, listing.still_stands() && record.presence.is_awake_in(self.0.identity)))
+    fn publish_lasting(&self, reader: ReaderRef<'_>, number: u64, kind: Lasting) -> Option<(&LastingSlot, NonNull<u8>, bool)> {
+        let (record, listing) = (reader.record_in(self.common())?, self.look_up(number)?);
+        let slot = record.lasting.iter().find(|slot| slot.is_free())?;
+        self.common().readers.keep_awake(record);
+        slot.publish(listing.bytes, kind);
+        Some((slot, listing.bytes, listing.still_stands() && self.is_awake(record)))
     }
 
     /// Gives up a pin, on any thread. One of other frames is leaked.
     #[inline]
     pub fn unpin(&self, pin: ListedPin) {
-        // SAFETY: no other frames have this identity, so these keep the slot's record (rule 7).
-        if pin.of == self.0.identity && unsafe { pin.slot.as_ref() }.withdraw().is_some() {
-            self.0.frame_at(pin.bytes.addr().get()).unpin();
+        // SAFETY: no other frames have this identity, so ours keep the slot's record (rule 7).
+        if pin.of == self.identity && unsafe { pin.slot.as_ref() }.withdraw().is_some() {
+            self.common().frame_at(pin.bytes.addr().get()).unpin();
         }
     }
 
     /// The frame that `pin` holds, unless it is of other frames.
     pub fn pinned_by(&self, pin: &ListedPin) -> Option<FrameId> {
-        (pin.of == self.0.identity).then(|| self.0.frame_at(pin.bytes.addr().get()).id())
+        (pin.of == self.identity).then(|| self.common().frame_at(pin.bytes.addr().get()).id())
+    }
+
+    #[inline(always)]
+    pub(crate) fn look_up(&self, number: u64) -> Option<Listing<'_>> {
+        let later = || self.common().directory.entry(self.file, number);
+        Listing::of(self.entry_in_first_lap(number).or_else(later)?)
+    }
+
+    #[inline(always)]
+    fn entry_in_first_lap(&self, number: u64) -> Option<Entry<'_>> {
+        let index = usize::try_from(number).ok().filter(|&index| index < self.first_lap.len())?;
+        // SAFETY: the index is within the slice, which `frames` keeps alive and in place.
+        let word = unsafe { self.first_lap.cast::<AtomicU64>().add(index).as_ref() };
+        Some(Entry { word, tag: self.first_tag })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_awake(&self, record: &Record) -> bool {
+        record.presence.is_awake_in(self.identity)
+    }
+
+    #[inline(always)]
+    pub(crate) fn page_at(&self, bytes: NonNull<u8>) -> NonNull<[u8]> {
+        NonNull::slice_from_raw_parts(bytes, self.page_len)
+    }
+
+    #[inline(always)]
+    pub(crate) fn common(&self) -> &Common {
+        &self.frames.0
     }
 }
 
-/// The read latches of a batch.
-pub type ReadGroup<'f> = [Option<ReadLatch<'f>>; SLOTS];
+impl fmt::Debug for ListedPages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ListedPages(file {})", self.file)
+    }
+}
 
 /// A [`Pin`](crate::Pin) in a reader's slot. It borrows nothing, so if it is dropped it leaks its frame.
 #[derive(Debug)]

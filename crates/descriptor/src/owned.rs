@@ -97,12 +97,12 @@ impl OwnedLatch {
     /// Takes over a published slot of a reader of these frames. It leaves the crate only if it is
     /// valid by rules 3 and 4.
     #[inline(always)]
-    pub(crate) fn in_slot(common: &Common, slot: &LastingSlot, bytes: NonNull<u8>) -> Self {
+    pub(crate) fn in_slot(_common: &Common, slot: &LastingSlot, bytes: NonNull<[u8]>) -> Self {
         Self {
             hold: ManuallyDrop::new(Hold::Slot(slot.into())),
-            bytes: NonNull::slice_from_raw_parts(bytes, common.chunks.page_size()),
+            bytes,
             #[cfg(loom)]
-            hot: common.frame_at(bytes.addr().get()).hot.into(),
+            hot: _common.frame_at(bytes.addr().get()).hot.into(),
         }
     }
 

@@ -1,12 +1,15 @@
 //! Where each thread notes the latches and pins that it holds. A frame goes by its address here.
 
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 // A plain std atomic, for words on which no protocol rests.
 use std::sync::atomic::AtomicU64 as PlainU64;
 
 use numapool_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use numapool_sync::atomic::{AtomicBool, AtomicU64};
-use numapool_sync::seq_cst_pair;
+use numapool_sync::atomic::{AtomicPtr, AtomicU64};
+use numapool_sync::{Parking, seq_cst_pair};
+
+use crate::frame::Frame;
+use crate::hot::Hot;
 
 /// Loom pays for each load, and so few cover every case.
 pub(crate) const SLOTS: usize = if cfg!(loom) { 2 } else { 16 };
@@ -30,8 +33,8 @@ fn uncounted_address(word: u64) -> Option<usize> {
 #[derive(Debug, Default)]
 pub(crate) struct ReaderSlot {
     frame: AtomicU64,
-    /// A writer sleeps until the latch goes.
-    watched: AtomicBool,
+    /// The descriptor on which a writer sleeps until the latch goes, if any does.
+    watched_by: AtomicPtr<Hot>,
 }
 
 impl ReaderSlot {
@@ -55,17 +58,29 @@ impl ReaderSlot {
         self.frame.store(word_for(frame), Release);
     }
 
-    /// Frees the slot, and tells whether to wake the frame's sleepers.
+    /// Frees the slot, and wakes a writer that waits for it.
     ///
     /// The CPU may run the load before others see the store, and so miss a writer that has only
     /// just come. That writer looks again after a moment, which spares every hit an atomic swap.
+    ///
+    /// # Safety
+    /// The frames that the slot's reader was registered with are alive, and `parking` is theirs.
     #[inline(always)]
-    #[must_use]
-    pub(crate) fn withdraw(&self) -> bool {
+    pub(crate) unsafe fn release(&self, parking: &Parking) {
         self.frame.store(FREE, Release);
         std::sync::atomic::compiler_fence(SeqCst);
         seq_cst_pair();
-        self.watched.load(Acquire)
+        // SAFETY: only writers of those frames look at this slot, and each leaves its descriptor.
+        if let Some(watched) = unsafe { self.watched_by.load(Acquire).as_ref() } {
+            self.wake(watched, parking.clone());
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wake(&self, watched: &Hot, parking: Parking) {
+        self.watched_by.store(ptr::null_mut(), Relaxed);
+        watched.wake_all(&parking);
     }
 
     /// Notes a counted latch, only so that its thread can tell when it would wait for itself.
@@ -80,21 +95,20 @@ impl ReaderSlot {
         self.frame.store(FREE, Release);
     }
 
-    pub(crate) fn unwatch(&self) {
-        self.watched.store(false, Relaxed);
-    }
-
     /// The revoker's read in rule 3.
     #[inline]
     pub(crate) fn address(&self) -> Option<usize> {
         uncounted_address(self.frame.load(SeqCst))
     }
 
-    /// Asks to be woken when the latch on the frame at `address` goes. False if it has gone.
-    pub(crate) fn watch(&self, address: usize) -> bool {
-        self.watched.store(true, SeqCst);
-        seq_cst_pair();
-        self.address() == Some(address)
+    /// If it has a latch on `frame`, asks it to wake that frame's sleepers when the latch goes.
+    pub(crate) fn watch(&self, frame: Frame<'_>) -> bool {
+        let is_latched = || self.address() == Some(frame.as_ptr().addr().get());
+        is_latched() && {
+            self.watched_by.store(ptr::from_ref(frame.hot).cast_mut(), SeqCst);
+            seq_cst_pair();
+            is_latched()
+        }
     }
 }
 
@@ -225,15 +239,20 @@ impl Record {
         }
     }
 
-    /// Most threads hold one page, or a parent and its child.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn free_slot(&self) -> Option<&ReaderSlot> {
-        let [first, rest @ ..] = &self.slots;
+        self.first_free_slot().or_else(|| find_free(&self.slots))
+    }
+
+    /// The same among the first two: most threads hold one page, or a parent and its child.
+    #[inline(always)]
+    pub(crate) fn first_free_slot(&self) -> Option<&ReaderSlot> {
+        let [first, second, ..] = &self.slots;
         if first.is_free() {
             return Some(first);
         }
         std::hint::cold_path();
-        find_free(rest)
+        second.is_free().then_some(second)
     }
 
     pub(crate) fn has_latch_on(&self, frame: NonNull<u8>) -> bool {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use loom::thread::{self, JoinHandle};
 use numapool_arena::Arena;
 use numapool_descriptor::{
-    Frame, Frames, LatchError, PinPolicy, ReadLatch, Reader, Settings, SweepOutcome, Touch,
+    Frame, Frames, LatchError, ListedPages, PinPolicy, ReadGroup, ReadLatch, Reader, Settings,
+    SweepOutcome, Touch,
 };
 use numapool_ids::{FileId, PageId, PartitionId, Slot};
 use numapool_sync::Deadline;
@@ -30,12 +31,14 @@ fn model(preemptions: usize, body: impl Fn() + Copy + Send + Sync + 'static) {
 /// Frames whose first byte matters, as one thread sees them.
 struct User {
     frames: Arc<Frames>,
+    listed: ListedPages,
     reader: Reader,
 }
 
 impl User {
     fn of(frames: Arc<Frames>) -> Self {
-        Self { reader: frames.reader(&Arena::heap()).unwrap(), frames }
+        let listed = ListedPages::new(frames.clone(), PAGE.file(), 1);
+        Self { reader: frames.reader(&Arena::heap()).unwrap(), listed, frames }
     }
 
     fn with_frames(count: u32, bias_after: Option<u8>) -> Self {
@@ -72,7 +75,7 @@ impl User {
     }
 
     fn read_listed(&self) -> Option<ReadLatch<'_>> {
-        self.frames.read_listed((&self.reader).into(), self.frames.run_of(PAGE.file()), 0)
+        self.listed.read_at_once((&self.reader).into(), 0)
     }
 
     fn listed_byte(&self) -> Option<u8> {
@@ -222,11 +225,9 @@ fn a_listed_pin_against_a_writer_and_an_evictor() {
             latch.into_iter().for_each(|mut latch| latch.leave_unchanged());
             user.evict()
         });
-        if let Some(pin) =
-            user.frames.pin_listed((&user.reader).into(), user.frames.run_of(PAGE.file()), 0)
-        {
+        if let Some(pin) = user.listed.pin((&user.reader).into(), 0) {
             assert_eq!(user.read(), Ok(0));
-            user.frames.unpin(pin);
+            user.listed.unpin(pin);
         }
         if !evictor.join().unwrap() {
             user.ends_with(0);
@@ -239,9 +240,8 @@ fn a_group_against_a_writer() {
     model(3, || {
         let user = User::biased();
         let writer = user.spawn(User::add_one);
-        let group =
-            user.frames.read_listed_group(&user.reader, user.frames.run_of(PAGE.file()), &[0, 0]);
-        assert!(group.iter().flatten().all(|latch| latch.bytes()[0] == 0));
+        let group = ReadGroup::latch(&user.listed, &user.reader, &[0, 0]);
+        assert!((0..2).filter_map(|index| group.page(index)).all(|page| page == [0]));
         drop(group);
         writer.join().unwrap();
         user.ends_with(1);

@@ -3,117 +3,26 @@
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, slice};
 
-use numapool_descriptor::{LatchError, PinPolicy, ReadGroup, ReadLatch, ReaderRef, Touch};
+use numapool_descriptor::{Frame, LatchError, PinPolicy, ReadGroup, ReadLatch, Touch};
 use numapool_ids::{NodeRank, PageId};
 use numapool_sync::{Deadline, Spin};
 
-use super::guard::{FrameHint, ReadGuard, WriteGuard};
+use super::guard::{ReadGuard, WriteGuard};
 use super::parts::FileInCache;
 use super::pin::PagePin;
 use super::scan::{self, Scan};
 use crate::error::Result;
 use crate::maintenance::{Checkpoint, Maintainer};
 use crate::miss::{Exclusive, Overwrite, Pinned, Shared};
-use crate::worker::{Counter, Worker, WorkerRef};
+use crate::worker::{Counter, Worker};
 
 /// A file that is open in a cache. Clones are the same file.
 ///
 /// Calls take the calling thread's [`Worker`] of the same cache.
 #[derive(Clone)]
 pub struct File(pub(super) FileInCache);
-
-/// Hits. `None` says nothing about the page, and is also the answer to another cache's worker.
-#[doc(hidden)]
-impl File {
-    /// Serves only a page that is listed in the directory.
-    #[inline(always)]
-    pub fn read_listed(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-    ) -> Option<ReadGuard<'_>> {
-        self.hit(
-            reader,
-            self.0.buffers.frames.read_listed(unless_stopped(reader)?, self.0.run, number),
-        )
-    }
-
-    /// The same, if the hint is right.
-    #[inline(always)]
-    pub fn read_listed_in(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-        hint: FrameHint,
-    ) -> Option<ReadGuard<'_>> {
-        let frames = &self.0.buffers.frames;
-        self.hit(reader, frames.read_listed_in(unless_stopped(reader)?, self.0.run, number, hint.0))
-    }
-
-    /// Serves a page through its descriptor, if the hint or else the page table's guess is right.
-    #[inline(always)]
-    pub fn read_at_once(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-        hint: FrameHint,
-    ) -> Option<ReadGuard<'_>> {
-        let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
-        if !reader.is_of(&buffers.frames) || reader.has_stopped() {
-            return None;
-        }
-        let hinted = buffers.frames.get(hint.0).filter(|frame| frame.has(page));
-        let frame = hinted.or_else(|| buffers.frames.get(buffers.guess(page)))?;
-        let latch = frame.try_read(reader, page, Touch::Use)?;
-        buffers.note_request(frame, page, Touch::Use);
-        self.hit(reader, Some(latch))
-    }
-
-    #[inline(always)]
-    fn hit<'f>(
-        &'f self,
-        reader: ReaderRef<'_>,
-        latch: Option<ReadLatch<'f>>,
-    ) -> Option<ReadGuard<'f>> {
-        let guard = ReadGuard::new(&self.0, latch?);
-        reader.count_hits(1);
-        Some(guard)
-    }
-
-    #[inline]
-    pub fn pin_listed(&self, WorkerRef(reader): WorkerRef<'_>, number: u64) -> Option<PagePin<'_>> {
-        let pin = self.0.buffers.frames.pin_listed(unless_stopped(reader)?, self.0.run, number)?;
-        reader.count_hits(1);
-        Some(PagePin::listed(&self.0, number, pin))
-    }
-
-    #[inline]
-    pub fn write_at_once(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-    ) -> Option<WriteGuard<'_>> {
-        let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
-        if !self.0.state.is_writable.load(Relaxed)
-            || !reader.is_of(&buffers.frames)
-            || reader.has_stopped()
-        {
-            return None;
-        }
-        let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;
-        buffers.note_request(latch.frame(), page, Touch::Use);
-        reader.count_hits(1);
-        Some(WriteGuard::new(&self.0, latch))
-    }
-}
-
-#[inline(always)]
-fn unless_stopped(reader: ReaderRef<'_>) -> Option<ReaderRef<'_>> {
-    (!reader.has_stopped()).then_some(reader)
-}
 
 /// Pages.
 impl File {
@@ -210,24 +119,24 @@ impl File {
         numbers: &[u64],
         mut visit: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
-        let (mut done, len) = (0, self.0.page_len);
+        let mut done = 0;
         while done < numbers.len() {
             // A hit that is to be sampled is left out, and read by itself.
-            let rest = &numbers[done..];
-            let unsampled = &rest[..worker.hits_until_sample().min(rest.len() as u64) as usize];
-            let mut latches =
-                self.0.buffers.frames.read_listed_group(worker.reader(), self.0.run, unsampled);
-            let group = &unsampled[..unsampled.len().min(latches.len())];
-            if latches[..group.len()].iter().any(Option::is_none) {
-                self.latch_unlisted(worker, group, &mut latches);
+            let most = worker.hits_until_sample().min(ReadGroup::CAPACITY as u64) as usize;
+            let (before, group) = (done, &numbers[done..numbers.len().min(done + most)]);
+            {
+                let listed = ReadGroup::latch(&self.0.listed, worker.reader(), group);
+                let is_whole = (0..group.len()).all(|index| listed.page(index).is_some());
+                let others = (!is_whole).then(|| self.latch_unlisted(worker, group, &listed));
+                let other = |index: usize| others.as_ref()?[index].as_ref().map(ReadLatch::bytes);
+                // So little lies between these accesses that the CPU runs them side by side.
+                for bytes in
+                    (0..group.len()).map_while(|index| listed.page(index).or_else(|| other(index)))
+                {
+                    visit(done, bytes);
+                    done += 1;
+                }
             }
-            let before = done;
-            // So little lies between these accesses that the CPU runs them side by side.
-            for latch in latches.iter().map_while(Option::as_ref) {
-                visit(done, &latch.bytes()[..len]);
-                done += 1;
-            }
-            drop(latches);
             worker.count(Counter::Hits, (done - before) as u64);
             // Waiting is safe only now that no other latch is held.
             if done - before < group.len() || group.is_empty() {
@@ -260,22 +169,27 @@ impl File {
         Ok(count)
     }
 
-    /// Fills the gaps in `latches`, up to the first page of `group` that is not to be had at once.
-    fn latch_unlisted<'f>(&'f self, worker: &Worker, group: &[u64], latches: &mut ReadGroup<'f>) {
-        let buffers = &*self.0.buffers;
-        let pages = || group.iter().map_while(|&number| PageId::new(self.0.id, number));
+    /// Latches the pages of `group` that `listed` lacks, up to the first that is not to be had at once.
+    fn latch_unlisted(
+        &self,
+        worker: &Worker,
+        group: &[u64],
+        listed: &ReadGroup<'_>,
+    ) -> [Option<ReadLatch<'_>>; ReadGroup::CAPACITY] {
+        let (buffers, mut latches) = (&*self.0.buffers, [const { None }; ReadGroup::CAPACITY]);
+        let pages = group.iter().map_while(|&number| PageId::new(self.0.id, number));
+        let gaps = pages.enumerate().filter(|&(index, _)| listed.page(index).is_none());
         // A short loop for each step, so that many of its cache misses are under way at once.
-        for (page, _) in pages().zip(&*latches).filter(|(_, latch)| latch.is_none()) {
-            buffers.frames.get(buffers.guess(page)).inspect(|frame| frame.prefetch());
-        }
-        for (page, latch) in pages().zip(latches).filter(|(_, latch)| latch.is_none()) {
-            let Some(frame) = buffers.find(page) else { return };
-            *latch = frame.try_read(worker.reader(), page, Touch::Use);
-            if latch.is_none() {
-                return;
-            }
+        gaps.clone()
+            .filter_map(|(_, page)| buffers.frames.get(buffers.guess(page)))
+            .for_each(Frame::prefetch);
+        for (index, page) in gaps {
+            let Some(frame) = buffers.find(page) else { break };
+            let Some(latch) = frame.try_read(worker.reader(), page, Touch::Use) else { break };
             buffers.note_request(frame, page, Touch::Use);
+            latches[index] = Some(latch.truncated(self.0.page_len));
         }
+        latches
     }
 
     /// A scan over `pages`. It uses a ring if they are known to be more than a quarter of the pool.

@@ -48,14 +48,18 @@ fn number_in(frame: Frame<'_>) -> u64 {
 pub struct ReadGuard<'a> {
     latch: ReadLatch<'a>,
     file: &'a FileInCache,
-    /// The file's, copied so that it stays in a register.
-    page_len: usize,
 }
 
 impl<'a> ReadGuard<'a> {
     #[inline]
     pub(super) fn new(file: &'a FileInCache, latch: ReadLatch<'a>) -> Self {
-        Self { latch, file, page_len: file.page_len }
+        Self::listed(file, latch.truncated(file.page_len))
+    }
+
+    /// For a latch from the file's listed pages, which has the right length already.
+    #[inline(always)]
+    pub(super) fn listed(file: &'a FileInCache, latch: ReadLatch<'a>) -> Self {
+        Self { latch, file }
     }
 
     /// The page's number.
@@ -75,7 +79,7 @@ impl<'a> ReadGuard<'a> {
         if self.file.state.read_only {
             return Err(self);
         }
-        let Self { latch, file, .. } = self;
+        let Self { latch, file } = self;
         latch
             .try_upgrade()
             .map(|latch| WriteGuard::new(file, latch))
@@ -88,7 +92,7 @@ impl Deref for ReadGuard<'_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.latch.bytes()[..self.page_len]
+        self.latch.bytes()
     }
 }
 

@@ -6,6 +6,7 @@ mod estimates;
 mod file;
 mod fillable;
 mod guard;
+mod hits;
 mod moves;
 mod offload;
 mod owned;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use numapool_descriptor::FileRun;
+use numapool_descriptor::ListedPages;
 use numapool_ids::FileId;
 use numapool_sync::Deadline;
 
@@ -28,7 +28,7 @@ pub(super) struct FileInCache {
     pub(super) state: Arc<FileState>,
     // Copies of what a hit needs.
     pub(super) buffers: Arc<Buffers>,
-    pub(super) run: FileRun,
+    pub(super) listed: ListedPages,
     pub(super) id: FileId,
     pub(super) page_len: usize,
 }
@@ -36,8 +36,8 @@ pub(super) struct FileInCache {
 impl FileInCache {
     pub(super) fn new(layers: &Arc<Layers>, state: Arc<FileState>) -> Self {
         let (buffers, page_len) = (layers.loader.buffers.clone(), state.storage.page_len());
-        let run = buffers.frames.run_of(state.id);
-        Self { layers: layers.clone(), buffers, run, id: state.id, page_len, state }
+        let listed = ListedPages::new(buffers.frames.clone(), state.id, page_len);
+        Self { layers: layers.clone(), buffers, listed, id: state.id, page_len, state }
     }
 
     #[inline]

@@ -49,7 +49,7 @@ impl<'a> PagePin<'a> {
     pub fn hint(&self) -> FrameHint {
         let frame = match self.hold() {
             Hold::Count(frame) => Some(*frame),
-            Hold::Slot(pin) => self.file.buffers.frames.pinned_by(pin),
+            Hold::Slot(pin) => self.file.listed.pinned_by(pin),
         };
         frame.map(FrameHint).unwrap_or_default()
     }
@@ -88,7 +88,7 @@ impl Drop for PagePin<'_> {
     fn drop(&mut self) {
         match self.hold.take() {
             Some(Hold::Count(frame)) => self.file.buffers.frame(frame).unpin(),
-            Some(Hold::Slot(pin)) => self.file.buffers.frames.unpin(pin),
+            Some(Hold::Slot(pin)) => self.file.listed.unpin(pin),
             None => {}
         }
     }

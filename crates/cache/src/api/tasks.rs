@@ -27,8 +27,7 @@ impl File {
         WorkerRef(reader): WorkerRef<'_>,
         number: u64,
     ) -> Option<OwnedReadGuard> {
-        let frames = Some(&self.0.buffers.frames).filter(|_| !reader.has_stopped())?;
-        let latch = frames.read_listed_owned(reader, self.0.run, number)?;
+        let latch = if reader.has_stopped() { None } else { self.0.listed.read_owned(reader, number) }?;
         reader.count_hits(1);
         Some(OwnedReadGuard::new(latch, number, self.0.page_len))
     }

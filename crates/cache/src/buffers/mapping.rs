@@ -28,7 +28,7 @@ use crate::summary::Summary;
 #[repr(C)]
 pub(crate) struct Buffers {
     pub(super) table: Table,
-    pub(crate) frames: Frames,
+    pub(crate) frames: Arc<Frames>,
     pub(crate) estimator: Estimator,
     partitions: Box<[Placed<Partition>]>,
     blocks: Blocks,
@@ -87,7 +87,7 @@ impl Buffers {
         let place = |&(node, frames): &(_, _)| Partition::place(node, frames, &arena_of(node));
         let buffers = Self {
             table: Table::new(capacity, &shared).map_err(Error::out_of_room)?,
-            frames: frames.with_usage_cap(usage_cap.unwrap_or(allocator.usage_cap())),
+            frames: frames.with_usage_cap(usage_cap.unwrap_or(allocator.usage_cap())).into(),
             partitions: partitions
                 .iter()
                 .map(place)

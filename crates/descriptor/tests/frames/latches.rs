@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use numapool_descriptor::ReaderRef;
+use numapool_descriptor::{ReadGroup, ReaderRef};
 
 use super::*;
 
@@ -74,10 +74,9 @@ fn a_reader_of_other_frames_is_counted_and_its_latches_there_do_not_matter() {
     let (ours, theirs) = (Rig::new(Some(0)), Rig::new(Some(0)));
     let stranger = theirs.reader();
     let _at_home = theirs.try_read(&stranger).unwrap();
-    let run = ours.0.run_of(PAGE.file());
     assert!(ours.read_listed(&stranger).is_none());
-    assert!(ours.0.read_listed_group(&stranger, run, &[0])[0].is_none());
-    assert!(ours.0.pin_listed((&stranger).into(), run, 0).is_none());
+    assert!(ReadGroup::latch(&ours.1, &stranger, &[0]).page(0).is_none());
+    assert!(ours.1.pin((&stranger).into(), 0).is_none());
     let latch = ours.try_read(&stranger).unwrap();
     assert_eq!(ours.write(&ours.reader(), Deadline::NOW).err(), Some(LatchError::Busy));
     drop(latch);

@@ -27,11 +27,11 @@ fn a_pin_in_a_slot_that_cannot_be_counted_still_keeps_its_page() {
     let rig = Rig::new(Some(0));
     let reader = rig.reader();
     (0..65_535).for_each(|_| forget(rig.frame().pin(PAGE, Touch::Use, Deadline::NOW).unwrap()));
-    let pin = rig.0.pin_listed((&reader).into(), rig.0.run_of(PAGE.file()), 0).unwrap();
+    let pin = rig.1.pin((&reader).into(), 0).unwrap();
     assert_eq!(rig.write(&reader, Deadline::NOW).err(), Some(LatchError::Busy));
     (0..65_535).for_each(|_| rig.frame().unpin());
     assert!(matches!(rig.evict(), SweepOutcome::Busy));
-    rig.0.unpin(pin);
+    rig.1.unpin(pin);
     assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
 }
 

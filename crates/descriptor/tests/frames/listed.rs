@@ -1,13 +1,13 @@
 //! The directory, and the readers that revokers skip.
 
-use numapool_descriptor::{FileRun, ReaderRef};
+use numapool_descriptor::{ReadGroup, ReaderRef};
 
 use super::*;
 
 /// Pages 0 and up of one file, each listed, and filled with its number.
 struct Listed {
-    frames: Frames,
-    run: FileRun,
+    frames: Arc<Frames>,
+    pages: ListedPages,
     reader: Reader,
 }
 
@@ -20,9 +20,12 @@ impl Listed {
         let (heap, settings) = (Arena::heap(), Settings::new(512).bias_after(Some(0)));
         let arenas: Vec<_> = partitions.iter().map(|&frames| (heap.clone(), frames)).collect();
         let frames = Frames::new(settings, &arenas).unwrap().with_usage_cap(1);
-        let frames = frames.with_directory(&heap).unwrap();
-        let this =
-            Self { run: frames.run_of(PAGE.file()), reader: frames.reader(&heap).unwrap(), frames };
+        let frames = Arc::new(frames.with_directory(&heap).unwrap());
+        let this = Self {
+            pages: ListedPages::new(frames.clone(), PAGE.file(), 500),
+            reader: frames.reader(&heap).unwrap(),
+            frames,
+        };
         let all = (0..partitions.len()).flat_map(|id| this.frames.of(PartitionId::from_index(id)));
         (0..).zip(all).for_each(|(number, frame)| this.load(frame, number));
         this
@@ -40,7 +43,7 @@ impl Listed {
     }
 
     fn read(&self, number: u64) -> Option<ReadLatch<'_>> {
-        self.frames.read_listed((&self.reader).into(), self.run, number)
+        self.pages.read((&self.reader).into(), number)
     }
 
     fn age(&self, slot: u32) -> SweepOutcome<'_> {
@@ -55,10 +58,11 @@ fn a_listed_page_knows_its_frame_and_takes_only_the_right_hint() {
     for (number, &id) in (0..).zip(&ids) {
         assert_eq!(rig.frames.get(id).unwrap().page(), Some(page(number)));
         for &hint in &ids {
-            let latch = rig.frames.read_listed_in((&rig.reader).into(), rig.run, number, hint);
+            let latch = rig.pages.read_in((&rig.reader).into(), number, hint);
             assert_eq!(latch.map(|latch| latch.bytes()[0]), (hint == id).then_some(number as u8));
         }
     }
+    assert_eq!(rig.read(0).unwrap().bytes().len(), 500);
     assert!([9, 16, 1 << 40, u64::MAX].iter().all(|&number| rig.read(number).is_none()));
 }
 
@@ -75,7 +79,7 @@ fn the_clock_unlists_a_page_so_that_it_learns_of_the_next_use() {
 #[test]
 fn an_evictor_that_revokes_a_batch_spares_those_that_are_held() {
     let rig = Listed::new(&[4]);
-    let (latch, pin) = (rig.read(1), rig.frames.pin_listed((&rig.reader).into(), rig.run, 2));
+    let (latch, pin) = (rig.read(1), rig.pages.pin((&rig.reader).into(), 2));
     (0..4).for_each(|slot| drop(rig.age(slot)));
     let is_taken = |slot| matches!(rig.age(slot), SweepOutcome::Taken(_));
     assert!(is_taken(0));
@@ -83,23 +87,23 @@ fn an_evictor_that_revokes_a_batch_spares_those_that_are_held() {
     assert!(rig.frame(2).status().is_pinned());
     assert_eq!([1, 2, 3].map(is_taken), [false, false, true]);
     drop(latch);
-    rig.frames.unpin(pin.unwrap());
+    rig.pages.unpin(pin.unwrap());
     assert_eq!([1, 2].map(is_taken), [true, true]);
 }
 
 #[test]
 fn a_pin_in_a_slot_admits_writers_and_may_end_on_another_thread() {
     let rig = Listed::new(&[1]);
-    let pin = rig.frames.pin_listed((&rig.reader).into(), rig.run, 0).unwrap();
-    assert_eq!(rig.frames.pinned_by(&pin), Some(rig.frame(0).id()));
+    let pin = rig.pages.pin((&rig.reader).into(), 0).unwrap();
+    assert_eq!(rig.pages.pinned_by(&pin), Some(rig.frame(0).id()));
     let write =
         |policy| rig.frame(0).write(&rig.reader, PAGE, Touch::Use, policy, Deadline::NOW).is_ok();
     assert_eq!(
         [PinPolicy::NoPins, PinPolicy::OwnPin, PinPolicy::Any].map(write),
         [false, true, true]
     );
-    let frames = &rig.frames;
-    std::thread::scope(|scope| drop(scope.spawn(move || frames.unpin(pin))));
+    let pages = &rig.pages;
+    std::thread::scope(|scope| drop(scope.spawn(move || pages.unpin(pin))));
     assert!(write(PinPolicy::Nobody));
 }
 
@@ -107,9 +111,9 @@ fn a_pin_in_a_slot_admits_writers_and_may_end_on_another_thread() {
 fn a_group_has_gaps_for_the_pages_that_are_not_listed() {
     let rig = Listed::new(&[20]);
     drop(rig.age(3));
-    let group = rig.frames.read_listed_group(&rig.reader, rig.run, &[5, 3, 5, 99, 19]);
-    let bytes = group.each_ref().map(|latch| latch.as_ref().map(|latch| latch.bytes()[0]));
-    assert_eq!(bytes[..6], [Some(5), None, Some(5), None, Some(19), None]);
+    let group = ReadGroup::latch(&rig.pages, &rig.reader, &[5, 3, 5, 99, 19]);
+    let bytes = [0, 1, 2, 3, 4, 5].map(|index| group.page(index).map(|page| page[0]));
+    assert_eq!(bytes, [Some(5), None, Some(5), None, Some(19), None]);
     assert!(rig.frame(5).write_at_once(&rig.reader, page(5)).is_none());
     drop(group);
     assert!(rig.frame(5).write_at_once(&rig.reader, page(5)).is_some());
@@ -137,7 +141,7 @@ fn only_idle_readers_that_hold_nothing_fall_asleep_and_a_read_wakes_them() {
         |reader, slot| rig.frame(slot).try_read(reader, page(slot.into()), Touch::Use).unwrap();
     readers.iter().for_each(|reader| drop(read(reader, 1)));
     let held = read(&readers[70], 1);
-    let pin = rig.frames.pin_listed((&readers[71]).into(), rig.run, 1).unwrap();
+    let pin = rig.pages.pin((&readers[71]).into(), 1).unwrap();
     for _ in 0..600 {
         (0..2).for_each(|_| drop(read(&readers[199], 0)));
         ReaderRef::from(&readers[199]).count_hits(2);
@@ -147,8 +151,8 @@ fn only_idle_readers_that_hold_nothing_fall_asleep_and_a_read_wakes_them() {
     assert_eq!(awake(), [70, 71, 199]);
 
     drop(held);
-    rig.frames.unpin(pin);
-    assert!(rig.frames.read_listed((&readers[5]).into(), rig.run, 1).is_none());
+    rig.pages.unpin(pin);
+    assert!(rig.pages.read((&readers[5]).into(), 1).is_none());
     let _held = read(&readers[5], 1);
     assert_eq!(awake(), [5, 70, 71, 199]);
     assert!(rig.frame(1).write_at_once(&rig.reader, page(1)).is_none());

@@ -8,10 +8,12 @@ mod listed;
 mod moving;
 mod threads;
 
+use std::sync::Arc;
+
 use numapool_arena::Arena;
 use numapool_descriptor::{
-    Frame, Frames, LatchError, PinPolicy, ReadLatch, Reader, Settings, SweepOutcome, Touch,
-    WriteLatch,
+    Frame, Frames, LatchError, ListedPages, PinPolicy, ReadLatch, Reader, Settings, SweepOutcome,
+    Touch, WriteLatch,
 };
 use numapool_ids::{FileId, PageId, PartitionId, Slot};
 use numapool_sync::Deadline;
@@ -23,12 +25,13 @@ const OTHER_PAGE: PageId = PageId::new(FileId::new(0), 1).unwrap();
 const BIASES: [Option<u8>; 2] = [None, Some(0)];
 
 /// One frame that holds [`PAGE`], all zeros, at full usage.
-struct Rig(Frames);
+struct Rig(Arc<Frames>, ListedPages);
 
 impl Rig {
     fn new(bias_after: Option<u8>) -> Self {
         let settings = Settings::new(512).bias_after(bias_after);
-        let rig = Self(Frames::new(settings, &[(Arena::heap(), 1)]).unwrap());
+        let frames = Arc::new(Frames::new(settings, &[(Arena::heap(), 1)]).unwrap());
+        let rig = Self(frames.clone(), ListedPages::new(frames, PAGE.file(), usize::MAX));
         rig.frame().take_empty().unwrap().assign(PAGE, u8::MAX).finish();
         drop(rig.try_read(&rig.reader()));
         rig
@@ -47,7 +50,7 @@ impl Rig {
     }
 
     fn read_listed(&self, reader: &Reader) -> Option<ReadLatch<'_>> {
-        self.0.read_listed(reader.into(), self.0.run_of(PAGE.file()), PAGE.number())
+        self.1.read_at_once(reader.into(), PAGE.number())
     }
 
     fn read(&self, reader: &Reader, by: Deadline) -> Result<ReadLatch<'_>, LatchError> {
