@@ -13,6 +13,10 @@ use crate::{Error, Layout, NodeShare, Partition};
 /// Even one node gets this many partitions, so that its threads do not share one clock hand.
 const USUAL_PARTITIONS: usize = 4;
 
+/// A node with more CPUs gets more partitions, for the same reason, while they stay large.
+const CPUS_PER_PARTITION: usize = 16;
+const LEAST_FRAMES_PER_PARTITION: usize = 4096;
+
 /// Nearly every machine has huge pages of this size.
 const USUAL_HUGE_PAGE: u64 = 2 << 20;
 
@@ -25,6 +29,7 @@ const MAX_BYTES: u128 = 1 << 57;
 pub struct Spec {
     page_size: usize,
     partitions: Option<usize>,
+    cpus_per_node: usize,
     max_size: Option<u64>,
     per_frame: usize,
     per_partition: usize,
@@ -33,12 +38,25 @@ pub struct Spec {
 impl Spec {
     /// Frames of `page_size` bytes, the usual partitions and no metadata.
     pub fn new(page_size: usize) -> Self {
-        Self { page_size, partitions: None, max_size: None, per_frame: 0, per_partition: 0 }
+        Self {
+            page_size,
+            partitions: None,
+            cpus_per_node: 1,
+            max_size: None,
+            per_frame: 0,
+            per_partition: 0,
+        }
     }
 
     /// Sets the partitions in the whole pool. Larger nodes get more of them.
     pub fn partitions(self, total: usize) -> Self {
         Self { partitions: Some(total), ..self }
+    }
+
+    /// Says how many CPUs a node has. Unless the partitions are set, a node then gets one for each
+    /// 16 of them, as long as that leaves each partition 4,096 frames.
+    pub fn cpus_per_node(self, cpus_per_node: usize) -> Self {
+        Self { cpus_per_node, ..self }
     }
 
     /// Sets the bytes of frames that the pool can grow to, which by default is its size. The nodes
@@ -97,7 +115,13 @@ impl Spec {
     fn partition_counts(&self, frames: &[usize]) -> Result<Vec<usize>, Error> {
         let nodes = frames.len();
         let Some(partitions) = self.partitions else {
-            return Ok(frames.iter().map(|&n| n.min(USUAL_PARTITIONS.div_ceil(nodes))).collect());
+            let for_cpus =
+                self.cpus_per_node.div_ceil(CPUS_PER_PARTITION).min(MAX_PARTITIONS / nodes);
+            let count = |&frames: &usize| {
+                let usual = frames.min(USUAL_PARTITIONS.div_ceil(nodes));
+                usual.max(for_cpus.min(frames / LEAST_FRAMES_PER_PARTITION))
+            };
+            return Ok(frames.iter().map(count).collect());
         };
         let total: usize = frames.iter().sum();
         if !(1..=MAX_PARTITIONS).contains(&partitions) {

@@ -24,6 +24,14 @@ fn the_usual_partitions_follow_the_rule() {
 }
 
 #[test]
+fn nodes_with_many_cpus_get_more_partitions_while_those_stay_large() {
+    let on =
+        |cpus, size| counts(&Spec::new(8192).cpus_per_node(cpus).even(size, &nodes(4)).unwrap());
+    assert_eq!([16, 17, 56].map(|cpus| on(cpus, 4 << 30)), [[1; 4], [2; 4], [4; 4]]);
+    assert_eq!([256 << 20, 1 << 20].map(|size| on(56, size)), [[2; 4], [1; 4]]);
+}
+
+#[test]
 fn larger_nodes_get_more_of_the_configured_partitions() {
     let sizes: Vec<_> = nodes(3).into_iter().zip([600 << 20, 512, 200 << 20]).collect();
     assert_eq!(counts(&Spec::new(512).partitions(9).sized(&sizes).unwrap()), [6, 1, 2]);

@@ -31,7 +31,7 @@ impl<'a> Draft<'a> {
             return Err(invalid(format!("no machine has huge pages of {bytes}")));
         }
         let nodes = nodes(request, machine)?;
-        let (spec, placement) = (request.spec(), request.placement);
+        let (spec, placement) = (request.spec(machine), request.placement);
         let layout = match &request.node_sizes {
             Some(sizes) => spec.sized(sizes),
             None => spec.even(size, &nodes),

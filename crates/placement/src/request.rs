@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use numapool_ids::NodeId;
 use numapool_layout::{Layout, Spec};
+use numapool_topology::Topology;
 
 use crate::{HugePages, Placement};
 
@@ -84,7 +85,8 @@ impl Request {
         Self { page_size: bytes, ..self }
     }
 
-    /// Sets the partitions in the whole pool, instead of ⌈4/N⌉ for each of N nodes.
+    /// Sets the partitions in the whole pool, instead of ⌈4/N⌉ for each of N nodes, or one for each
+    /// 16 CPUs of a node if that is more.
     pub fn partitions(self, total: usize) -> Self {
         Self { partitions: Some(total), ..self }
     }
@@ -136,8 +138,11 @@ impl Request {
         Self { shared: SharedBytes(Arc::new(bytes)), ..self }
     }
 
-    pub(crate) fn spec(&self) -> Spec {
-        let spec = Spec::new(self.page_size).metadata(self.per_frame, self.per_partition);
+    pub(crate) fn spec(&self, machine: &Topology) -> Spec {
+        let cpus = machine.nodes().iter().map(|node| node.cpus().len()).max().unwrap_or(1);
+        let spec = Spec::new(self.page_size)
+            .cpus_per_node(cpus)
+            .metadata(self.per_frame, self.per_partition);
         let spec = self.max_size.map_or(spec, |bytes| spec.max_size(bytes));
         self.partitions.map_or(spec, |total| spec.partitions(total))
     }

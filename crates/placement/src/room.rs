@@ -82,7 +82,7 @@ impl Draft<'_> {
         let frames = level(&wanted, &shares.iter().map(capacity).collect::<Vec<_>>())?;
         let bytes = frames.into_iter().map(|frames| frames * request.page_size as u64);
         let sizes: Vec<_> = self.nodes.iter().copied().zip(bytes).collect();
-        let layout = request.spec().sized(&sizes).ok()?;
+        let layout = request.spec(self.machine).sized(&sizes).ok()?;
         // Partitions follow frames, and a segment that is already held cannot grow for one.
         let still_fits = |i: usize| {
             !held[i]
