@@ -20,7 +20,7 @@ impl Allocator {
         wish: Wish,
         frames: &mut F,
     ) -> Option<Grant<F::Frame>> {
-        let is_return = self.ghosts.check_hit(page, &self.partitions);
+        let is_return = frames.counts_as_return(self.ghosts.check_hit(page, &self.partitions));
         let chosen = self.choose(cursor, wish, is_return);
         let may_move =
             wish == Wish::Balanced && self.steering.has_idle.load(Relaxed) && self.moves();
@@ -29,6 +29,22 @@ impl Allocator {
         }
         let reprieves = may_move && cursor.credit.covers(false);
         let mut miss = Miss { allocator: self, cursor, frames, proven: is_return, reprieves };
+        if self.nonempty_free_lists.load(Relaxed) == 0
+            && let Some(grant) = miss.evict(chosen, Effort::Quick)
+        {
+            return Some(grant);
+        }
+        self.search_from(chosen, wish, miss)
+    }
+
+    /// The whole search, which a full pool seldom needs.
+    #[inline(never)]
+    fn search_from<F: Frames>(
+        &self,
+        chosen: PartitionId,
+        wish: Wish,
+        mut miss: Miss<'_, F>,
+    ) -> Option<Grant<F::Frame>> {
         if !self.search() || self.partitions.len() == 1 {
             return miss.search(iter::once(chosen));
         }
@@ -75,8 +91,8 @@ impl Allocator {
             }
         };
         // A wish is demand on the memory that it names, whoever makes it.
-        let asker = if wish == Wish::Balanced { home } else { &self.partitions[chosen.index()] };
-        asker.count_request(is_return);
+        let asker = if wish == Wish::Balanced { cursor.home } else { chosen }.index();
+        self.partitions[asker].count_request(&mut cursor.tallies[asker], is_return);
         chosen
     }
 
@@ -216,18 +232,18 @@ impl<F: Frames> Miss<'_, F> {
 
     #[inline]
     fn grant(
-        &self,
+        &mut self,
         id: PartitionId,
         frame: F::Frame,
         source: Option<Source>,
         evicted: Option<PageId>,
     ) -> Grant<F::Frame> {
         let partition = &self.allocator.partitions[id.index()];
-        let served = partition.count_served(source);
+        let wake_writer = partition.count_served(&mut self.cursor.tallies[id.index()], source);
         if let Some((page, source)) = evicted.zip(source) {
             self.allocator.ghosts.evicted(page, id, partition, source);
         }
         let usage = self.allocator.replacement.first_usage();
-        Grant { frame, partition: id, usage, wake_writer: partition.trips_alarm(served) }
+        Grant { frame, partition: id, usage, wake_writer }
     }
 }

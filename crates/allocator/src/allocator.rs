@@ -106,6 +106,7 @@ impl Allocator {
             spread: budget,
             wished: self.geometry.nodes().map(wished).collect(),
             places: vec![Place::default(); self.partitions.len()].into(),
+            tallies: vec![Default::default(); self.partitions.len()].into(),
             credit: Default::default(),
         }
     }

@@ -7,6 +7,7 @@ use numapool_ids::{NodeRank, PartitionId};
 use numapool_sweep::Place;
 
 use crate::credit::Credit;
+use crate::tally::Tally;
 
 /// One thread's private state: its home partition, the steps of the clock hands that it has
 /// claimed, and its progress through the weights. Use it only with the allocator that made it. A
@@ -24,6 +25,7 @@ pub struct Cursor {
     pub(crate) wished: Box<[Budget]>,
     /// By partition.
     pub(crate) places: Box<[Place]>,
+    pub(crate) tallies: Box<[Tally]>,
     pub(crate) credit: Credit,
 }
 

@@ -15,6 +15,12 @@ pub trait Frames {
     fn visit(&mut self, partition: PartitionId, slot: Slot, demand: Demand)
     -> Verdict<Self::Frame>;
 
+    /// Whether to treat the page as one that was evicted lately, given whether the ghost list has it.
+    /// Give pages that are read together one answer, so that they also stay or leave together.
+    fn counts_as_return(&mut self, is_ghost: bool) -> bool {
+        is_ghost
+    }
+
     /// Whether `demand` would evict a page that could be [moved](Self::demote) instead. If so,
     /// raise its usage to 1: at 0, a clock would take it before the idle pages that it is to replace.
     fn may_demote(&mut self, _partition: PartitionId, _slot: Slot, _demand: Demand) -> bool {

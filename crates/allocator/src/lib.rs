@@ -15,6 +15,7 @@ mod partition;
 mod resize;
 mod settings;
 mod steering;
+mod tally;
 
 pub use allocator::Allocator;
 pub use cursor::Cursor;

@@ -10,6 +10,7 @@ use numapool_ids::NodeRank;
 use numapool_sweep::{FreeList, Source, Sweep};
 
 use crate::Settings;
+use crate::tally::Tally;
 
 const NO_ALARM: u64 = u64::MAX;
 
@@ -36,8 +37,8 @@ struct Asked {
 /// Written by the threads that take frames from here.
 #[derive(Debug, Default)]
 struct Given {
-    served: AtomicU64,
     from_free_list: AtomicU64,
+    from_queue: AtomicU64,
     from_hand: AtomicU64,
     regretted_late: AtomicU64,
     regretted_soon: AtomicU64,
@@ -45,6 +46,8 @@ struct Given {
 }
 
 /// A partition's counters. They only grow, except `empty`, `queue_len`, and `hand` at a resize.
+///
+/// In a partition of 16,384 frames or more, each cursor adds its misses to them 16 at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -58,7 +61,7 @@ pub struct Counters {
     pub returned: u64,
     /// The frames that it has supplied, empty ones included.
     pub served: u64,
-    /// Victims from the probation queue. While others allocate it may be a few too high.
+    /// Victims from the probation queue.
     pub from_queue: u64,
     /// Victims of the hand.
     pub from_hand: u64,
@@ -117,34 +120,30 @@ impl Partition {
     }
 
     #[inline]
-    pub(crate) fn count_request(&self, is_return: bool) {
-        let counter = if is_return { &self.asked.returns } else { &self.asked.new_pages };
-        counter.fetch_add(1, Relaxed);
-    }
-
-    /// Counts a frame from `source`, or from the free list, and tells how many it has served.
-    #[inline]
-    pub(crate) fn count_served(&self, source: Option<Source>) -> u64 {
-        let served = self.given.served.fetch_add(1, Relaxed) + 1;
-        // The commonest source is what remains, which saves it an atomic addition.
-        match source {
-            Some(Source::Queue) => 0,
-            Some(Source::Hand) => self.given.from_hand.fetch_add(1, Relaxed),
-            None => self.given.from_free_list.fetch_add(1, Relaxed),
+    pub(crate) fn count_request(&self, tally: &mut Tally, is_return: bool) {
+        match is_return {
+            true => tally.returns.count(&self.asked.returns, self.frames()),
+            false => tally.new_pages.count(&self.asked.new_pages, self.frames()),
         };
-        served
     }
 
-    /// The victims that `source` has supplied, give or take a few.
+    /// Counts a frame from `source`, or from the free list. True if that sets off the alarm.
+    #[inline]
+    pub(crate) fn count_served(&self, tally: &mut Tally, source: Option<Source>) -> bool {
+        let (pending, shared) = match source {
+            Some(Source::Queue) => (&mut tally.from_queue, &self.given.from_queue),
+            Some(Source::Hand) => (&mut tally.from_hand, &self.given.from_hand),
+            None => (&mut tally.from_free_list, &self.given.from_free_list),
+        };
+        pending.count(shared, self.frames()) && self.trips_alarm()
+    }
+
+    /// The victims that `source` has supplied.
     #[inline]
     pub(crate) fn victims(&self, source: Source) -> u64 {
-        let from_hand = self.given.from_hand.load(Relaxed);
         match source {
-            Source::Hand => from_hand,
-            Source::Queue => {
-                let others = from_hand + self.given.from_free_list.load(Relaxed);
-                self.served().saturating_sub(others)
-            }
+            Source::Hand => self.given.from_hand.load(Relaxed),
+            Source::Queue => self.given.from_queue.load(Relaxed),
         }
     }
 
@@ -157,20 +156,20 @@ impl Partition {
         counter.fetch_add(1, Relaxed);
     }
 
-    #[inline]
-    pub(crate) fn served(&self) -> u64 {
-        self.given.served.load(Relaxed)
+    fn served(&self) -> u64 {
+        self.given.from_free_list.load(Relaxed)
+            + self.victims(Source::Queue)
+            + self.victims(Source::Hand)
     }
 
     pub(crate) fn set_alarm(&self, served: u64) {
         self.given.alarm.store(served, Relaxed);
     }
 
-    /// Whether `served` sets off the alarm. One caller hears it.
-    #[inline]
-    pub(crate) fn trips_alarm(&self, served: u64) -> bool {
+    /// One caller hears it.
+    fn trips_alarm(&self) -> bool {
         let alarm = self.given.alarm.load(Relaxed);
-        served >= alarm
+        self.served() >= alarm
             && self.given.alarm.compare_exchange(alarm, NO_ALARM, Relaxed, Relaxed).is_ok()
     }
 

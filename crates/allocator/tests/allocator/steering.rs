@@ -47,3 +47,17 @@ fn the_policy_changes_while_the_pool_runs() {
     pool.allocator.set_policy(Policy::Local);
     assert_eq!(pool.spread_of(11_000..11_400), [400, 0, 0]);
 }
+
+#[test]
+fn a_large_partition_hears_of_misses_in_batches_and_its_alarm_still_rings() {
+    for (frames, counted, rings_at) in [(16_383, 40, 19), (16_384, 32, 31)] {
+        let mut pool = Pool::new(Settings::default(), &[(0, frames)]);
+        pool.allocator.set_alarm(HOME, 20);
+        let rings: Vec<_> = (0..40).filter(|&page| pool.load(page).unwrap().wake_writer).collect();
+        let counters = pool.allocator.partition(HOME);
+        assert_eq!(
+            (counters.requested, counters.served, rings),
+            (counted, counted, vec![rings_at])
+        );
+    }
+}

@@ -33,7 +33,7 @@ pub(crate) enum Victims {
     Any,
 }
 
-/// One miss's search for a frame.
+/// The search for a frame for one miss, or for each page of one read.
 pub(super) struct VictimSearch<'b, 'w> {
     buffers: &'b Buffers,
     flusher: &'b Arc<Flusher>,
@@ -41,6 +41,8 @@ pub(super) struct VictimSearch<'b, 'w> {
     /// The file whose page needs the frame.
     asker: FileId,
     victims: Victims,
+    /// Whether the first page that it served was evicted lately.
+    is_return: Option<bool>,
     trouble: Option<Box<Trouble>>,
 }
 
@@ -73,7 +75,15 @@ impl<'b, 'w> VictimSearch<'b, 'w> {
         asker: FileId,
         victims: Victims,
     ) -> Self {
-        Self { buffers: &flusher.buffers, flusher, worker, asker, victims, trouble: None }
+        Self {
+            buffers: &flusher.buffers,
+            flusher,
+            worker,
+            asker,
+            victims,
+            is_return: None,
+            trouble: None,
+        }
     }
 
     /// Takes an empty frame or evicts a page. `None` if every frame was busy when it was tried.
@@ -256,6 +266,12 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
         self.worker.count(Counter::Demotions, 1);
         host.page_moved(buffers.node_of(frame), to);
         Some(vacant)
+    }
+
+    /// Were only some pages of a range kept, filling its gaps would take many short reads.
+    #[inline]
+    fn counts_as_return(&mut self, is_ghost: bool) -> bool {
+        *self.is_return.get_or_insert(is_ghost)
     }
 
     fn search_thoroughly(&mut self) -> bool {
