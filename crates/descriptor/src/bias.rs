@@ -8,11 +8,20 @@ use crate::owned::Count;
 use crate::readers::{Readers, ones};
 use crate::slots::{Lasting, LastingSlot};
 use crate::state::*;
+use crate::wait::LatchError;
 
 /// An evictor revokes up to so many frames in one scan for each reader that it must look at.
 const FRAMES_PER_READER: usize = 4;
 
 impl Frame<'_> {
+    /// For whoever changed the state from `before` to `after`.
+    #[inline]
+    pub(crate) fn list_if_just_biased(self, before: State, after: State) {
+        if after.is_biased() && !before.is_biased() {
+            self.list();
+        }
+    }
+
     /// Puts the page in the directory, if it is biased and nobody is changing that.
     #[cold]
     pub(crate) fn list(self) {
@@ -35,6 +44,12 @@ impl Frame<'_> {
     #[cold]
     pub(crate) fn revoke(self, announce: u64) -> bool {
         self.begin_revoking(|_| true, announce) && self.finish_revoking(1) == 0
+    }
+
+    /// It fails only if slots hold pins that no count has room for, which no waiting would mend.
+    pub(crate) fn revoke_for_writer(self) -> Result<(), LatchError> {
+        let is_stuck = !self.revoke(WRITER_WAITING) && self.state().plus(PINS).is_none();
+        if is_stuck { Err(LatchError::TooManyHolders) } else { Ok(()) }
     }
 
     /// Revokes a victim, and in the same scan those after it that the clock will soon take too.

@@ -58,10 +58,7 @@ impl Common {
 
     /// The frame whose page lies at `address`.
     pub(crate) fn frame_at(&self, address: usize) -> Frame<'_> {
-        self.chunks
-            .id_at(address)
-            .and_then(|id| self.frame(id))
-            .expect("a frame has this address")
+        self.chunks.id_at(address).and_then(|id| self.frame(id)).expect("a frame has this address")
     }
 
     #[inline]

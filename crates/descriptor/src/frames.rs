@@ -14,7 +14,7 @@ use crate::directory::Directory;
 use crate::frame::Frame;
 use crate::hot::Hot;
 use crate::readers::Readers;
-use crate::slots::{Identity, Record};
+use crate::slots::{Identity, Record, fits_a_slot};
 use crate::state::HeatScale;
 
 /// A page table keeps a frame id and one more bit in 32.
@@ -36,7 +36,7 @@ impl Settings {
         Self { page_size, bias_after: Some(240) }
     }
 
-    /// Sets the most reads in a row that a page needs to become reader-biased, once its usage count
+    /// Sets the most reads or pins in a row that a page needs to become reader-biased, once its usage count
     /// has reached its cap. It needs fewer while few readers are awake. The default and the greatest
     /// is 240, and `None` turns bias off.
     #[must_use]
@@ -108,6 +108,9 @@ impl Frames {
             arena.bytes(page_size.saturating_mul(*frames as usize), alignment)
         };
         let pages = partitions.iter().map(take_pages).collect::<Result<Vec<_>, _>>()?;
+        // A tagged pointer, as on Android, has no room for a slot's flags.
+        let bias_after =
+            bias_after.filter(|_| pages.iter().all(|pages| fits_a_slot(pages.start())));
         let (mut chunks, mut described) = (Chunks::new(page_size), Vec::new());
         for ((_, frames), memory) in partitions.iter().zip(pages) {
             let id = PartitionId::from_index(described.len());

@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use numapool_ids::{FrameId, PageId};
+use numapool_sync::Deadline;
 use numapool_sync::atomic::Ordering;
 
 use crate::common::Common;
@@ -14,13 +15,14 @@ use crate::hot::Hot;
 use crate::reader::{Reader, ReaderRef};
 use crate::slots::{ReaderSlot, Record};
 use crate::state::*;
+use crate::wait::{PinPolicy, Step};
 
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
 pub(crate) type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
 
 /// A biased page whose entry another page has taken gets it back at one in so many of its hits.
-/// So the hotter of the two has it most of the time.
-const HITS_PER_RELISTING: u64 = 1024;
+/// So the hotter of the two has it most of the time. A prime, so that a loop favours no page.
+const HITS_PER_RELISTING: u64 = 1021;
 
 impl<'f> Frame<'f> {
     /// A read latch, if the frame holds `page` and nothing stands in the way.
@@ -69,9 +71,7 @@ impl<'f> Frame<'f> {
             }
         };
         let latch = ReadLatch::counted(self, record.and_then(Record::free_slot));
-        if latched.is_biased() && !state.is_biased() {
-            self.list();
-        }
+        self.list_if_just_biased(state, latched);
         // Even a counted frame may have changed pages and come back to the same state.
         self.has(page).then_some(latch)
     }
@@ -232,13 +232,16 @@ impl<'f> ReadLatch<'f> {
                 Some(slot)
             }
         };
-        // This also wakes a writer that was waiting for the slot.
-        frame.revoke(0);
-        let upgrade = |state: State| {
-            let others = state.minus(READERS);
-            others.is_unlatched().then(|| others.write_latched(Touch::None, &frame.common.scale))
+        // Ignoring our own count, and the starving: they wait for this very latch.
+        let step = |state: State, _| {
+            frame.writer_step(state.minus(READERS), PinPolicy::Any, Touch::None, true)
         };
-        let Ok(before) = frame.try_update(upgrade) else { return Err(self) };
+        let at_once =
+            |state| if let Step::Take(next) = step(state, true) { Some(next) } else { None };
+        let after_revoking = || frame.wait_for(frame.page()?, Deadline::NOW, step).ok();
+        let Some(before) = frame.try_update(at_once).ok().or_else(after_revoking) else {
+            return Err(self);
+        };
         std::mem::forget(self);
         Ok(WriteLatch::new(frame, slot, before))
     }

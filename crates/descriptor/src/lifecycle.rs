@@ -61,7 +61,7 @@ impl<'f> Frame<'f> {
             };
             match self.replace(state, next) {
                 Ok(()) if spared.is_some() => {
-                    // Listed hits raise no usage. The next one does, and lists the page again.
+                    // Listed hits raise no usage. Unlisted, the page must earn its bias again.
                     if state.is_biased() {
                         self.unlist();
                     }

@@ -71,11 +71,13 @@ impl ListedPages {
     /// A read latch on page `number`.
     #[inline]
     pub fn read(&self, reader: ReaderRef<'_>, number: u64) -> Option<ReadLatch<'_>> {
-        self.latch(reader, self.look_up(number)?, reader.record.free_slot()?, None)
+        let (listing, record) = (self.look_up(number)?, reader.record_in(self.common())?);
+        self.common().readers.keep_awake(record);
+        self.latch(reader, listing, record.free_slot()?, None)
     }
 
-    /// The same in the fewest instructions. It also declines if the reader holds several latches,
-    /// or the page lies far into a file that is larger than the directory.
+    /// The same in the fewest instructions. It also declines if the reader is asleep or holds
+    /// several latches, or if the page lies past the first lap of the file's run.
     #[inline(always)]
     pub fn read_at_once(&self, reader: ReaderRef<'_>, number: u64) -> Option<ReadLatch<'_>> {
         let listing = Listing::of(self.entry_in_first_lap(number)?)?;
@@ -157,7 +159,12 @@ impl ListedPages {
 
     /// Gives a slot that the caller must withdraw, the page in it, and whether rules 3 and 4 hold.
     #[inline(always)]
-    fn publish_lasting(&self, reader: ReaderRef<'_>, number: u64, kind: Lasting) -> Option<(&LastingSlot, NonNull<u8>, bool)> {
+    fn publish_lasting(
+        &self,
+        reader: ReaderRef<'_>,
+        number: u64,
+        kind: Lasting,
+    ) -> Option<(&LastingSlot, NonNull<u8>, bool)> {
         let (record, listing) = (reader.record_in(self.common())?, self.look_up(number)?);
         let slot = record.lasting.iter().find(|slot| slot.is_free())?;
         self.common().readers.keep_awake(record);

@@ -23,8 +23,9 @@ impl<'f> Frame<'f> {
         let pinned = |state: State| Some(state.plus(PINS)?.read(touch, &self.common.scale));
         let at_once = |state: State| pinned(state).filter(|_| state.any(VALID) && self.has(page));
         if let Ok(before) = self.try_update(at_once) {
-            if !before.is_biased() && self.state().is_biased() {
-                self.list();
+            self.list_if_just_biased(before, self.state());
+            if before.any(MANY_PINS) {
+                self.revoke(0);
             }
             return Some(Pin(self)).filter(|_| self.has(page)).ok_or(LatchError::Gone);
         }

@@ -41,7 +41,8 @@ impl Reader {
         self.record.slots.iter().all(ReaderSlot::is_free)
     }
 
-    /// Whether it was found idle, so that those who revoke a bias skip it. Its next read wakes it.
+    /// Whether it was found idle, so that those who revoke a bias skip it. It starts so, and wakes
+    /// when it next needs a slot.
     pub fn is_asleep(&self) -> bool {
         self.record.presence.is_asleep()
     }

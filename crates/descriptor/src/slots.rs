@@ -19,6 +19,10 @@ const FREE: u64 = 0;
 /// Set in a slot whose latch or pin the state word knows of.
 const COUNTED: u64 = 1 << 63;
 
+pub(crate) fn fits_a_slot(frame: NonNull<u8>) -> bool {
+    word_for(frame) & (COUNTED | Lasting::Latch as u64) == 0
+}
+
 #[inline(always)]
 fn word_for(frame: NonNull<u8>) -> u64 {
     frame.addr().get() as u64
@@ -256,7 +260,9 @@ impl Record {
     }
 
     pub(crate) fn has_latch_on(&self, frame: NonNull<u8>) -> bool {
-        self.slots.iter().any(|slot| slot.frame.load(Relaxed) & !COUNTED == word_for(frame))
+        self.slots
+            .iter()
+            .any(|slot| slot.frame.load(Relaxed) | COUNTED == word_for(frame) | COUNTED)
     }
 
     /// The frames that it holds without a count.

@@ -39,7 +39,7 @@ impl Field {
     }
 }
 
-/// Usage up to its cap. Above that, reads since the last write. At its maximum, reader bias.
+/// Usage up to its cap. Above that, reads and pins since the last write. At its maximum, reader bias.
 const HEAT: Field = Field { shift: 0, bits: 8 };
 /// Counted read latches. Readers fill the lower half; the rest is for upgrades and write-backs.
 pub(crate) const READERS: Field = HEAT.after(18);
@@ -82,6 +82,8 @@ pub(crate) const PARKED: u64 = WAITERS.after(1).one();
 static_assertions::const_assert_eq!(PARKED, 1 << 63);
 
 const READERS_FULL: u64 = (READERS.max() / 2 + 1) * READERS.one();
+/// Half of the most. Such a page has no bias, so that the pins in slots can always be counted.
+pub(crate) const MANY_PINS: u64 = (PINS.max() / 2 + 1) * PINS.one();
 const BIASED: u8 = HEAT.max() as u8;
 
 /// So many listed reads gain about what listing a page and revoking it cost, besides the scan.
@@ -237,7 +239,7 @@ impl State {
         } else if self.heat() < scale.read_cap(self) {
             Self(self.0 + HEAT.one())
         } else if scale.bias_after.is_some()
-            && !self.any(EXCLUSIVE | POISONED | BIAS_LOCK | WRITER_WAITING)
+            && !self.any(EXCLUSIVE | POISONED | BIAS_LOCK | WRITER_WAITING | MANY_PINS)
         {
             std::hint::cold_path();
             self.with_heat(BIASED).with(SLOTTED)

@@ -111,11 +111,14 @@ impl<'f> Waiter<'f> {
                 Step::Refuse(refusal) => break refusal,
                 Step::Revoke => {
                     self.announce(self.announced | WRITER_WAITING);
-                    frame.revoke(WRITER_WAITING);
+                    if let Err(refusal) = frame.revoke_for_writer() {
+                        break refusal;
+                    }
                 }
                 Step::Take(next) => {
                     if frame.replace(state, lowered(next, passed)).is_ok() {
                         self.announced = 0;
+                        frame.list_if_just_biased(state, next);
                         return Poll::Ready(Ok(state));
                     }
                 }

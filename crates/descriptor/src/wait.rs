@@ -107,6 +107,7 @@ impl<'f> Frame<'f> {
             while let Err(current) = self.replace(state, latched(state)?) {
                 state = current;
             }
+            self.list_if_just_biased(state, self.state());
         } else {
             self.wait_for(page, deadline, |state, starving| {
                 self.reader_step(state, touch, starving)
@@ -205,7 +206,7 @@ impl<'f> Frame<'f> {
     ) -> Result<State, LatchError> {
         self.join_waiters(page, deadline)?;
         let (mut spin, mut sleeps, mut announced) = (Spin::new(), 0, 0);
-        let mut has_revoked = false;
+        let mut grace = None;
         // Leaving takes our announcements down. Others who made the same wake and repeat them.
         let leave = |state: State, announced: u64| {
             let wake = if announced == 0 { 0 } else { PARKED };
@@ -222,18 +223,24 @@ impl<'f> Frame<'f> {
                 Step::Revoke => {
                     // Unannounced, readers would earn the bias back while the slots are read.
                     announced |= WRITER_WAITING;
-                    let is_final =
-                        std::mem::replace(&mut has_revoked, true) && deadline.has_passed();
-                    if !self.revoke(WRITER_WAITING) && is_final {
-                        break LatchError::Busy;
+                    if let Err(refusal) = self.revoke_for_writer() {
+                        break refusal;
                     }
                 }
                 Step::Take(next) => {
                     if self.replace(state, leave(next, announced)).is_ok() {
+                        self.list_if_just_biased(state, next);
                         return Ok(state);
                     }
                 }
-                Step::Wait { .. } if deadline.has_passed() => break LatchError::Busy,
+                Step::Wait { .. } if deadline.has_passed() => {
+                    // The owner of that lock may hold no latch, and it waits for nothing.
+                    let grace = grace.get_or_insert_with(|| Deadline::after(PATIENCE));
+                    if !state.any(BIAS_LOCK) || grace.has_passed() {
+                        break LatchError::Busy;
+                    }
+                    spin.pause();
+                }
                 Step::Wait { announce } => {
                     let stale = announced & !announce;
                     let park = spin.is_spent() && stale == 0;
@@ -265,9 +272,9 @@ impl<'f> Frame<'f> {
         let until = match state.awaits_slots(announced) {
             true if !self.watch_slots() => return,
             true => Deadline::after(SECOND_LOOK * (1 << sleeps.min(DOUBLINGS))),
-            false => deadline.or_sooner(patience),
+            false => patience,
         };
-        self.common.parking.wait(&self.hot.state, state.0, until);
+        self.common.parking.wait(&self.hot.state, state.0, deadline.or_sooner(until));
         if patience.has_passed() {
             self.take_down(others);
         }

@@ -236,6 +236,26 @@ fn a_listed_pin_against_a_writer_and_an_evictor() {
 }
 
 #[test]
+fn a_pinner_that_earns_a_bias_keeps_no_writer_and_no_upgrade_out() {
+    for upgrades in [false, true] {
+        model(3, move || {
+            let user = User::biased();
+            user.add_one();
+            let pinner =
+                user.spawn(|user| user.frame().pin(PAGE, Touch::Use, Deadline::NEVER).is_ok());
+            if upgrades {
+                let latch = user.frame().try_read(&user.reader, PAGE, Touch::None).unwrap();
+                latch.try_upgrade().unwrap().bytes_mut()[0] += 1;
+            } else {
+                user.add_one_by(PinPolicy::Any, Deadline::NOW).unwrap();
+            }
+            assert!(pinner.join().unwrap());
+            user.ends_with(2);
+        });
+    }
+}
+
+#[test]
 fn a_group_against_a_writer() {
     model(3, || {
         let user = User::biased();

@@ -27,7 +27,8 @@ impl File {
         WorkerRef(reader): WorkerRef<'_>,
         number: u64,
     ) -> Option<OwnedReadGuard> {
-        let latch = if reader.has_stopped() { None } else { self.0.listed.read_owned(reader, number) }?;
+        let latch =
+            if reader.has_stopped() { None } else { self.0.listed.read_owned(reader, number) }?;
         reader.count_hits(1);
         Some(OwnedReadGuard::new(latch, number, self.0.page_len))
     }

@@ -23,31 +23,32 @@ fn forgotten_read_latches_fill_their_count_and_no_other() {
 }
 
 #[test]
-fn a_pin_in_a_slot_that_cannot_be_counted_still_keeps_its_page() {
-    let rig = Rig::new(Some(0));
-    let reader = rig.reader();
-    (0..65_535).for_each(|_| forget(rig.frame().pin(PAGE, Touch::Use, Deadline::NOW).unwrap()));
-    let pin = rig.1.pin((&reader).into(), 0).unwrap();
-    assert_eq!(rig.write(&reader, Deadline::NOW).err(), Some(LatchError::Busy));
-    (0..65_535).for_each(|_| rig.frame().unpin());
-    assert!(matches!(rig.evict(), SweepOutcome::Busy));
-    rig.1.unpin(pin);
-    assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
+fn forgotten_pins_fill_their_count_and_latches_still_work() {
+    for rig in BIASES.map(Rig::new) {
+        let reader = rig.reader();
+        let in_slots = std::iter::from_fn(|| rig.1.pin((&reader).into(), 0).map(forget)).count();
+        let pin = || rig.frame().pin(PAGE, Touch::Use, Deadline::NEVER);
+        (in_slots..65_535).for_each(|_| forget(pin().unwrap()));
+        assert_eq!(pin().err(), Some(LatchError::TooManyHolders));
+        rig.write(&reader, Deadline::NEVER).unwrap().leave_unchanged();
+
+        (1..65_535).for_each(|_| rig.frame().unpin());
+        assert!(matches!(rig.evict(), SweepOutcome::Busy));
+        // One too many does nothing.
+        (0..2).for_each(|_| rig.frame().unpin());
+        assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
+    }
 }
 
 #[test]
-fn forgotten_pins_fill_their_count_and_latches_still_work() {
-    let rig = Rig::new(None);
-    let pin = || rig.frame().pin(PAGE, Touch::Use, Deadline::NEVER);
-    (0..65_535).for_each(|_| forget(pin().unwrap()));
-    assert_eq!(pin().err(), Some(LatchError::TooManyHolders));
-    rig.write(&rig.reader(), Deadline::NOW).unwrap().leave_unchanged();
-
-    (1..65_535).for_each(|_| rig.frame().unpin());
+fn more_pins_in_slots_than_can_be_counted_refuse_a_writer_and_keep_their_page() {
+    let rig = Rig::new(Some(0));
+    for _ in 0..=65_535 / 8 {
+        let reader = rig.reader();
+        (0..8).for_each(|_| forget(rig.1.pin((&reader).into(), 0).unwrap()));
+    }
+    assert_eq!(rig.write(&rig.reader(), Deadline::NEVER).err(), Some(LatchError::TooManyHolders));
     assert!(matches!(rig.evict(), SweepOutcome::Busy));
-    // One too many does nothing.
-    (0..2).for_each(|_| rig.frame().unpin());
-    assert!(matches!(rig.evict(), SweepOutcome::Taken(_)));
 }
 
 #[test]

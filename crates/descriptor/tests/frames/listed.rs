@@ -126,7 +126,7 @@ fn a_page_whose_entry_was_taken_wins_it_back_by_being_read() {
     drop(rig.frame(1).sweep(|_| None));
     rig.load(rig.frame(1), 4);
     assert!(rig.read(0).is_none() && rig.read(4).is_some());
-    for _ in 0..1024 {
+    for _ in 0..1021 {
         drop(rig.frame(0).try_read(&rig.reader, PAGE, Touch::Use).unwrap());
         ReaderRef::from(&rig.reader).count_hits(1);
     }
@@ -152,7 +152,7 @@ fn only_idle_readers_that_hold_nothing_fall_asleep_and_a_read_wakes_them() {
 
     drop(held);
     rig.pages.unpin(pin);
-    assert!(rig.pages.read((&readers[5]).into(), 1).is_none());
+    assert!(rig.pages.read_at_once((&readers[5]).into(), 1).is_none());
     let _held = read(&readers[5], 1);
     assert_eq!(awake(), [5, 70, 71, 199]);
     assert!(rig.frame(1).write_at_once(&rig.reader, page(1)).is_none());
