@@ -210,7 +210,11 @@ fn a_reader_that_is_put_to_sleep_against_a_writer() {
     model(3, || {
         let user = User::biased();
         let writer = user.spawn(|user| (user.frames.rest_readers(), user.add_one()));
-        assert!(user.listed_byte().unwrap_or(0) <= user.read().unwrap());
+        if let Some(latch) = user.read_listed() {
+            thread::yield_now();
+            assert_eq!(latch.bytes()[0], 0);
+        }
+        user.read().unwrap();
         writer.join().unwrap();
         user.ends_with(1);
     });
