@@ -53,9 +53,8 @@ fn change(file: &File, worker: &Worker, page: u64) {
 }
 
 fn read(file: &File, worker: &Worker, page: u64) {
-    let guard = file
-        .read_at_once(worker.into(), page, Default::default())
-        .unwrap_or_else(|| file.read(worker, page).unwrap());
+    let guard =
+        file.read_at_once(worker.into(), page).unwrap_or_else(|| file.read(worker, page).unwrap());
     assert_eq!((number(&guard, 0), number(&guard, 8)), (page, number(&guard, PAGE - 8)));
 }
 
@@ -132,7 +131,7 @@ fn pages_come_to_a_new_reader_and_nothing_is_evicted() {
     assert_eq!(rig.count(Counter::Moves), 2 * SET.end);
     let resident = rig.cache.files().into_iter().map(|file| file.resident_by_node());
     assert_eq!(resident.collect::<Vec<_>>(), [[0, 200], [256, 56]]);
-    let hinted = file.read_at_once((&rig.workers[1]).into(), 7, stale);
+    let hinted = file.read_hinted_at_once((&rig.workers[1]).into(), 7, stale);
     assert!(hinted.is_none_or(|guard| number(&guard, 0) == 7 && guard.hint() != stale));
 
     let before = rig.workers[1].counts();

@@ -91,11 +91,7 @@ fn a_truncation_that_waits_for_a_write_offers_its_other_pages_to_no_more_writes(
             sleep(Duration::from_millis(1));
         }
         sleep(Duration::from_millis(20));
-        assert!(
-            neighbours.iter().any(|&page| file
-                .read_at_once((&worker).into(), page, Default::default())
-                .is_none())
-        );
+        assert!(neighbours.iter().any(|&page| file.read_at_once((&worker).into(), page).is_none()));
         drop(resume);
     });
     assert_eq!(file.pages(), 0);

@@ -22,6 +22,16 @@ const EMPTY: u64 = 0;
 
 pub(crate) struct Directory {
     entries: Circular<AtomicU64>,
+    index_bits: u32,
+}
+
+/// Where the pages of one file are listed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    start: u64,
+    /// No tag can name a later page.
+    pages: u64,
+    first_tag: Tag,
 }
 
 /// Where a page is listed, if it is.
@@ -42,32 +52,39 @@ impl Directory {
     }
 
     pub(crate) fn new(frames: usize, arena: &Arena) -> Result<Self, OutOfRoom> {
-        Ok(Self { entries: arena.circular(Self::entries_for(frames), |_| AtomicU64::new(EMPTY))? })
-    }
-
-    /// The entries of a file's first pages, up to the end of the array, and their tag.
-    pub(crate) fn first_lap(&self, file: FileId) -> (&[AtomicU64], Tag) {
-        match Tag::new(file, 0) {
-            Some(tag) => (&self.entries.as_slice()[self.start_of(file) as usize..], tag),
-            None => (&[], Tag(TAG_MASK)),
-        }
-    }
-
-    /// `None` for a page that no tag can name.
-    pub(crate) fn entry(&self, file: FileId, number: u64) -> Option<Entry<'_>> {
-        let place = self.start_of(file).checked_add(number)?;
-        let tag = Tag::new(file, place >> self.entries.mask().trailing_ones())?;
-        Some(Entry { word: self.entries.at(place as usize), tag })
+        let entries = arena.circular(Self::entries_for(frames), |_| AtomicU64::new(EMPTY))?;
+        Ok(Self { index_bits: entries.mask().trailing_ones(), entries })
     }
 
     /// The first files start at 0, ½, ¼ and ¾ of the array, and later ones halve the gaps.
-    fn start_of(&self, file: FileId) -> u64 {
-        (u64::from(file.get().reverse_bits()) * (self.entries.mask() as u64 + 1)) >> u32::BITS
+    pub(crate) fn run_of(&self, file: FileId) -> Run {
+        let start = u64::from(file.get().reverse_bits()) << self.index_bits >> u32::BITS;
+        let tag = u64::from(file.get()) + 1;
+        let pages =
+            if tag >> FILE_BITS == 0 { (1 << (self.index_bits + LAP_BITS)) - start } else { 0 };
+        Run { start, pages, first_tag: Tag(tag) }
+    }
+
+    /// The entries of a run's first pages, up to the end of the array, and their tag.
+    pub(crate) fn first_lap(&self, run: Run) -> (&[AtomicU64], Tag) {
+        let entries = &self.entries.as_slice()[run.start as usize..];
+        (if run.pages == 0 { &[] } else { entries }, run.first_tag)
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry_in(&self, run: Run, number: u64) -> Option<Entry<'_>> {
+        let place = (number < run.pages).then(|| run.start + number)?;
+        let tag = Tag(place >> self.index_bits << FILE_BITS | run.first_tag.0);
+        Some(Entry { word: self.entries.at(place as usize), tag })
+    }
+
+    fn entry(&self, page: PageId) -> Option<Entry<'_>> {
+        self.entry_in(self.run_of(page.file()), page.number())
     }
 
     /// Lists `page` at `bytes`, in place of any other page that has its entry.
     pub(crate) fn list(&self, page: PageId, bytes: NonNull<u8>) {
-        if let Some(entry) = self.entry(page.file(), page.number())
+        if let Some(entry) = self.entry(page)
             && let Some(value) = entry.tag.value_for(bytes)
         {
             bytes.expose_provenance();
@@ -77,7 +94,7 @@ impl Directory {
 
     /// The revoker's write in rule 3. A race may empty another page's entry, which does no harm.
     pub(crate) fn unlist(&self, page: PageId, bytes: NonNull<u8>) {
-        if let Some(Entry { word, tag }) = self.entry(page.file(), page.number())
+        if let Some(Entry { word, tag }) = self.entry(page)
             && tag.bytes_in(word.load(SeqCst)) == Some(bytes)
         {
             word.store(EMPTY, SeqCst);
@@ -86,11 +103,6 @@ impl Directory {
 }
 
 impl Tag {
-    fn new(file: FileId, lap: u64) -> Option<Self> {
-        let file = u64::from(file.get()) + 1;
-        (file >> FILE_BITS == 0 && lap >> LAP_BITS == 0).then(|| Self(lap << FILE_BITS | file))
-    }
-
     /// `None` for an address that is too high, or not aligned.
     #[inline(always)]
     pub(crate) fn value_for(self, bytes: NonNull<u8>) -> Option<u64> {
@@ -126,7 +138,7 @@ mod tests {
 
     fn find(directory: &Directory, page: PageId) -> Option<NonNull<u8>> {
         let (entry, (lap, tag)) =
-            (directory.entry(page.file(), page.number()), directory.first_lap(page.file()));
+            (directory.entry(page), directory.first_lap(directory.run_of(page.file())));
         if let Some(word) = lap.get(page.number() as usize) {
             assert!(
                 entry.is_some_and(|entry| std::ptr::eq(entry.word, word) && entry.tag.0 == tag.0)

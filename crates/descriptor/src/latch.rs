@@ -20,9 +20,13 @@ use crate::wait::{PinPolicy, Step};
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
 pub(crate) type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
 
-/// A biased page whose entry another page has taken gets it back at one in so many of its hits.
-/// So the hotter of the two has it most of the time. A prime, so that a loop favours no page.
-const HITS_PER_RELISTING: u64 = 1021;
+/// A biased page whose entry another page has taken gets it back at one in 1,024 of its hits, so
+/// the hotter of the two has it most of the time. The count is hashed, or a loop would favour a page.
+#[inline(always)]
+fn is_relisting_due(record: &Record) -> bool {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    !record.hits.load(Ordering::Relaxed).wrapping_mul(GOLDEN_RATIO) >> 54 == 0
+}
 
 impl<'f> Frame<'f> {
     /// A read latch, if the frame holds `page` and nothing stands in the way.
@@ -50,10 +54,16 @@ impl<'f> Frame<'f> {
         touch: Touch,
     ) -> Option<ReadLatch<'f>> {
         let mut state = self.state();
-        if state.is_biased()
-            && let Some(latch) = record.and_then(|record| self.read_biased(record, page))
-        {
-            return Some(latch);
+        if let Some(record) = record.filter(|_| state.is_biased() && self.has(page)) {
+            self.common.readers.keep_awake(record);
+            if is_relisting_due(record) {
+                self.list();
+            }
+            if let Some(latch) =
+                record.free_slot().and_then(|slot| self.read_biased(record, slot, page))
+            {
+                return Some(latch);
+            }
         }
         let latched = loop {
             if !state.admits_reader() || !self.has(page) {
@@ -76,18 +86,41 @@ impl<'f> Frame<'f> {
         self.has(page).then_some(latch)
     }
 
+    /// As [`try_read`](Self::try_read) for an ordinary use, in the fewest instructions. It also
+    /// declines if another thread gets in between, if the page is due to be listed, or if `reader` is
+    /// asleep, holds several latches or is of other frames.
+    #[inline(always)]
+    pub fn read_at_once(self, reader: ReaderRef<'_>, page: PageId) -> Option<ReadLatch<'f>> {
+        let record = reader.record_in(self.common)?;
+        let (slot, state) = (record.first_free_slot()?, self.state());
+        if !state.admits_reader() || !self.has(page) {
+            return None;
+        }
+        let latched = state.read_latched(Touch::Use, &self.common.scale);
+        if latched.is_biased() {
+            let is_settled = state.is_biased() && !is_relisting_due(record);
+            return if is_settled { self.read_biased(record, slot, page) } else { None };
+        }
+        self.hot
+            .state
+            .compare_exchange(state.0, latched.0, Ordering::Acquire, Ordering::Relaxed)
+            .ok()?;
+        let latch = ReadLatch::counted(self, Some(slot));
+        self.has(page).then_some(latch)
+    }
+
     /// A latch in a slot, on a frame that was not found through the directory.
     #[inline(always)]
-    fn read_biased(self, record: &'f Record, page: PageId) -> Option<ReadLatch<'f>> {
-        let slot = record.free_slot().filter(|_| self.has(page))?;
-        self.common.readers.keep_awake(record);
+    fn read_biased(
+        self,
+        record: &Record,
+        slot: &'f ReaderSlot,
+        page: PageId,
+    ) -> Option<ReadLatch<'f>> {
         slot.publish(self.as_ptr());
         let latch = ReadLatch::in_slot(self.common, slot, self.bytes, Some(self.id));
         let is_valid = State(self.hot.state.load(Ordering::SeqCst)).is_biased()
             && record.presence.is_awake_in(self.common.identity);
-        if record.hits.load(Ordering::Relaxed) % HITS_PER_RELISTING == HITS_PER_RELISTING - 1 {
-            self.list();
-        }
         (is_valid && self.has(page)).then_some(latch)
     }
 

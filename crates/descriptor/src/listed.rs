@@ -11,7 +11,7 @@ use numapool_sync::atomic::AtomicU64;
 use numapool_sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::common::Common;
-use crate::directory::{Entry, Tag};
+use crate::directory::{Entry, Run, Tag};
 use crate::frames::Frames;
 use crate::latch::ReadLatch;
 use crate::owned::OwnedLatch;
@@ -25,7 +25,7 @@ use crate::slots::{Identity, Lasting, LastingSlot, ReaderSlot, Record};
 #[derive(Clone)]
 pub struct ListedPages {
     frames: Arc<Frames>,
-    file: FileId,
+    run: Run,
     // Copies of what a hit needs, which its caller can then keep in registers.
     first_lap: NonNull<[AtomicU64]>,
     first_tag: Tag,
@@ -63,9 +63,10 @@ impl<'d> Listing<'d> {
 impl ListedPages {
     /// Those of `file`. Their latches show at most the first `page_len` bytes of a page.
     pub fn new(frames: Arc<Frames>, file: FileId, page_len: usize) -> Self {
-        let (first_lap, first_tag) = frames.0.directory.first_lap(file);
+        let run = frames.0.directory.run_of(file);
+        let (first_lap, first_tag) = frames.0.directory.first_lap(run);
         let (identity, page_len) = (frames.0.identity, page_len.min(frames.page_size()));
-        Self { first_lap: first_lap.into(), first_tag, identity, page_len, file, frames }
+        Self { first_lap: first_lap.into(), first_tag, identity, page_len, run, frames }
     }
 
     /// A read latch on page `number`.
@@ -76,12 +77,11 @@ impl ListedPages {
         self.latch(reader, listing, record.free_slot()?, None)
     }
 
-    /// The same in the fewest instructions. It also declines if the reader is asleep or holds
-    /// several latches, or if the page lies past the first lap of the file's run.
+    /// The same in the fewest instructions. It also declines if the reader is asleep, or holds
+    /// several latches.
     #[inline(always)]
     pub fn read_at_once(&self, reader: ReaderRef<'_>, number: u64) -> Option<ReadLatch<'_>> {
-        let listing = Listing::of(self.entry_in_first_lap(number)?)?;
-        self.latch(reader, listing, reader.record.first_free_slot()?, None)
+        self.latch(reader, self.look_up(number)?, reader.record.first_free_slot()?, None)
     }
 
     /// The same, if the page is in the frame `hint`. The CPU can then fetch the page while it still
@@ -93,7 +93,7 @@ impl ListedPages {
         number: u64,
         hint: FrameId,
     ) -> Option<ReadLatch<'_>> {
-        let (bytes, entry) = (self.frames.get(hint)?.as_ptr(), self.entry_in_first_lap(number)?);
+        let (bytes, entry) = (self.frames.get(hint)?.as_ptr(), self.entry(number)?);
         // Built from the hint, so that the page's address does not depend on the load.
         let value =
             entry.tag.value_for(bytes).filter(|&value| entry.word.load(Relaxed) == value)?;
@@ -188,15 +188,17 @@ impl ListedPages {
 
     #[inline(always)]
     pub(crate) fn look_up(&self, number: u64) -> Option<Listing<'_>> {
-        let later = || self.common().directory.entry(self.file, number);
-        Listing::of(self.entry_in_first_lap(number).or_else(later)?)
+        Listing::of(self.entry(number)?)
     }
 
     #[inline(always)]
-    fn entry_in_first_lap(&self, number: u64) -> Option<Entry<'_>> {
-        let index = usize::try_from(number).ok().filter(|&index| index < self.first_lap.len())?;
+    fn entry(&self, number: u64) -> Option<Entry<'_>> {
+        if number >= self.first_lap.len() as u64 {
+            std::hint::cold_path();
+            return self.common().directory.entry_in(self.run, number);
+        }
         // SAFETY: the index is within the slice, which `frames` keeps alive and in place.
-        let word = unsafe { self.first_lap.cast::<AtomicU64>().add(index).as_ref() };
+        let word = unsafe { self.first_lap.cast::<AtomicU64>().add(number as usize).as_ref() };
         Some(Entry { word, tag: self.first_tag })
     }
 
@@ -218,7 +220,7 @@ impl ListedPages {
 
 impl fmt::Debug for ListedPages {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ListedPages(file {})", self.file)
+        f.debug_tuple("ListedPages").field(&self.run).finish()
     }
 }
 

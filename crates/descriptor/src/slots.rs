@@ -248,15 +248,15 @@ impl Record {
         self.first_free_slot().or_else(|| find_free(&self.slots))
     }
 
-    /// The same among the first two: most threads hold one page, or a parent and its child.
+    /// The same among the first few: most threads hold one page, or a parent and its children.
     #[inline(always)]
     pub(crate) fn first_free_slot(&self) -> Option<&ReaderSlot> {
-        let [first, second, ..] = &self.slots;
+        let [first, rest @ ..] = &self.slots;
         if first.is_free() {
             return Some(first);
         }
         std::hint::cold_path();
-        second.is_free().then_some(second)
+        rest.iter().take(2).find(|slot| slot.is_free())
     }
 
     pub(crate) fn has_latch_on(&self, frame: NonNull<u8>) -> bool {

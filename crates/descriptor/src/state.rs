@@ -88,6 +88,8 @@ const BIASED: u8 = HEAT.max() as u8;
 
 /// So many listed reads gain about what listing a page and revoking it cost, besides the scan.
 const READS_PER_BIAS: usize = 16;
+/// A clean page that is read only a few times before its eviction should not pay that either.
+const READS_PER_CLEAN_BIAS: usize = 3;
 /// Readers are counted in steps, so that the scale is seldom written.
 const READERS_STEP: usize = 4;
 
@@ -115,7 +117,9 @@ impl HeatScale {
     /// some I/O. A dirty one is likely to pay again at its next write, and needs a longer run.
     pub(crate) fn set_readers(&self, readers: usize) {
         let scan = readers - readers % READERS_STEP;
-        for (cap, reads) in self.read_caps.iter().zip([scan, READS_PER_BIAS + 2 * scan]) {
+        for (cap, reads) in
+            self.read_caps.iter().zip([READS_PER_CLEAN_BIAS + scan, READS_PER_BIAS + 2 * scan])
+        {
             let heat = self.usage_cap + reads.min(self.bias_after.unwrap_or(0).into()) as u8;
             if cap.load(Relaxed) != heat {
                 cap.store(heat, Relaxed);

@@ -96,7 +96,10 @@ impl User {
     fn read(&self) -> Result<u8, LatchError> {
         let (frame, reader) = (self.frame(), &self.reader);
         let slowly = || frame.read(reader, PAGE, Touch::Use, Deadline::NEVER);
-        Ok(frame.try_read(reader, PAGE, Touch::Use).map_or_else(slowly, Ok)?.bytes()[0])
+        let latch = frame
+            .read_at_once(reader.into(), PAGE)
+            .or_else(|| frame.try_read(reader, PAGE, Touch::Use));
+        Ok(latch.map_or_else(slowly, Ok)?.bytes()[0])
     }
 
     fn add_one_by(&self, policy: PinPolicy, deadline: Deadline) -> Result<(), LatchError> {

@@ -95,9 +95,8 @@ macro_rules! hit {
     };
 }
 
-hit!(read_listed(page: u64) -> ReadGuard<'_>);
-hit!(read_listed_in(page: u64, hint: FrameHint) -> ReadGuard<'_>);
-hit!(read_at_once(page: u64, hint: FrameHint) -> ReadGuard<'_>);
+hit!(read_at_once(page: u64) -> ReadGuard<'_>);
+hit!(read_hinted_at_once(page: u64, hint: FrameHint) -> ReadGuard<'_>);
 hit!(read_listed_owned(page: u64) -> OwnedReadGuard);
 hit!(read_owned_at_once(page: u64) -> OwnedReadGuard);
 hit!(write_at_once(page: u64) -> WriteGuard<'_>);

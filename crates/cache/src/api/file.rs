@@ -186,7 +186,7 @@ impl File {
         for (index, page) in gaps {
             let Some(frame) = buffers.find(page) else { break };
             let Some(latch) = frame.try_read(worker.reader(), page, Touch::Use) else { break };
-            buffers.note_request(frame, page, Touch::Use);
+            buffers.note_request(frame.id(), page, Touch::Use);
             latches[index] = Some(latch.truncated(self.0.page_len));
         }
         latches

@@ -77,7 +77,7 @@ impl FillableFile {
         let latch = frame.try_read(worker.reader(), page, Touch::Use);
         Ok(latch.and_then(|latch| latch.into_owned(worker.reader()).ok()).map(|latch| {
             worker.count(Counter::Hits, 1);
-            file.buffers.note_request(frame, page, Touch::Use);
+            file.buffers.note_request(frame.id(), page, Touch::Use);
             OwnedReadGuard::new(latch, number, file.page_len)
         }))
     }

@@ -2,104 +2,91 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use numapool_descriptor::{ReadLatch, ReaderRef, Touch};
-use numapool_ids::PageId;
+use numapool_descriptor::{ReaderRef, Touch};
+use numapool_ids::{FrameId, PageId};
 
 use super::file::File;
 use super::guard::{FrameHint, ReadGuard, WriteGuard};
 use super::pin::PagePin;
 use crate::worker::WorkerRef;
 
-/// Counts the hit that `hold` gives. A closure here would not always be inlined.
-macro_rules! counted {
-    ($reader:ident, $hold:expr) => {{
-        let hold = if $reader.has_stopped() { None } else { $hold }?;
-        ReaderRef::count_hits($reader, 1);
-        hold
-    }};
-}
-
-/// `None` says nothing about the page, and is also the answer to another cache's worker.
+/// `None` says nothing about the page. It is also the answer to another cache's worker, and to one
+/// whose next hit is to be sampled.
 #[doc(hidden)]
 impl File {
-    /// Serves a page that is listed in the directory.
     #[inline(always)]
-    pub fn read_listed(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-    ) -> Option<ReadGuard<'_>> {
-        Some(ReadGuard::listed(
-            &self.0,
-            counted!(reader, self.0.listed.read_at_once(reader, number)),
-        ))
-    }
-
-    /// The same, if the hint is right.
-    #[inline(always)]
-    pub fn read_listed_in(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-        hint: FrameHint,
-    ) -> Option<ReadGuard<'_>> {
-        let latch = counted!(reader, self.0.listed.read_in(reader, number, hint.0));
-        Some(ReadGuard::listed(&self.0, latch))
-    }
-
-    #[inline]
-    pub fn pin_listed(&self, WorkerRef(reader): WorkerRef<'_>, number: u64) -> Option<PagePin<'_>> {
-        Some(PagePin::listed(&self.0, number, counted!(reader, self.0.listed.pin(reader, number))))
-    }
-
-    /// Serves the listed pages that those decline, and others through their descriptors if the hint
-    /// or else the page table's guess is right.
-    #[inline(always)]
-    pub fn read_at_once(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-        hint: FrameHint,
-    ) -> Option<ReadGuard<'_>> {
-        if reader.has_stopped() || !reader.is_of(&self.0.buffers.frames) {
-            return None;
-        }
-        let latch = self
-            .0
-            .listed
-            .read(reader, number)
-            .or_else(|| self.read_unlisted(reader, number, hint))?;
+    pub fn read_at_once(&self, worker: WorkerRef<'_>, number: u64) -> Option<ReadGuard<'_>> {
+        let reader = worker.unless_stopped()?;
+        let guard = match self.0.listed.read_at_once(reader, number) {
+            Some(latch) => ReadGuard::listed(&self.0, latch),
+            None => {
+                std::hint::cold_path();
+                let page = PageId::new(self.0.id, number)?;
+                self.read_unlisted(reader, page, self.0.buffers.guess(page))?
+            }
+        };
         reader.count_hits(1);
-        Some(ReadGuard::new(&self.0, latch))
+        Some(guard)
+    }
+
+    #[inline(always)]
+    pub fn read_hinted_at_once(
+        &self,
+        worker: WorkerRef<'_>,
+        number: u64,
+        hint: FrameHint,
+    ) -> Option<ReadGuard<'_>> {
+        let reader = worker.unless_stopped()?;
+        let guard = match self.0.listed.read_in(reader, number, hint.0) {
+            Some(latch) => ReadGuard::listed(&self.0, latch),
+            None => {
+                std::hint::cold_path();
+                self.read_unlisted(reader, PageId::new(self.0.id, number)?, hint.0)?
+            }
+        };
+        reader.count_hits(1);
+        Some(guard)
     }
 
     #[inline(always)]
     fn read_unlisted(
         &self,
         reader: ReaderRef<'_>,
-        number: u64,
-        hint: FrameHint,
-    ) -> Option<ReadLatch<'_>> {
-        let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
-        let hinted = buffers.frames.get(hint.0).filter(|frame| frame.has(page));
-        hinted.or_else(|| buffers.frames.get(buffers.guess(page)))?.try_read(
-            reader,
-            page,
-            Touch::Use,
-        )
+        page: PageId,
+        guess: FrameId,
+    ) -> Option<ReadGuard<'_>> {
+        let latch = self.0.buffers.frames.get(guess)?.read_at_once(reader, page)?;
+        self.0.buffers.note_request(guess, page, Touch::Use);
+        Some(ReadGuard::new(&self.0, latch))
+    }
+
+    /// Serves only a page that is listed in the directory, however many the thread holds.
+    #[inline]
+    pub fn read_listed(&self, worker: WorkerRef<'_>, number: u64) -> Option<ReadGuard<'_>> {
+        let reader = worker.unless_stopped()?;
+        let latch = self.0.listed.read(reader, number)?;
+        reader.count_hits(1);
+        Some(ReadGuard::listed(&self.0, latch))
     }
 
     #[inline]
-    pub fn write_at_once(
-        &self,
-        WorkerRef(reader): WorkerRef<'_>,
-        number: u64,
-    ) -> Option<WriteGuard<'_>> {
-        let (page, buffers) = (PageId::new(self.0.id, number)?, &*self.0.buffers);
+    pub fn pin_listed(&self, worker: WorkerRef<'_>, number: u64) -> Option<PagePin<'_>> {
+        let reader = worker.unless_stopped()?;
+        let pin = self.0.listed.pin(reader, number)?;
+        reader.count_hits(1);
+        Some(PagePin::listed(&self.0, number, pin))
+    }
+
+    #[inline]
+    pub fn write_at_once(&self, worker: WorkerRef<'_>, number: u64) -> Option<WriteGuard<'_>> {
+        let (reader, buffers) = (worker.unless_stopped()?, &*self.0.buffers);
+        let page = PageId::new(self.0.id, number)?;
         if !self.0.state.is_writable.load(Relaxed) || !reader.is_of(&buffers.frames) {
             return None;
         }
-        let frame = buffers.frames.get(buffers.guess(page))?;
-        Some(WriteGuard::new(&self.0, counted!(reader, frame.write_at_once(reader, page))))
+        let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;
+        buffers.note_request(latch.frame().id(), page, Touch::Use);
+        reader.count_hits(1);
+        Some(WriteGuard::new(&self.0, latch))
     }
 }

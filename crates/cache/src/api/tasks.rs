@@ -47,7 +47,7 @@ impl File {
         }
         let frame = buffers.frames.get(buffers.guess(page))?;
         let latch = frame.try_read(reader, page, Touch::Use)?.into_owned(reader).ok()?;
-        buffers.note_request(frame, page, Touch::Use);
+        buffers.note_request(frame.id(), page, Touch::Use);
         reader.count_hits(1);
         Some(OwnedReadGuard::new(latch, number, self.0.page_len))
     }

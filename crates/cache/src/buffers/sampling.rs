@@ -1,15 +1,15 @@
 //! Showing the estimator the requests for its sample of pages.
 
-use numapool_descriptor::{Frame, Touch};
+use numapool_descriptor::Touch;
 use numapool_estimator::Request;
-use numapool_ids::PageId;
+use numapool_ids::{FrameId, PageId};
 
 use super::mapping::Buffers;
 
 impl Buffers {
     /// For every request that is counted as a hit or a miss, unless the directory served it.
     #[inline(always)]
-    pub(crate) fn note_request(&self, frame: Frame<'_>, page: PageId, touch: Touch) {
+    pub(crate) fn note_request(&self, frame: FrameId, page: PageId, touch: Touch) {
         if self.estimator.samples(page) {
             self.note_sampled(frame, page, touch);
         }
@@ -17,9 +17,9 @@ impl Buffers {
 
     #[cold]
     #[inline(never)]
-    fn note_sampled(&self, frame: Frame<'_>, page: PageId, touch: Touch) {
+    fn note_sampled(&self, frame: FrameId, page: PageId, touch: Touch) {
         // This request may have listed the page, and the directory would hide the next.
-        frame.unlist();
+        self.frame(frame).unlist();
         self.estimator
             .record(page, if touch == Touch::Bulk { Request::Bulk } else { Request::Ordinary });
     }

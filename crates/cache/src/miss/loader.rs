@@ -160,7 +160,7 @@ impl Loader {
         // A scan counted its own page as a miss when it read ahead.
         if hold.is_ok() && touch != Touch::None {
             worker.count(Counter::Hits, 1);
-            self.buffers.note_request(frame, page, touch);
+            self.buffers.note_request(frame.id(), page, touch);
         }
         Ok(hold)
     }
@@ -241,7 +241,7 @@ impl Loader {
             }
             worker.count(Counter::Misses, 1);
             let touch = if strategy.ring.is_some() { Touch::Bulk } else { Touch::Use };
-            self.buffers.note_request(load.frame(), page, touch);
+            self.buffers.note_request(load.frame().id(), page, touch);
         }
         Ok(mapping)
     }

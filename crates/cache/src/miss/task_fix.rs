@@ -154,7 +154,7 @@ impl<'b> TaskFix<'b> {
                 Poll::Ready(Ok(hold)) => {
                     if self.touch != Touch::None {
                         worker.count(Counter::Hits, 1);
-                        self.loader.buffers.note_request(frame, page, self.touch);
+                        self.loader.buffers.note_request(frame.id(), page, self.touch);
                     }
                     return Poll::Ready(Ok(Fixed::Held(hold)));
                 }

@@ -69,6 +69,14 @@ pub struct Worker {
 #[derive(Clone, Copy, Debug)]
 pub struct WorkerRef<'w>(pub(crate) ReaderRef<'w>);
 
+impl<'w> WorkerRef<'w> {
+    /// Its reader, unless its next hit is to be sampled.
+    #[inline(always)]
+    pub(crate) fn unless_stopped(self) -> Option<ReaderRef<'w>> {
+        (!self.0.has_stopped()).then_some(self.0)
+    }
+}
+
 impl<'w> From<&'w Worker> for WorkerRef<'w> {
     #[inline]
     fn from(worker: &'w Worker) -> Self {

@@ -53,7 +53,7 @@ fn a_reused_id_meets_no_old_page() {
         let old = rig.open_another(&[77]);
         let (handle, user) = (old.clone(), rig.twin());
         let reader = spawn(move || {
-            let at_once = handle.read_at_once((&user.worker).into(), 0, Default::default());
+            let at_once = handle.read_at_once((&user.worker).into(), 0);
             let guard = at_once.map_or_else(|| handle.read(&user.worker, 0), Ok);
             unless(ErrorKind::Closed, guard).map(|guard| guard[0])
         });

@@ -97,7 +97,7 @@ impl Rig {
     }
 
     pub(crate) fn read(&self, page: u64) -> Result<u8> {
-        let at_once = self.file.read_at_once((&self.worker).into(), page, Default::default());
+        let at_once = self.file.read_at_once((&self.worker).into(), page);
         Ok(at_once.map_or_else(|| self.file.read(&self.worker, page), Ok)?[0])
     }
 

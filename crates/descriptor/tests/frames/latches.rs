@@ -42,7 +42,7 @@ fn a_page_needs_a_longer_run_where_more_readers_are_awake() {
     let runs_with = |readers| {
         let rig = Rig::new(Some(240));
         let readers: Vec<_> = (0..readers).map(|_| rig.reader()).collect();
-        readers.iter().for_each(|reader| drop(rig.try_read(reader)));
+        (0..4).for_each(|_| readers.iter().for_each(|reader| drop(rig.try_read(reader))));
         let is_biased = |_: &u32| rig.try_read(&readers[0]).unwrap().frame().status().is_biased();
         let run = || (1..1000).find(is_biased).unwrap();
         rig.write(&readers[0], Deadline::NOW).unwrap().leave_unchanged();
@@ -54,7 +54,7 @@ fn a_page_needs_a_longer_run_where_more_readers_are_awake() {
         drop(rig.write(&readers[0], Deadline::NOW).unwrap());
         (clean, run())
     };
-    assert_eq!([2, 12, 300].map(runs_with), [(1, 17), (13, 41), (241, 241)]);
+    assert_eq!([2, 12, 300].map(runs_with), [(4, 17), (16, 41), (241, 241)]);
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn a_page_whose_entry_was_taken_wins_it_back_by_being_read() {
     drop(rig.frame(1).sweep(|_| None));
     rig.load(rig.frame(1), 4);
     assert!(rig.read(0).is_none() && rig.read(4).is_some());
-    for _ in 0..1021 {
+    for _ in 0..2048 {
         drop(rig.frame(0).try_read(&rig.reader, PAGE, Touch::Use).unwrap());
         ReaderRef::from(&rig.reader).count_hits(1);
     }

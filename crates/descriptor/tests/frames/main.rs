@@ -46,7 +46,10 @@ impl Rig {
     }
 
     fn try_read(&self, reader: &Reader) -> Option<ReadLatch<'_>> {
-        self.read_listed(reader).or_else(|| self.frame().try_read(reader, PAGE, Touch::Use))
+        let unlisted = || self.frame().read_at_once(reader.into(), PAGE);
+        self.read_listed(reader)
+            .or_else(unlisted)
+            .or_else(|| self.frame().try_read(reader, PAGE, Touch::Use))
     }
 
     fn read_listed(&self, reader: &Reader) -> Option<ReadLatch<'_>> {

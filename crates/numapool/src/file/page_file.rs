@@ -49,9 +49,9 @@ impl PageFile {
     /// Shared access to a page, which is loaded if need be.
     #[inline(always)]
     pub fn read(&self, page: u64) -> Result<ReadGuard<'_>> {
-        match thread::read_listed(&self.file, self.place, page) {
+        match thread::read_at_once(&self.file, self.place, page) {
             Some(guard) => Ok(guard),
-            None => Ok(self.read_unlisted(page, FrameHint::default())?),
+            None => Ok(self.read_slowly(page)?),
         }
     }
 
@@ -59,18 +59,9 @@ impl PageFile {
     /// guard's own [`hint`](ReadGuard::hint) for the next time.
     #[inline(always)]
     pub fn read_hinted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
-        match thread::read_listed_in(&self.file, self.place, page, hint) {
+        match thread::read_hinted_at_once(&self.file, self.place, page, hint) {
             Some(guard) => Ok(guard),
-            None => Ok(self.read_unlisted(page, hint)?),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn read_unlisted(&self, page: u64, hint: FrameHint) -> Result<ReadGuard<'_>> {
-        match thread::read_at_once(&self.file, self.place, page, hint) {
-            Some(guard) => Ok(guard),
-            None => self.read_slowly(page),
+            None => Ok(self.read_slowly(page)?),
         }
     }
 

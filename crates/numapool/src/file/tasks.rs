@@ -15,7 +15,7 @@ impl PageFile {
     /// once. It never waits, reads, writes or calls the log.
     #[inline]
     pub fn try_read_cached(&self, page: u64) -> Result<Option<ReadGuard<'_>>> {
-        match thread::read_listed(&self.file, self.place, page) {
+        match thread::read_at_once(&self.file, self.place, page) {
             Some(guard) => Ok(Some(guard)),
             None => self.file.try_read_cached(&*self.worker()?, page),
         }
