@@ -50,7 +50,12 @@ impl<'d> Listing<'d> {
     #[inline(always)]
     fn of(Entry { word, tag }: Entry<'d>) -> Option<Self> {
         let value = word.load(Relaxed);
-        Some(Self { word, value, bytes: tag.bytes_in(value)? })
+        let Some(bytes) = tag.bytes_in(value) else {
+            // Not rare, but this gives the listed hit the registers.
+            std::hint::cold_path();
+            return None;
+        };
+        Some(Self { word, value, bytes })
     }
 
     /// The reader's read in rule 3.
@@ -95,8 +100,11 @@ impl ListedPages {
     ) -> Option<ReadLatch<'_>> {
         let (bytes, entry) = (self.frames.get(hint)?.as_ptr(), self.entry(number)?);
         // Built from the hint, so that the page's address does not depend on the load.
-        let value =
-            entry.tag.value_for(bytes).filter(|&value| entry.word.load(Relaxed) == value)?;
+        let value = entry.tag.value_for(bytes).filter(|&value| entry.word.load(Relaxed) == value);
+        let Some(value) = value else {
+            std::hint::cold_path();
+            return None;
+        };
         self.latch(
             reader,
             Listing { word: entry.word, value, bytes },

@@ -119,7 +119,12 @@ impl Estimator {
     /// Whether every request for `page` must be [recorded](Self::record).
     #[inline]
     pub fn samples(&self, page: PageId) -> bool {
-        hash(page) < self.threshold.load(Relaxed)
+        // While it is off, a hit does not pay for the hash.
+        let threshold = self.threshold.load(Relaxed);
+        threshold != 0 && {
+            std::hint::cold_path();
+            hash(page) < threshold
+        }
     }
 
     /// Notes a request, whether the cache had the page or not.

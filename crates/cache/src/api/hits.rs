@@ -20,7 +20,6 @@ impl File {
         let guard = match self.0.listed.read_at_once(reader, number) {
             Some(latch) => ReadGuard::listed(&self.0, latch),
             None => {
-                std::hint::cold_path();
                 let page = PageId::new(self.0.id, number)?;
                 self.read_unlisted(reader, page, self.0.buffers.guess(page))?
             }
@@ -39,10 +38,7 @@ impl File {
         let reader = worker.unless_stopped()?;
         let guard = match self.0.listed.read_in(reader, number, hint.0) {
             Some(latch) => ReadGuard::listed(&self.0, latch),
-            None => {
-                std::hint::cold_path();
-                self.read_unlisted(reader, PageId::new(self.0.id, number)?, hint.0)?
-            }
+            None => self.read_unlisted(reader, PageId::new(self.0.id, number)?, hint.0)?,
         };
         reader.count_hits(1);
         Some(guard)

@@ -128,7 +128,8 @@ pub struct PartitionStats {
     pub passes: u64,
     /// Frames that the threads at home here asked for.
     pub requested: u64,
-    /// Frames that it gave.
+    /// Frames that it gave. In a partition of 16,384 frames or more, each thread adds to this and to
+    /// `requested` 16 at a time.
     pub served: u64,
     /// The percentage of their frames that those threads take from each partition. Under
     /// `adaptive`, that is for pages that come back.
