@@ -194,7 +194,7 @@ impl<F: Frames> Miss<'_, F> {
         // The victims of an idle partition's clock are the very pages that nobody will miss.
         if !self.cursor.credit.covers(!stays)
             || stays && !is_queued
-            || !self.frames.may_demote(id, slot, demand)
+            || !self.frames.reprieve(id, slot, demand)
         {
             return None;
         }

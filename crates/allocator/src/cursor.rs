@@ -32,7 +32,7 @@ pub struct Cursor {
 static_assertions::assert_impl_all!(Cursor: Send);
 
 impl Cursor {
-    /// Tells how long the read for a miss took. One in a dozen or two is enough. Until it is told,
+    /// Tells how long the read for a miss took, for each 8 KiB. One in a dozen or two is enough. Until it is told,
     /// reads count as fast, and no victim is [demoted](crate::Frames::demote).
     pub fn note_read(&mut self, took: Duration) {
         self.credit.note_read(took);

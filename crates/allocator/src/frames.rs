@@ -23,7 +23,7 @@ pub trait Frames {
 
     /// Whether `demand` would evict a page that could be [moved](Self::demote) instead. If so,
     /// raise its usage to 1: at 0, a clock would take it before the idle pages that it is to replace.
-    fn may_demote(&mut self, _partition: PartitionId, _slot: Slot, _demand: Demand) -> bool {
+    fn reprieve(&mut self, _partition: PartitionId, _slot: Slot, _demand: Demand) -> bool {
         false
     }
 

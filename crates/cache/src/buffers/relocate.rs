@@ -31,7 +31,6 @@ impl Buffers {
 
     /// As [`move_page`](Self::move_page), under a latch that was taken with `PinPolicy::Nobody`.
     /// The old frame is left to a sweeper if threads were waiting in it.
-    #[allow(dead_code, reason = "for shrinking")]
     pub(crate) fn move_latched<'b>(
         &self,
         mut latch: WriteLatch<'b>,

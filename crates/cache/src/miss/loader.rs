@@ -134,6 +134,8 @@ impl Loader {
     #[cold]
     fn note_read(&self, worker: &Worker, took: Duration) {
         let (buffers, took) = (&self.buffers, self.read_time.unwrap_or(took));
+        // A larger page takes longer to copy too.
+        let took = took / buffers.frames.page_size().div_ceil(8 << 10) as u32;
         worker.with_cursor((&buffers.frames, &buffers.allocator), |cursor| cursor.note_read(took));
     }
 

@@ -237,13 +237,13 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
         }
     }
 
-    fn may_demote(&mut self, partition: PartitionId, slot: Slot, demand: Demand) -> bool {
+    fn reprieve(&mut self, partition: PartitionId, slot: Slot, demand: Demand) -> bool {
         let frame = self.buffers.frames.at(partition, slot);
         let status = frame.status();
-        let may_demote = demand.spare(status.usage()).is_none()
+        let is_victim = demand.spare(status.usage()).is_none()
             && status.is_loaded()
             && !self.buffers.meta(frame.id()).votes.is_anchored();
-        may_demote && matches!(frame.sweep(|usage| Some(usage.max(1))), SweepOutcome::Spared)
+        is_victim && matches!(frame.sweep(|usage| Some(usage.max(1))), SweepOutcome::Spared)
     }
 
     fn demote(

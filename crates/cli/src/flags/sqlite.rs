@@ -9,8 +9,7 @@ use anyhow::{Context, Result, ensure};
 use numapool::{Builder, IoEngine, Pool};
 
 /// Each is read from `NUMAPOOL_NAME`.
-const NAMES: &str =
-    "size max_size page_size nodes node_sizes partitions placement huge_pages balance replacement";
+const NAMES: &str = "size max_size page_size nodes node_sizes partitions placement huge_pages balance moves replacement";
 /// That of a new database.
 const USUAL_PAGE_SIZE: usize = 4096;
 

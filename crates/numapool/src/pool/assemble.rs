@@ -7,7 +7,7 @@ use numapool_arena::Arena;
 use numapool_cache::{Cache, Host};
 use numapool_fs::EngineChoice;
 use numapool_ids::NodeRank;
-use numapool_placement::{Memory, Plan, Request};
+use numapool_placement::{Memory, Placement, Plan, Request};
 use numapool_topology::Topology;
 
 use super::resize::{unplaced, with_max_size};
@@ -73,6 +73,10 @@ impl Builder {
             Transfers::Inline => {}
         }
         let cache = Cache::new(settings, cache_memory(&memory))?;
+        // Interleaved frames are no nearer in one partition than in another.
+        if memory.report().placement == Placement::Interleave {
+            cache.allocator().set_moves(false);
+        }
         cache.set_estimating(self.estimate);
         let background = Background::new(&cache, wakeups, pacing);
         // That thread may itself be waiting for a transfer, and should be the first to give up.
