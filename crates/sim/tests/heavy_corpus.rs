@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use numapool_sim::{
-    Contender, Policy, Replacement, Replay, Replayed, Scenario, Simulation, Trace, Trial,
+    Contender, Outcome, Policy, Replacement, Replay, Replayed, Scenario, Simulation, Trace, Trial,
 };
 
 const READ_NS: [f64; 2] = [2500.0, 80_000.0];
@@ -104,17 +105,31 @@ fn the_estimates_are_within_3_points_of_a_replay_on_average() {
     assert!(errors.len() == 72 && mean <= 3.0);
 }
 
+const ADAPTIVE: Contender = Contender::Balanced(Policy::Adaptive);
+/// These move nothing, so the time of a read changes only their costs.
+const OTHERS: [Contender; 4] = [
+    Contender::Global,
+    Contender::Balanced(Policy::Local),
+    Contender::Balanced(Policy::Proportional),
+    Contender::Balanced(Policy::Threshold),
+];
+
+fn play(scenario: &Scenario, rule: Replacement, contender: Contender, read_ns: f64) -> Outcome {
+    let simulation = Simulation::new(scenario).replacement(rule);
+    simulation.read_time(Duration::from_nanos(read_ns as u64)).run(contender, |_| ()).unwrap()
+}
+
+/// The cost of `adaptive` with every default.
+fn cost(scenario: &Scenario, read_ns: f64) -> f64 {
+    play(scenario, Replacement::default(), ADAPTIVE, read_ns).cost_ns(read_ns)
+}
+
 /// What is wrong with one scenario's costs, given its rows of the model.
 fn faults(name: &str, model: &[Vec<String>]) -> Vec<String> {
     let file = File::open(path(&format!("scenarios/{name}.toml"))).unwrap();
     let scenario = Scenario::read(file, name).unwrap();
-    let run = |replacement, contender| {
-        Simulation::new(&scenario).replacement(replacement).run(contender, |_| ()).unwrap()
-    };
-    let (&adaptive, others) = Contender::ALL.split_last().unwrap();
     let others: Vec<_> =
-        others.iter().map(|&other| (other, run(Replacement::Clock, other))).collect();
-    let ours = [Replacement::Clock, Replacement::default()].map(|rule| (rule, run(rule, adaptive)));
+        OTHERS.map(|other| (other, play(&scenario, Replacement::Clock, other, 0.0))).into();
 
     let mut faults = Vec::new();
     for read_ns in READ_NS {
@@ -127,8 +142,8 @@ fn faults(name: &str, model: &[Vec<String>]) -> Vec<String> {
             }
         }
         let best = others.iter().map(|(_, other)| other.cost_ns(read_ns)).fold(f64::MAX, f64::min);
-        for (rule, outcome) in &ours {
-            let ratio = outcome.cost_ns(read_ns) / best;
+        for rule in [Replacement::Clock, Replacement::default()] {
+            let ratio = play(&scenario, rule, ADAPTIVE, read_ns).cost_ns(read_ns) / best;
             let figure =
                 format!("{name:20} at {read_ns:5}, {rule:9}: {ratio:.3} of the best other");
             println!("{figure}");
@@ -148,4 +163,59 @@ fn baselines_match_the_model_and_adaptive_is_within_5_percent_of_the_best() {
         runs.collect::<Vec<_>>().into_iter().flat_map(|run| run.join().unwrap()).collect()
     });
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn moves_are_within_3_percent_of_their_model() {
+    let model = rows("moves/model.csv");
+    assert_eq!(model.len(), 10);
+    for (name, rows) in model {
+        let file = File::open(path(&format!("moves/{name}.toml"))).unwrap();
+        let scenario = Scenario::read(file, &name).unwrap();
+        for row in rows.iter().filter(|row| row[1] == "moving") {
+            let [read_ns, modelled] = [0, 2].map(|column| row[column].parse::<f64>().unwrap());
+            let cost = cost(&scenario, read_ns);
+            println!("{name:20} at {read_ns:5}: {cost:.0}, {:.3} of the model", cost / modelled);
+            assert!(cost <= 1.03 * modelled, "{name} at {read_ns}: {cost} against {modelled}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "is slow unless optimised"]
+fn adaptive_follows_a_load_that_changes() {
+    let limits =
+        [("2-swap", 1.03), ("2-takeover", 1.03), ("3-shrinking", 1.03), ("8-restless", 1.25)];
+    for (name, limit) in limits {
+        let scenario = Scenario::awkward().into_iter().find(|each| each.name() == name).unwrap();
+        let others = OTHERS.map(|other| play(&scenario, Replacement::default(), other, 0.0));
+        for read_ns in READ_NS {
+            let best = others.iter().map(|other| other.cost_ns(read_ns)).fold(f64::MAX, f64::min);
+            let ratio = cost(&scenario, read_ns) / best;
+            println!("{name:20} at {read_ns:5}: {ratio:.3} of the best other");
+            assert!(ratio <= limit, "{name} at {read_ns}: {ratio}");
+        }
+    }
+}
+
+/// The constants of the rule were not chosen on these.
+#[test]
+#[ignore = "is slow unless optimised"]
+fn in_other_scenarios_moves_add_neither_cost_nor_misses() {
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
+    let paths: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(paths.len(), 8);
+    for path in paths {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let scenario = Scenario::read(File::open(&path).unwrap(), name).unwrap();
+        let fixed = play(&scenario, Replacement::default(), Contender::NoMoves, 0.0);
+        for read_ns in READ_NS {
+            let moving = play(&scenario, Replacement::default(), ADAPTIVE, read_ns);
+            let (before, after) = (fixed.cost_ns(read_ns), moving.cost_ns(read_ns));
+            println!("{name:24} at {read_ns:5}: {before:.0} without moves, {after:.0} with");
+            assert!(after <= 1.02 * before, "{name} at {read_ns}");
+            assert!(moving.miss_ratio() <= fixed.miss_ratio() + 0.001, "{name} at {read_ns}");
+        }
+    }
 }

@@ -51,7 +51,9 @@ fn the_page_table_stays_off_it() {
 #[test]
 #[ignore = "needs a guest"]
 fn doctor_points_it_out() {
-    for (flags, words) in [("", "name it in nodes"), ("--nodes 0-2", "keeps cold pages there")] {
+    for (flags, words) in
+        [("--nodes 0-1", "name it in nodes"), ("--nodes 0-2", "keeps cold pages there")]
+    {
         let report = program::json(&format!("doctor --json --no-matrix --pool-size 4MiB {flags}"));
         let (status, detail) = program::check(&report, "far-memory");
         assert!(status == "ok" && detail.contains("node 2") && detail.contains(words), "{detail}");
