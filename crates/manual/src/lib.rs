@@ -30,6 +30,7 @@ pages! {
     configuration = "docs/configuration.md",
     durability = "docs/durability.md",
     embedding = "docs/embedding.md",
+    moves = "docs/moves.md",
     operating = "docs/operating.md",
     performance = "docs/performance.md",
     resizing = "docs/resizing.md",
