@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, ptr, thread};
 
 use io_uring::{opcode, squeue, types};
@@ -19,6 +19,10 @@ const DEPTH: usize = if cfg!(loom) { 2 } else { 256 };
 pub(super) const ENTRIES: u32 = DEPTH as u32 + 1;
 /// Entries per system call. The device sees nothing of a larger batch until all of it is prepared, and idles meanwhile.
 const SUBMIT_BATCH: usize = 2;
+/// When so many requests complete together and leave the device idle, their owners are likely to
+/// send more. Waking this thread for those would keep the device idle for longer, so it lingers.
+const BURST: usize = 4;
+const LINGER: Duration = Duration::from_micros(100);
 const RETRY_PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) struct Driver<'a> {
@@ -64,7 +68,11 @@ impl<'a> Driver<'a> {
             self.arm_bell();
             self.submit_and_wait()?;
             self.shared.stop_listening();
+            let before = self.in_flight;
             self.reap();
+            if before >= BURST && self.in_flight == 0 {
+                self.linger();
+            }
         }
         self.shared.wake();
         while self.bell_is_armed {
@@ -72,6 +80,13 @@ impl<'a> Driver<'a> {
             self.reap();
         }
         Ok(())
+    }
+
+    fn linger(&self) {
+        let start = Instant::now();
+        while !self.shared.has_requests() && start.elapsed() < LINGER {
+            thread::yield_now();
+        }
     }
 
     /// Hands the workers all that the kernel has not taken, as when a process enters a sandbox.

@@ -80,6 +80,10 @@ impl Ring {
         !inbox.closed || !inbox.requests.is_empty()
     }
 
+    pub(super) fn has_requests(&self) -> bool {
+        !lock(&self.inbox).requests.is_empty()
+    }
+
     /// Spares submitters a system call until the next `take`.
     pub(super) fn stop_listening(&self) {
         lock(&self.inbox).listening = false;
