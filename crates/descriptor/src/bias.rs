@@ -3,12 +3,12 @@
 use numapool_ids::FrameId;
 use numapool_sync::seq_cst_pair;
 
+use crate::admission::LatchError;
 use crate::frame::Frame;
 use crate::owned::Count;
 use crate::readers::{Readers, ones};
 use crate::slots::{Lasting, LastingSlot};
 use crate::state::*;
-use crate::wait::LatchError;
 
 /// An evictor revokes up to so many frames in one scan for each reader that it must look at.
 const FRAMES_PER_READER: usize = 4;

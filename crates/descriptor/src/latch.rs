@@ -9,13 +9,13 @@ use numapool_ids::{FrameId, PageId};
 use numapool_sync::Deadline;
 use numapool_sync::atomic::Ordering;
 
+use crate::admission::{PinPolicy, Step};
 use crate::common::Common;
 use crate::frame::Frame;
 use crate::hot::Hot;
 use crate::reader::{Reader, ReaderRef};
 use crate::slots::{ReaderSlot, Record};
 use crate::state::*;
-use crate::wait::{PinPolicy, Step};
 
 /// A latch is noted in the slots of the thread that took it, so it stays on that thread.
 pub(crate) type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod admission;
 mod anchor;
 mod bias;
 mod chunks;
@@ -24,6 +25,7 @@ mod task;
 mod wait;
 mod writing;
 
+pub use admission::{LatchError, PinPolicy};
 pub use frame::{Frame, Status};
 pub use frames::{Frames, FramesError, Settings};
 pub use group::ReadGroup;
@@ -39,5 +41,5 @@ pub use pin::Pin;
 pub use reader::{HitCount, Reader, ReaderRef};
 pub use state::Touch;
 pub use task::Waiter;
-pub use wait::{LatchError, PATIENCE, PinPolicy};
+pub use wait::PATIENCE;
 pub use writing::Writing;

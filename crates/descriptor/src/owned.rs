@@ -8,6 +8,7 @@ use std::sync::Arc;
 use numapool_ids::FrameId;
 use numapool_sync::atomic::Ordering;
 
+use crate::admission::LatchError;
 use crate::anchor::Anchor;
 use crate::common::Common;
 use crate::frame::Frame;
@@ -18,7 +19,6 @@ use crate::lifecycle::{Loading, Vacant};
 use crate::reader::ReaderRef;
 use crate::slots::{Lasting, LastingSlot, Record};
 use crate::state::*;
-use crate::wait::LatchError;
 
 /// Shared access to a page, on any thread. It keeps the frames' memory alive.
 ///

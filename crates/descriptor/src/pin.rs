@@ -3,9 +3,9 @@
 use numapool_ids::PageId;
 use numapool_sync::Deadline;
 
+use crate::admission::{LatchError, Step};
 use crate::frame::Frame;
 use crate::state::*;
-use crate::wait::{LatchError, Step};
 
 /// Keeps a page from being evicted. It gives no access to the bytes.
 #[derive(Debug)]

@@ -8,12 +8,13 @@ use std::task::{Poll, Waker, ready};
 use numapool_ids::PageId;
 use numapool_sync::Watch;
 
+use crate::admission::{ANNOUNCEMENTS, LatchError, PinPolicy, Step};
 use crate::frame::Frame;
 use crate::latch::WriteLatch;
 use crate::owned::OwnedLatch;
 use crate::reader::{Reader, ReaderRef};
 use crate::state::*;
-use crate::wait::{ANNOUNCEMENTS, LatchError, PinPolicy, STARVING_AFTER, Step};
+use crate::wait::STARVING_AFTER;
 
 /// Most latches are held for less time than a task takes to sleep and wake.
 const SPINS: u32 = if cfg!(loom) { 0 } else { 40 };

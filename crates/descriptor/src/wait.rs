@@ -13,6 +13,7 @@ use std::time::Duration;
 use numapool_ids::PageId;
 use numapool_sync::{Deadline, Spin};
 
+use crate::admission::{ANNOUNCEMENTS, LatchError, PinPolicy, Step};
 use crate::frame::Frame;
 use crate::latch::{ReadLatch, WriteLatch};
 use crate::reader::Reader;
@@ -24,64 +25,9 @@ pub(crate) const STARVING_AFTER: u32 = if cfg!(loom) { 1 } else { 3 };
 /// How long a waiter gives way to others, where tasks or owned latches are in use.
 pub const PATIENCE: Duration = Duration::from_millis(100);
 
-pub(crate) const ANNOUNCEMENTS: u64 = WRITER_WAITING | STARVING;
-
 /// A slot's holder can miss a sleeper that has only just come, so that one looks again by itself.
 const SECOND_LOOK: Duration = Duration::from_millis(1);
 const DOUBLINGS: u32 = 5;
-
-/// Why a page could not be had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LatchError {
-    /// The frame does not hold the page. Look it up again.
-    Gone,
-    /// Others held it until the deadline.
-    Busy,
-    /// The calling thread holds a latch on it, and would wait for itself.
-    HeldByCaller,
-    /// A thread panicked under its write latch.
-    Poisoned,
-    /// It has as many latches or pins as can be counted.
-    TooManyHolders,
-}
-
-/// Which other users of the page a writer waits for, besides the holders of latches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PinPolicy {
-    /// Waits for nobody else: the page may be pinned, and may be being written back.
-    Any,
-    /// Waits until no write-back of the page is in flight.
-    NoWrite,
-    /// Waits until the caller's one pin is the only pin.
-    OwnPin,
-    /// Waits until the page has no pin.
-    NoPins,
-    /// Waits until there is no pin and no write-back, as removing the page requires. Until the
-    /// latch is released, the frame counts as in transfer and new pins wait.
-    Nobody,
-}
-
-impl PinPolicy {
-    fn objects_to(self, state: State) -> bool {
-        match self {
-            Self::Any => false,
-            Self::NoWrite => state.any(WRITING),
-            Self::OwnPin => state.count(PINS) > 1,
-            Self::NoPins => state.any(PINS.mask()),
-            Self::Nobody => state.any(PINS.mask() | WRITING),
-        }
-    }
-}
-
-/// What a waiter makes of the state that it sees.
-pub(crate) enum Step {
-    Take(State),
-    Wait { announce: u64 },
-    Revoke,
-    Refuse(LatchError),
-}
 
 impl<'f> Frame<'f> {
     /// Waits for a read latch on `page`. A thread that has one already gets another at once.
@@ -118,25 +64,6 @@ impl<'f> Frame<'f> {
         if self.has(page) { Ok(latch) } else { Err(LatchError::Gone) }
     }
 
-    /// The rule for a reader that has no latch on the page yet.
-    pub(crate) fn reader_step(self, state: State, touch: Touch, starving: bool) -> Step {
-        if state.any(EXCLUSIVE) || (state.any(ANNOUNCEMENTS) && !starving) {
-            Step::Wait { announce: if starving { STARVING } else { 0 } }
-        } else {
-            self.with_reader(state, touch).map_or_else(Step::Refuse, Step::Take)
-        }
-    }
-
-    fn with_reader(self, state: State, touch: Touch) -> Result<State, LatchError> {
-        if state.any(POISONED) {
-            Err(LatchError::Poisoned)
-        } else if !state.has_room_for_reader() {
-            Err(LatchError::TooManyHolders)
-        } else {
-            Ok(state.read_latched(touch, &self.common.scale))
-        }
-    }
-
     /// Waits for the write latch on `page`, and for whatever else `policy` names.
     ///
     /// A poisoned page is latched too: the caller looks at its [`status`](Self::status).
@@ -154,29 +81,6 @@ impl<'f> Frame<'f> {
         let step = |state, starving| self.writer_step(state, policy, touch, starving);
         let before = self.wait_for(page, deadline, step)?;
         Ok(WriteLatch::new(self, reader.free_slot(self), before))
-    }
-
-    pub(crate) fn writer_step(
-        self,
-        state: State,
-        policy: PinPolicy,
-        touch: Touch,
-        starving: bool,
-    ) -> Step {
-        let may_revoke = state.any(SLOTTED) && !state.any(BIAS_LOCK);
-        if policy.objects_to(state) {
-            // A pinner may need a latch before it can let go, so hold nobody back.
-            Step::Wait { announce: 0 }
-        } else if may_revoke && (state.is_biased() || !self.is_latched_in_a_slot()) {
-            Step::Revoke
-        } else if !state.is_unlatched() || (state.any(STARVING) && !starving) {
-            let against_readers =
-                if state.any(READERS.mask() | SLOTTED) { WRITER_WAITING } else { 0 };
-            Step::Wait { announce: against_readers | if starving { STARVING } else { 0 } }
-        } else {
-            let hidden = if policy == PinPolicy::Nobody { VALID } else { 0 };
-            Step::Take(state.write_latched(touch, &self.common.scale).without(hidden))
-        }
     }
 
     /// Waits until no copy of `page` is on its way to the store.

@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 
 use crate::background::Background;
 use crate::events::{self, ErrorCallback};
+use crate::place::Place;
 use crate::stats::Baseline;
-use crate::thread::Place;
 use crate::{Error, ErrorKind, IoEngine, NodeId, Result};
 
 /// Who carries out transfers in flight.

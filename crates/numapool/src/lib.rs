@@ -11,6 +11,7 @@ mod background;
 mod stats;
 
 mod inner;
+mod place;
 
 #[allow(unsafe_code)]
 mod thread;

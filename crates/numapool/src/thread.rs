@@ -2,8 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{self, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use numapool_cache::{
@@ -12,6 +11,7 @@ use numapool_cache::{
 use numapool_ids::NodeRank;
 
 use crate::inner::PoolInner;
+use crate::place::{PLACES, Place};
 use crate::{Error, ErrorKind, Result};
 
 /// A thread's node is looked up again after so many allocations. One call on a scan can make
@@ -38,34 +38,6 @@ impl Drop for Entries {
     fn drop(&mut self) {
         forget_recent();
         forget_inherited(self.0.get_mut());
-    }
-}
-
-/// A thread finds its worker with one load in so many pools. Further ones share their places.
-const PLACES: usize = 16;
-
-/// How many pools have each place.
-static POOLS_AT: [AtomicUsize; PLACES] = [const { AtomicUsize::new(0) }; PLACES];
-
-/// Where each thread keeps its worker of one pool for hits.
-#[derive(Clone, Copy)]
-pub(crate) struct Place(u8);
-
-impl Place {
-    /// The least crowded. The pool must [`leave`](Self::leave) it.
-    pub(crate) fn take() -> Self {
-        let index = (0..PLACES).min_by_key(|&index| POOLS_AT[index].load(Relaxed)).unwrap_or(0);
-        POOLS_AT[index].fetch_add(1, Relaxed);
-        Self(index as u8)
-    }
-
-    pub(crate) fn leave(self) {
-        POOLS_AT[self.index()].fetch_sub(1, Relaxed);
-    }
-
-    #[inline(always)]
-    fn index(self) -> usize {
-        usize::from(self.0) % PLACES
     }
 }
 

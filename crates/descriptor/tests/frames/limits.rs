@@ -45,7 +45,7 @@ fn more_pins_in_slots_than_can_be_counted_refuse_a_writer_and_keep_their_page() 
     let rig = Rig::new(Some(0));
     for _ in 0..=65_535 / 8 {
         let reader = rig.reader();
-        (0..8).for_each(|_| forget(rig.1.pin((&reader).into(), 0).unwrap()));
+        (0..8).for_each(|_| _ = rig.1.pin((&reader).into(), 0).unwrap());
     }
     assert_eq!(rig.write(&rig.reader(), Deadline::NEVER).err(), Some(LatchError::TooManyHolders));
     assert!(matches!(rig.evict(), SweepOutcome::Busy));

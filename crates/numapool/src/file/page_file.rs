@@ -10,6 +10,7 @@ use numapool_cache::Worker;
 
 use super::open_files::Handle;
 use crate::inner::PoolInner;
+use crate::place::Place;
 use crate::{Checkpoint, FrameHint, NodeId, ReadGuard, Result, WriteGuard, thread};
 
 /// Long lists go to the cache in parts, between which a thread that has moved is found.
@@ -30,7 +31,7 @@ pub struct PageFile {
     pub(super) file: numapool_cache::File,
     pub(super) pool: Arc<PoolInner>,
     /// The pool's, copied for hits.
-    pub(super) place: thread::Place,
+    pub(super) place: Place,
     pub(super) handle: Arc<Handle>,
 }
 

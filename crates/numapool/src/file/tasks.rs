@@ -3,7 +3,7 @@
 use numapool_cache::File;
 
 use super::page_file::PageFile;
-use crate::thread::Place;
+use crate::place::Place;
 use crate::{Checkpoint, OwnedReadGuard, ReadGuard, Result, WriteGuard, thread};
 
 /// # Async tasks
