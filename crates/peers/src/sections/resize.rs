@@ -1,11 +1,11 @@
 //! A pool that can be resized against one that cannot, and what a resize costs while it runs.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use anyhow::Result;
-use numapool::{Builder, PageFile, Pool};
+use numapool::{Builder, PageFile, Pool, Store};
 
 use crate::bench::Bench;
 use crate::case::{Bound, Case, Spread};
@@ -32,6 +32,36 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     under_load(bench, "zipf over four times the pool", frames, &Pattern::zipf(4 * frames))
 }
 
+/// Stands for a file in the page cache. A store that does not say so is taken to wait for a device,
+/// and is written by 32 threads, which here would all compete for the CPUs.
+struct Cached(Stamps);
+
+impl Store for Cached {
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.0.set_size(bytes)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        self.0.write_at(buffer, offset)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync()
+    }
+
+    fn is_buffered(&self) -> bool {
+        true
+    }
+}
+
 struct Subject {
     pool: Pool,
     file: PageFile,
@@ -40,13 +70,14 @@ struct Subject {
 impl Subject {
     fn new(builder: Builder) -> Result<Self> {
         let pool = builder.build()?;
-        Ok(Self { file: pool.attach("stamps", Stamps)?, pool })
+        Ok(Self { file: pool.attach("stamps", Cached(Stamps))?, pool })
     }
 
     #[inline(never)]
     fn read(&self, accesses: &[Access]) {
         for access in accesses.iter().map(|access| Access::new(access.page(), 0)) {
-            access.check(word_at(&self.file.read(access.page()).expect("the pool reads a page"), 0));
+            access
+                .check(word_at(&self.file.read(access.page()).expect("the pool reads a page"), 0));
         }
     }
 
@@ -63,7 +94,8 @@ fn hits(bench: &mut Bench) -> Result<()> {
     let subjects = builders.into_iter().map(Subject::new).collect::<Result<Vec<_>>>()?;
     let everything: Vec<_> = (0..frames).map(|page| Access::new(page, 0)).collect();
     subjects.iter().for_each(|subject| (0..8).for_each(|_| subject.read(&everything)));
-    for (name, pattern) in [("uniform", Pattern::Uniform(frames)), ("zipf", Pattern::zipf(frames))] {
+    for (name, pattern) in [("uniform", Pattern::Uniform(frames)), ("zipf", Pattern::zipf(frames))]
+    {
         let prepare = |round| pattern.sequences(round, CLIENTS, ops);
         let time = |work: &Vec<_>, who: usize| Ok(time_each(work, |part| subjects[who].read(part)));
         let mut case = bench.interleave(format!("hits, {name}"), "ns", &names, prepare, time)?;
@@ -76,7 +108,8 @@ fn hits(bench: &mut Bench) -> Result<()> {
 
 fn hit_ratio(bench: &mut Bench) -> Result<()> {
     let frames = bench.options.pages() / 4;
-    let mut case = Case::new("hit ratio on zipf pages, in the half a pool of requests after halving");
+    let mut case =
+        Case::new("hit ratio on zipf pages, in the half a pool of requests after halving");
     for times in [1, 4, 16] {
         let pattern = Pattern::zipf(times * frames);
         let (halved, steady) = (Subject::new(builder(frames))?, Subject::new(builder(frames / 2))?);
@@ -148,17 +181,18 @@ fn under_load(bench: &mut Bench, name: &str, frames: u64, pattern: &Pattern) -> 
             pool.resize(size / 2)?;
             let (shrunk, held) = (began.elapsed(), resident()? - without);
             thread::sleep(pause);
-            let regrowing = Instant::now();
+            let (regrowing, longest_shrinking) = (Instant::now(), longest());
             pool.resize(size)?;
             let regrown = regrowing.elapsed();
             thread::sleep(pause);
-            Ok((began, [shrunk, regrown], held as f64, [longest_before, longest()]))
+            let longest = [longest_before, longest_shrinking, longest()];
+            Ok(([began, regrowing], [shrunk, regrown], held as f64, longest))
         };
         let outcome = resize();
         done.store(true, Relaxed);
         (marks.join().expect("marking does not panic"), outcome)
     });
-    let (began, times, held, longest) = outcome?;
+    let ([began, regrowing], times, held, longest) = outcome?;
 
     let rate = |marks: &[(Instant, u64)]| {
         let (first, last) = (marks[0], marks[marks.len() - 1]);
@@ -169,16 +203,36 @@ fn under_load(bench: &mut Bench, name: &str, frames: u64, pattern: &Pattern) -> 
     let seconds = marks[before.saturating_sub(TICKS_IN_A_SECOND)..].windows(TICKS_IN_A_SECOND + 1);
     let worst = 100.0 * seconds.map(rate).fold(f64::INFINITY, f64::min) / usual;
 
+    let halved =
+        [began + times[0], regrowing].map(|at| marks.partition_point(|&(time, _)| time < at));
+
     let mut case = Case::new(format!("{} MiB halved and restored, {name}", size >> 20));
     case.add("before", "million operations/s", vec![usual / 1e6]);
+    case.add(
+        "at half the size",
+        "million operations/s",
+        vec![rate(&marks[halved[0]..halved[1]]) / 1e6],
+    );
     case.add("the shrink", "ms", vec![times[0].as_secs_f64() * 1e3]);
     case.add("the growth", "ms", vec![times[1].as_secs_f64() * 1e3]);
-    case.add("longest call before", "ms", vec![longest[0] as f64 / 1e6]);
+    for (when, longest) in ["before", "while halved", "while restored"].into_iter().zip(longest) {
+        case.add(format!("longest call {when}"), "ms", vec![longest as f64 / 1e6]);
+    }
     case.target("the worst second, in % of before", Spread::of([worst]), Bound::AtLeast(70.0));
-    case.target("the longest call, in ms", Spread::of([longest[1] as f64 / 1e6]), Bound::AtMost(20.0));
-    let excess = 100.0 * (held - METADATA_PER_FRAME * frames as f64) / (frames / 2 * PAGE as u64) as f64 - 100.0;
+    case.target(
+        "the longest call, in ms",
+        Spread::of([longest[1].max(longest[2]) as f64 / 1e6]),
+        Bound::AtMost(20.0),
+    );
+    let excess = 100.0 * (held - METADATA_PER_FRAME * frames as f64)
+        / (frames / 2 * PAGE as u64) as f64
+        - 100.0;
     case.add("resident after the shrink", "MiB", vec![held / f64::from(1 << 20)]);
-    case.target("the % resident beyond frames and metadata", Spread::of([excess]), Bound::AtMost(3.0));
+    case.target(
+        "the % resident beyond frames and metadata",
+        Spread::of([excess]),
+        Bound::AtMost(3.0),
+    );
     bench.record(case);
     Ok(())
 }
