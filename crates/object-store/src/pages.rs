@@ -121,12 +121,12 @@ impl Read<'_> {
         Some(bytes.into())
     }
 
-    /// Pieces that cover `pages`, which are in order, as the pieces are.
-    async fn gather(self, mut pages: Vec<u64>) -> Result<Vec<Piece>> {
-        let (mut pieces, mut may_wait) = (Vec::new(), true);
+    /// Pieces that cover `wanted` and do not overlap. Both are in order.
+    async fn gather(self, wanted: Vec<u64>) -> Result<Vec<Piece>> {
+        let (mut pages, mut pieces, mut may_wait) = (wanted.clone(), Vec::new(), true);
         while !pages.is_empty() {
             // 1. Copy what the pool has, and fetch what nobody else is fetching.
-            let (requests, awaited) = self.plan(&pages, may_wait, &mut pieces);
+            let (requests, awaited) = self.plan(&pages, &wanted, may_wait, &mut pieces);
             let fetches = stream::iter(requests).map(|request| self.fetch(request));
             let fetched: Vec<_> = fetches.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?;
             for (piece, unclaimed) in fetched {
@@ -150,10 +150,12 @@ impl Read<'_> {
         Ok(pieces)
     }
 
-    /// Gives the requests to make, and the pages that others are filling.
+    /// Gives the requests to make, and the pages that others are filling. No request takes in other
+    /// pages of `wanted` than these `pages`, since earlier rounds have pieces for those.
     fn plan(
         self,
         pages: &[u64],
+        wanted: &[u64],
         may_wait: bool,
         pieces: &mut Vec<Piece>,
     ) -> (Vec<Request>, Vec<u64>) {
@@ -182,7 +184,7 @@ impl Read<'_> {
             let reaches = |last: &&mut Request| {
                 (page - last.pages.end) * self.page_len() <= OBJECT_STORE_COALESCE_DEFAULT
                     && (last.pages.end..page)
-                        .all(|gap| !has_frame(gap) && pages.binary_search(&gap).is_err())
+                        .all(|gap| !has_frame(gap) && wanted.binary_search(&gap).is_err())
             };
             match requests.last_mut().filter(reaches) {
                 Some(last) => {

@@ -128,3 +128,25 @@ async fn bytes_that_are_kept_hold_little_of_the_pool_and_outlive_it() {
     drop((store, pool));
     assert!(kept.iter().all(|(kept, range)| *kept == part(&bytes, range)));
 }
+
+#[tokio::test]
+async fn pages_that_are_taken_over_are_fetched_without_those_between_them() {
+    let ((spy, bytes), pool, path) = (Spy::holding(3 * PAGE).await, pool(64), path());
+    let store = CachedStore::immutable(&pool, spy.clone()).unwrap();
+    let gate = spy.get_gate.write().await;
+    let mut ends = [0..9, 2 * PAGE..3 * PAGE].map(|range| Box::pin(store.get_range(&path, range)));
+    for end in &mut ends {
+        assert!(poll_immediate(end).await.is_none());
+    }
+    drop(gate);
+    let ranges = [0..3 * PAGE, 2 * PAGE..2 * PAGE + 9];
+    let mut read = pin!(store.get_ranges(&path, &ranges));
+    assert!(poll_immediate(&mut read).await.is_none());
+    assert_eq!(spy.take_pages(), [(0, 1), (1, 2), (2, 3)]);
+
+    // The reader has the middle page, and the pool loses it.
+    pool.close().unwrap();
+    drop(ends);
+    assert!(read.await.unwrap() == ranges.each_ref().map(|range| part(&bytes, range)));
+    assert_eq!(spy.take_pages(), [(0, 1), (2, 3)]);
+}
