@@ -14,7 +14,7 @@ use object_store::{
     Error, Extensions, GetOptions, OBJECT_STORE_COALESCE_DEFAULT, ObjectStore, Result,
 };
 
-use crate::versions::{Version, strong_tag};
+use crate::versions::{Version, Versions, strong_tag};
 
 const REQUESTS_AT_ONCE: usize = 10;
 /// At most these parts of the pool wait for requests, and are held by `Bytes` that users have.
@@ -43,6 +43,7 @@ struct Lent {
 #[derive(Clone, Copy)]
 pub(crate) struct Read<'a> {
     pub(crate) source: &'a Source,
+    pub(crate) versions: &'a Versions,
     pub(crate) path: &'a Path,
     pub(crate) version: &'a Version,
     pub(crate) extensions: &'a Extensions,
@@ -65,6 +66,11 @@ impl Source {
     fn take(&self, share: &Share, part: usize) -> Option<Share> {
         (Arc::strong_count(&share.0) <= self.pool.frames() / part).then(|| share.clone())
     }
+}
+
+pub(crate) fn changed(path: &Path) -> Error {
+    let source = "the object changed while it was being read".into();
+    Error::Precondition { path: path.to_string(), source }
 }
 
 impl AsRef<[u8]> for Lent {
@@ -210,10 +216,12 @@ impl Read<'_> {
         let response = self.source.store.get_opts(self.path, options).await?;
         // Not every store heeds the condition.
         if !self.version.is(&response.meta) {
-            let source = "the object changed while it was being read".into();
-            return Err(Error::Precondition { path: self.path.to_string(), source });
+            return Err(changed(self.path));
         }
         let (given, bytes) = (response.range.clone(), response.bytes().await?);
+        if self.versions.is_in_doubt(self.path, self.version) {
+            return Err(changed(self.path));
+        }
         if given != range || bytes.len() as u64 != range.end - range.start {
             let source = format!(
                 "asked for {range:?} of {}, and got {} bytes as {given:?}",

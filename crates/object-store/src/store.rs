@@ -17,7 +17,7 @@ use object_store::{
 };
 
 use crate::pages::{Read, Source};
-use crate::versions::{Version, Versions, strong_tag};
+use crate::versions::{Version, Versions, is_tagged};
 use crate::writes::{self, Changing, Upload};
 
 /// A stream is read so many bytes at a time, and on to the end of a page.
@@ -59,7 +59,7 @@ impl CachedStore {
         let since = self.versions.generation(path);
         let head = GetOptions::new().with_head(true).with_extensions(extensions.clone());
         let GetResult { meta, attributes, .. } = self.source.store.get_opts(path, head).await?;
-        let is_known = self.is_immutable || strong_tag(&meta).is_some() || meta.version.is_some();
+        let is_known = self.is_immutable || is_tagged(&meta);
         Ok(is_known.then(|| self.versions.learn(path, since, meta, attributes)).flatten())
     }
 
@@ -69,7 +69,7 @@ impl CachedStore {
         version: &'a Version,
         extensions: &'a Extensions,
     ) -> Read<'a> {
-        Read { source: &self.source, path, version, extensions }
+        Read { source: &self.source, versions: &self.versions, path, version, extensions }
     }
 
     /// The stream of a range whose first part has been read.
@@ -176,7 +176,7 @@ impl ObjectStore for CachedStore {
         bytes: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        let _changing = Changing(&self.versions, path);
+        let _changing = Changing::begin(&self.versions, path);
         self.source.store.put_opts(path, bytes, options).await
     }
 
@@ -197,12 +197,12 @@ impl ObjectStore for CachedStore {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        let _changing = Changing(&self.versions, to);
+        let _changing = Changing::begin(&self.versions, to);
         self.source.store.copy_opts(from, to, options).await
     }
 
     async fn rename_opts(&self, from: &Path, to: &Path, options: RenameOptions) -> Result<()> {
-        let _changing = [from, to].map(|path| Changing(&self.versions, path));
+        let _changing = [from, to].map(|path| Changing::begin(&self.versions, path));
         self.source.store.rename_opts(from, to, options).await
     }
 

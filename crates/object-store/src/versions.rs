@@ -20,15 +20,25 @@ pub(crate) struct Version {
     pub(crate) attributes: Attributes,
     pub(crate) file: FillableFile,
     pub(crate) first_page: u64,
+    since: Generation,
 }
 
 impl Version {
     /// Whether a response with this `meta` has this version's bytes.
     pub(crate) fn is(&self, meta: &ObjectMeta) -> bool {
-        let own = &self.meta;
-        (&own.e_tag, &own.version, own.size, own.last_modified)
-            == (&meta.e_tag, &meta.version, meta.size, meta.last_modified)
+        are_alike(&self.meta, meta)
     }
+}
+
+/// Whether nothing tells the versions of two responses apart.
+pub(crate) fn are_alike(one: &ObjectMeta, other: &ObjectMeta) -> bool {
+    (&one.e_tag, &one.version, one.size, one.last_modified)
+        == (&other.e_tag, &other.version, other.size, other.last_modified)
+}
+
+/// Whether the store gives other bytes another `meta`. A size and a time may well be the same.
+pub(crate) fn is_tagged(meta: &ObjectMeta) -> bool {
+    strong_tag(meta).is_some() || meta.version.is_some()
 }
 
 /// The `ETag`, unless it is a weak one, which different bytes may share.
@@ -40,11 +50,18 @@ pub(crate) fn strong_tag(meta: &ObjectMeta) -> Option<&String> {
 #[derive(Clone, Copy)]
 pub(crate) struct Generation(u64);
 
+#[derive(Default)]
+struct Stripe {
+    generation: u64,
+    /// The path of each write that is under way.
+    writes: Vec<Path>,
+}
+
 pub(crate) struct Versions {
     pool: Pool,
     current: quick_cache::sync::Cache<Path, Arc<Version>>,
     /// `current` changes only under the path's lock.
-    generations: [Mutex<u64>; STRIPES],
+    stripes: [Mutex<Stripe>; STRIPES],
     hasher: RandomState,
     /// The file and the page at which the next version starts.
     unused: Mutex<(FillableFile, u64)>,
@@ -57,7 +74,7 @@ impl Versions {
             pool: pool.clone(),
             // An object in the pool has a frame. The rest is for those of which only `HEAD` was asked.
             current: quick_cache::sync::Cache::new(2 * most_frames),
-            generations: std::array::from_fn(|_| Mutex::new(0)),
+            stripes: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::new(),
             unused: Mutex::new((pool.create_fillable(name)?, 0)),
         })
@@ -68,7 +85,7 @@ impl Versions {
     }
 
     pub(crate) fn generation(&self, path: &Path) -> Generation {
-        Generation(*self.stripe(path).lock())
+        Generation(self.stripe(path).lock().generation)
     }
 
     /// The version that the store described, in answer to a request that began in generation `since`.
@@ -80,29 +97,53 @@ impl Versions {
         meta: ObjectMeta,
         attributes: Attributes,
     ) -> Option<Arc<Version>> {
-        let generation = self.stripe(path).lock();
+        let stripe = self.stripe(path).lock();
         let known = self.get(path).filter(|old| old.is(&meta) && old.attributes == attributes);
         if known.is_some() {
             return known;
         }
         let (file, first_page) = self.take_pages(meta.size)?;
-        let version = Arc::new(Version { meta, attributes, file, first_page });
+        let version = Arc::new(Version { meta, attributes, file, first_page, since });
         // A write that ended meanwhile may have replaced it. It is then good for this read alone.
-        if *generation == since.0 {
+        if stripe.generation == since.0 {
             self.current.insert(path.clone(), version.clone());
         }
         Some(version)
     }
 
+    /// Whether a response that has come by now may pass for `version` and have other bytes. Without
+    /// a tag, only the absence of writes rules that out.
+    pub(crate) fn is_in_doubt(&self, path: &Path, version: &Version) -> bool {
+        if is_tagged(&version.meta) {
+            return false;
+        }
+        let stripe = self.stripe(path).lock();
+        let is_current = || self.current.peek(path).is_some_and(|it| std::ptr::eq(&*it, version));
+        stripe.writes.contains(path) || stripe.generation != version.since.0 && !is_current()
+    }
+
+    pub(crate) fn begin_write(&self, path: &Path) {
+        self.stripe(path).lock().writes.push(path.clone());
+    }
+
+    pub(crate) fn end_write(&self, path: &Path) {
+        // First, so that the old version is in doubt throughout.
+        self.forget(path);
+        let writes = &mut self.stripe(path).lock().writes;
+        if let Some(index) = writes.iter().position(|written| written == path) {
+            writes.swap_remove(index);
+        }
+    }
+
     pub(crate) fn forget(&self, path: &Path) {
-        let mut generation = self.stripe(path).lock();
-        *generation += 1;
+        let mut stripe = self.stripe(path).lock();
+        stripe.generation += 1;
         self.current.remove(path);
     }
 
     /// Forgets `stale`, unless another reader has already learnt of a newer version.
     pub(crate) fn forget_version(&self, path: &Path, stale: &Arc<Version>) {
-        let _generation = self.stripe(path).lock();
+        let _stripe = self.stripe(path).lock();
         if self.current.peek(path).is_some_and(|current| Arc::ptr_eq(&current, stale)) {
             self.current.remove(path);
         }
@@ -120,8 +161,8 @@ impl Versions {
         Some((file.clone(), *next - pages))
     }
 
-    fn stripe(&self, path: &Path) -> &Mutex<u64> {
-        &self.generations[self.hasher.hash_one(path) as usize % STRIPES]
+    fn stripe(&self, path: &Path) -> &Mutex<Stripe> {
+        &self.stripes[self.hasher.hash_one(path) as usize % STRIPES]
     }
 }
 

@@ -14,11 +14,18 @@ use parking_lot::Mutex;
 use crate::versions::Versions;
 
 /// A write that is under way.
-pub(crate) struct Changing<'a>(pub(crate) &'a Versions, pub(crate) &'a Path);
+pub(crate) struct Changing<'a>(&'a Versions, &'a Path);
+
+impl<'a> Changing<'a> {
+    pub(crate) fn begin(versions: &'a Versions, path: &'a Path) -> Self {
+        versions.begin_write(path);
+        Self(versions, path)
+    }
+}
 
 impl Drop for Changing<'_> {
     fn drop(&mut self) {
-        self.0.forget(self.1);
+        self.0.end_write(self.1);
     }
 }
 
@@ -35,7 +42,7 @@ impl MultipartUpload for Upload {
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        let _changing = Changing(&self.versions, &self.path);
+        let _changing = Changing::begin(&self.versions, &self.path);
         self.inner.complete().await
     }
 

@@ -49,7 +49,10 @@ pub(crate) struct Spy {
     /// Answers to `HEAD` and to `GET` are made at once, and delivered when these are not write-locked.
     pub(crate) head_gate: RwLock<()>,
     pub(crate) get_gate: RwLock<()>,
+    /// The same for `PUT`.
+    pub(crate) put_gate: RwLock<()>,
     pub(crate) ignores_conditions: AtomicBool,
+    /// It then gives no times either, as if every write came within one second.
     pub(crate) hides_tags: AtomicBool,
     pub(crate) fails_next_get: AtomicBool,
     pub(crate) cuts_next_get: AtomicBool,
@@ -85,7 +88,9 @@ impl ObjectStore for Spy {
             range.end -= u64::from(self.cuts_next_get.swap(false, SeqCst));
         }
         let mut answer = self.objects.get_opts(path, options).await?;
-        answer.meta.e_tag.take_if(|_| self.hides_tags.load(SeqCst));
+        if self.hides_tags.load(SeqCst) {
+            (answer.meta.e_tag, answer.meta.last_modified) = Default::default();
+        }
         if is_head {
             self.heads.fetch_add(1, SeqCst);
             drop(self.head_gate.read().await);
@@ -100,7 +105,9 @@ impl ObjectStore for Spy {
     }
 
     async fn put_opts(&self, path: &Path, bytes: PutPayload, how: PutOptions) -> Result<PutResult> {
-        self.objects.put_opts(path, bytes, how).await
+        let answer = self.objects.put_opts(path, bytes, how).await;
+        drop(self.put_gate.read().await);
+        answer
     }
 
     async fn put_multipart_opts(

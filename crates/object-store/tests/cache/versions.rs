@@ -132,3 +132,36 @@ async fn readers_beside_a_writer_see_one_version_that_is_recent_enough() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_object_without_tags_is_not_mixed_with_a_write_that_is_under_way() {
+    let ((spy, _), new, path) = (Spy::holding(4 * PAGE).await, random(1, 4 * PAGE), path());
+    spy.hides_tags.store(true, SeqCst);
+    let store = CachedStore::immutable(&pool(64), spy.clone()).unwrap();
+    store.get_range(&path, 0..2 * PAGE).await.unwrap();
+    let (gate, mut put) = (spy.put_gate.write().await, pin!(store.put(&path, new.clone().into())));
+    assert!(poll_immediate(&mut put).await.is_none());
+    assert!(whole(&store, &path).await.unwrap() == new);
+    drop(gate);
+    put.await.unwrap();
+
+    spy.take_pages();
+    for _ in 0..2 {
+        assert!(whole(&store, &path).await.unwrap() == new);
+    }
+    assert_eq!(spy.take_pages(), [(0, 4)]);
+}
+
+#[tokio::test]
+async fn a_long_stream_without_tags_fails_only_if_its_own_object_is_written() {
+    let (spy, old) = Spy::holding(17 << 20).await;
+    spy.hides_tags.store(true, SeqCst);
+    let store = CachedStore::immutable(&pool(64), spy.clone()).unwrap();
+    let (early, late) = (store.get(&path()).await.unwrap(), store.get(&path()).await.unwrap());
+    for other in 0..1000 {
+        store.put(&Path::from(other.to_string()), "other".into()).await.unwrap();
+    }
+    assert!(early.bytes().await.unwrap() == old);
+    store.put(&path(), vec![0; 17 << 20].into()).await.unwrap();
+    assert!(matches!(late.bytes().await, Err(Error::Precondition { .. })));
+}
