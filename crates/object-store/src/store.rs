@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,12 +12,12 @@ use numapool::Pool;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, Extensions, GetOptions, GetRange, GetResult, GetResultPayload, ListResult,
-    MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions, PutOptions, PutPayload,
-    PutResult, RenameOptions, Result,
+    MultipartUpload, OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore, PutMultipartOptions,
+    PutOptions, PutPayload, PutResult, RenameOptions, Result, coalesce_ranges,
 };
 
-use crate::pages::{Read, Source};
-use crate::versions::{Version, Versions, is_tagged};
+use crate::pages::{Read, Source, changed};
+use crate::versions::{Version, Versions, are_alike, is_tagged};
 use crate::writes::{self, Changing, Upload};
 
 /// A stream is read so many bytes at a time, and on to the end of a page.
@@ -97,6 +97,28 @@ impl CachedStore {
         first.chain(rest).boxed()
     }
 
+    /// For an object that keeps changing, and was last seen as `old`. The store's own call may take
+    /// each range from another version.
+    async fn uncached_ranges(
+        &self,
+        path: &Path,
+        old: &Version,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let first = &OnceLock::new();
+        let fetch = |range: Range<u64>| async move {
+            let options = GetOptions::new().with_range(Some(range));
+            let response = self.source.store.get_opts(path, options).await?;
+            let differs =
+                |first| !are_alike(first, &response.meta) || self.versions.is_in_doubt(path, old);
+            if first.set(response.meta.clone()).is_err() && first.get().is_some_and(differs) {
+                return Err(changed(path));
+            }
+            response.bytes().await
+        };
+        coalesce_ranges(ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await
+    }
+
     fn note_failure(&self, path: &Path, version: &Arc<Version>, error: &Error) {
         if is_stale(error) {
             self.versions.forget_version(path, version);
@@ -156,14 +178,17 @@ impl ObjectStore for CachedStore {
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let extensions = &Extensions::new();
-        for _ in (0..TRIES).filter(|_| !ranges.is_empty()) {
+        for tries in (1..=TRIES).filter(|_| !ranges.is_empty()) {
             let Some(version) = self.version(path, extensions).await? else { break };
             let bound =
                 |range: &Range<u64>| GetRange::from(range.clone()).as_range(version.meta.size).ok();
-            let Some(ranges) = ranges.iter().map(bound).collect::<Option<Vec<_>>>() else { break };
-            let read = self.read(path, &version, extensions).ranges(&ranges).await;
+            let Some(within) = ranges.iter().map(bound).collect::<Option<Vec<_>>>() else { break };
+            let read = self.read(path, &version, extensions).ranges(&within).await;
             match read.inspect_err(|error| self.note_failure(path, &version, error)) {
-                Err(error) if is_stale(&error) => {}
+                Err(error) if is_stale(&error) && tries < TRIES => {}
+                Err(error) if is_stale(&error) => {
+                    return self.uncached_ranges(path, &version, ranges).await;
+                }
                 read => return read,
             }
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -54,6 +54,9 @@ pub(crate) struct Spy {
     pub(crate) ignores_conditions: AtomicBool,
     /// It then gives no times either, as if every write came within one second.
     pub(crate) hides_tags: AtomicBool,
+    /// Somebody replaces the object after each answer, by one whose bytes are all the next number.
+    pub(crate) keeps_changing: AtomicBool,
+    changes: AtomicU8,
     pub(crate) fails_next_get: AtomicBool,
     pub(crate) cuts_next_get: AtomicBool,
 }
@@ -90,6 +93,10 @@ impl ObjectStore for Spy {
         let mut answer = self.objects.get_opts(path, options).await?;
         if self.hides_tags.load(SeqCst) {
             (answer.meta.e_tag, answer.meta.last_modified) = Default::default();
+        }
+        if self.keeps_changing.load(SeqCst) {
+            let next = vec![self.changes.fetch_add(1, SeqCst); answer.meta.size as usize];
+            self.objects.put(path, next.into()).await?;
         }
         if is_head {
             self.heads.fetch_add(1, SeqCst);

@@ -165,3 +165,14 @@ async fn a_long_stream_without_tags_fails_only_if_its_own_object_is_written() {
     store.put(&path(), vec![0; 17 << 20].into()).await.unwrap();
     assert!(matches!(late.bytes().await, Err(Error::Precondition { .. })));
 }
+
+#[tokio::test]
+async fn ranges_of_an_object_that_keeps_changing_are_of_one_version_or_fail() {
+    let (spy, _) = Spy::holding(2 << 20).await;
+    spy.keeps_changing.store(true, SeqCst);
+    let store = CachedStore::new(&pool(64), spy).unwrap();
+    let near = store.get_ranges(&path(), &[0..9, PAGE..PAGE + 9]).await.unwrap();
+    assert!(near[0].len() == 9 && near[0] == near[1]);
+    let apart = store.get_ranges(&path(), &[0..9, (2 << 20) - 9..2 << 20]).await;
+    assert!(matches!(apart, Err(Error::Precondition { .. })), "{apart:?}");
+}
