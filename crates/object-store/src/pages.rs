@@ -3,8 +3,12 @@
 //! A reader never waits for another's fill while it holds one of its own, so readers cannot wait
 //! in a circle. Whatever goes wrong in the pool only means that a page is fetched and not kept.
 
+use std::future::poll_fn;
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
@@ -20,6 +24,8 @@ const REQUESTS_AT_ONCE: usize = 10;
 /// At most these parts of the pool wait for requests, and are held by `Bytes` that users have.
 const CLAIMED_PART: usize = 4;
 const LENT_PART: usize = 8;
+/// How long another's fill is awaited. Its reader may be a future that is not polled until ours ends.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A store, and how much of the pool its readers hold.
 pub(crate) struct Source {
@@ -145,8 +151,8 @@ impl Read<'_> {
             let mut found = 0;
             for &page in &pages {
                 let lookup = self.lookup(page).await;
-                may_wait = lookup.is_ok();
-                let Ok(Lookup::Found(guard)) = lookup else { break };
+                may_wait = lookup.is_some();
+                let Some(Lookup::Found(guard)) = lookup else { break };
                 pieces.push((page, Bytes::copy_from_slice(&guard)));
                 found += 1;
             }
@@ -244,9 +250,9 @@ impl Read<'_> {
         let Version { file, first_page, .. } = self.version;
         for page in pages.into_iter().filter(|page| file.node_of(first_page + page).is_none()) {
             match self.lookup(page).await {
-                Ok(Lookup::Missing(fill)) => self.fill(fill, piece),
-                Ok(Lookup::Found(_)) => {}
-                Err(_) => return,
+                Some(Lookup::Missing(fill)) => self.fill(fill, piece),
+                Some(Lookup::Found(_)) => {}
+                None => return,
             }
         }
     }
@@ -283,8 +289,15 @@ impl Read<'_> {
         self.version.file.try_read(self.version.first_page + page).ok()?
     }
 
-    async fn lookup(self, page: u64) -> numapool::Result<Lookup> {
-        self.version.file.lookup_async(self.version.first_page + page).await
+    /// `None` if it fails or takes too long. The pool's clock wakes a task that waits for a fill.
+    async fn lookup(self, page: u64) -> Option<Lookup> {
+        let mut lookup = pin!(self.version.file.lookup_async(self.version.first_page + page));
+        let start = Instant::now();
+        poll_fn(|context| match lookup.as_mut().poll(context) {
+            Poll::Pending if start.elapsed() >= PATIENCE => Poll::Ready(None),
+            polled => polled.map(Result::ok),
+        })
+        .await
     }
 
     fn page_len(self) -> u64 {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, poll_immediate};
 use numapool_object_store::CachedStore;
@@ -149,4 +150,19 @@ async fn pages_that_are_taken_over_are_fetched_without_those_between_them() {
     drop(ends);
     assert!(read.await.unwrap() == ranges.each_ref().map(|range| part(&bytes, range)));
     assert_eq!(spy.take_pages(), [(0, 1), (2, 3)]);
+}
+
+#[tokio::test]
+async fn a_reader_that_is_not_polled_holds_up_another_only_for_a_while() {
+    let ((spy, bytes), path) = (Spy::holding(PAGE).await, path());
+    let store = CachedStore::immutable(&pool(64), spy.clone()).unwrap();
+    let (gate, mut parked) = (spy.get_gate.write().await, pin!(store.get_range(&path, 0..9)));
+    assert!(poll_immediate(&mut parked).await.is_none());
+    drop(gate);
+    let (limit, start) = (Duration::from_secs(30), Instant::now());
+    let other = tokio::time::timeout(limit, store.get_range(&path, 9..20)).await;
+    // The timeout's own wake-up must not be what ends the wait.
+    assert!(start.elapsed() < limit);
+    assert_eq!(other.unwrap().unwrap(), bytes[9..20]);
+    assert_eq!(parked.await.unwrap(), bytes[..9]);
 }
