@@ -25,6 +25,8 @@ pub(crate) enum Origin {
     Foreground,
     Writer,
     Checkpoint,
+    /// As a checkpoint, except that it does without its pages rather than hang with their store.
+    Shrink,
 }
 
 /// Pages on their way out. Its owner must [`flush`](Self::flush) it before waiting for anything,
@@ -170,11 +172,16 @@ impl Drop for Batch<'_> {
 }
 
 impl Origin {
+    /// Whether it goes on after a failure, and tells its own caller in place of the host.
+    pub(super) fn is_thorough(self) -> bool {
+        matches!(self, Self::Checkpoint | Self::Shrink)
+    }
+
     fn counter(self) -> Counter {
         match self {
             Self::Foreground => Counter::ForegroundWrites,
             Self::Writer => Counter::WriterWrites,
-            Self::Checkpoint => Counter::CheckpointWrites,
+            Self::Checkpoint | Self::Shrink => Counter::CheckpointWrites,
         }
     }
 }

@@ -79,6 +79,9 @@ impl WriteBack {
             // Only a checkpoint cannot do without these pages.
             if here || this.flusher.engine.is_none() || origin == Origin::Checkpoint {
                 this.first_lane(Tally::Own(worker), node);
+            } else if origin == Origin::Shrink {
+                let busy = this.file.error(ErrorKind::Timeout, "no I/O thread is free to write");
+                this.answer(0, Vec::new(), Err(busy));
             }
         }
         this
@@ -93,7 +96,7 @@ impl WriteBack {
     /// waits until the store hangs, and others until it is slow. The lanes then go on alone.
     pub(crate) fn finish(&self) -> (Pages, Result<()>) {
         let has_ended = match self.origin {
-            Origin::Checkpoint => {
+            Origin::Checkpoint | Origin::Shrink => {
                 self.file.transfers.wait_unless(Transfers::is_hung, |by| self.lanes.wait(by))
             }
             Origin::Foreground | Origin::Writer => self.pause(),
@@ -104,7 +107,7 @@ impl WriteBack {
         busy.extend(state.waiting.iter_mut().flat_map(|runs| runs.drain(..)).flatten());
         let is_whole = state.taken == 0;
         drop(state);
-        if let Some(error) = failure.as_ref().filter(|_| self.origin != Origin::Checkpoint) {
+        if let Some(error) = failure.as_ref().filter(|_| !self.origin.is_thorough()) {
             self.flusher.report(error);
         }
         let outcome = match failure {
@@ -185,7 +188,7 @@ impl WriteBack {
         state.busy.extend(busy);
         let Some(error) = outcome.err().filter(|_| state.first_failure.is_none()) else { return };
         state.first_failure = Some(error.clone());
-        if self.origin != Origin::Checkpoint {
+        if !self.origin.is_thorough() {
             state.waiting.iter_mut().for_each(VecDeque::clear);
         }
         let is_unattended = state.is_unattended;

@@ -169,6 +169,27 @@ fn hung_prefetches_take_only_a_share_of_the_frames_and_threads() {
 }
 
 #[test]
+fn a_shrink_does_not_hang_when_hung_writes_have_all_the_threads() {
+    let pool = small(512).partitions(1).background(true).writer(false).on_error(|_| {});
+    let pool = pool.wait_timeout(Duration::from_secs(2)).build().unwrap();
+    // Each flush takes as many lanes as it may, which leaves none of these files another.
+    let flush = |(index, lanes)| {
+        let spy = Spy::default();
+        let file = pool.attach(format!("file {index}"), spy.clone()).unwrap();
+        file.extend(256).unwrap();
+        (0..256).step_by(2).for_each(|page| stamp(&mut file.write(page).unwrap(), 7));
+        let hang = Hang::new(&spy, is_write);
+        let flusher = in_background(&file, PageFile::flush);
+        hang.wait_for(lanes);
+        (hang, flusher, file)
+    };
+    let _flushes: Vec<_> = [32, 32, 32, 19].into_iter().enumerate().map(flush).collect();
+    let ((done, outcome), shrinking) = (mpsc::channel(), pool.clone());
+    thread::spawn(move || done.send(shrinking.resize(16 * shrinking.page_size() as u64)));
+    assert_eq!(kind(outcome.recv_timeout(PATIENCE).expect("it hangs")), ErrorKind::Timeout);
+}
+
+#[test]
 fn abandon_gets_out_of_any_call_and_reopening_waits_for_that_call() {
     type Case = (fn(Call) -> bool, fn(&PageFile) -> Result<()>);
     const CASES: [Case; 7] = [

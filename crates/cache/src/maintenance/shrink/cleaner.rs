@@ -53,7 +53,7 @@ impl<'c> Cleaner<'c> {
                 return None;
             }
             // On an I/O thread, so that this one can give up on a store that hangs.
-            Some(WriteBack::start(flusher, worker, &file, pages, (Origin::Checkpoint, false)))
+            Some(WriteBack::start(flusher, worker, &file, pages, (Origin::Shrink, false)))
         };
         let by_file = pages.chunk_by(|a, b| a.0.file() == b.0.file());
         let started = side_by_side(by_file.filter_map(start), |writes| _ = writes.pause());
