@@ -227,6 +227,26 @@ fn a_failing_store_holds_a_shrink_up_and_loses_nothing() {
 }
 
 #[test]
+fn a_store_that_has_recovered_is_not_blamed() {
+    let pool = small(256).partitions(1).wait_timeout(Duration::from_millis(500)).build().unwrap();
+    let (file, spy) = numbered(&pool, 256);
+    read_all(&file, 0..256);
+    // The search for room for page 254 meets the failure, and does not come back to page 0.
+    (0..3).for_each(|_| read_all(&file, 254..256));
+    file.discard(0).unwrap();
+    [0, 255].into_iter().for_each(|page| stamp(&mut file.write(page).unwrap(), page));
+    let has_failed = Arc::new(AtomicBool::new(false));
+    let once = has_failed.clone();
+    spy.before(move |_| match once.swap(true, SeqCst) {
+        false => Err(std::io::ErrorKind::StorageFull.into()),
+        true => Ok(()),
+    });
+    let _guard = file.read(255).unwrap();
+    let error = pool.resize(bytes(16)).unwrap_err();
+    assert!(has_failed.load(SeqCst) && error.to_string().contains("a guard or a pin"), "{error}");
+}
+
+#[test]
 fn a_store_that_hangs_does_not_hang_a_shrink() {
     let pool = small(256).background(true).writer(false).build().unwrap();
     let (file, spy) = numbered(&pool, 256);

@@ -190,6 +190,10 @@ impl<'c> Shrink<'c> {
     /// even if that evicts a page as hot.
     fn insist(&mut self, frame: Frame<'c>) {
         self.clear(frame);
+        // Its store may have recovered, and no other write need come to show that.
+        if self.cleaner.failure(frame).is_some() {
+            self.cleaner.write(iter::once(frame));
+        }
         let Some(page) = frame.page().filter(|_| self.cleaner.failure(frame).is_none()) else {
             return;
         };
