@@ -2,7 +2,7 @@
 //!
 //! A poll takes a clean frame and copies from the kernel's cache by itself. For anything slower it
 //! sends an I/O thread on an errand. Between polls a task holds no latch and no page that others
-//! wait for, so one that is slow to be polled holds up nobody.
+//! wait for, so one that is slow to be polled holds up no reader or writer.
 
 use std::pin::Pin;
 use std::sync::Arc;

@@ -57,6 +57,9 @@ impl FillableFile {
     ///
     /// Two callers that each hold a [`Fill`](crate::Fill) and wait for the other's page never end.
     /// To claim several pages, use [`try_lookup`](Self::try_lookup) for all but the first.
+    ///
+    /// A task that waits for a fill is woken every 50 ms unless the I/O engine is inline, so it can
+    /// keep a deadline without a timer.
     pub async fn lookup_async(&self, page: u64) -> Result<Lookup> {
         match self.try_read(page)? {
             Some(guard) => Ok(Lookup::Found(guard)),
@@ -75,7 +78,8 @@ impl FillableFile {
         self.0.file.try_lookup(&*self.worker()?, page)
     }
 
-    /// The page, if it is filled and in the pool. It never waits, and claims nothing.
+    /// The page, if it is filled and in the pool. It never waits, and claims nothing. So it also
+    /// gives `None` in the moment in which the page moves to another frame.
     #[inline]
     pub fn try_read(&self, page: u64) -> Result<Option<OwnedReadGuard>> {
         let file = self.0.file.as_file();
