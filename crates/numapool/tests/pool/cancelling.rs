@@ -1,7 +1,7 @@
 //! Futures that are dropped at every await, on a failing disk and beside blocking threads.
 //!
 //! Every word of a page of counters holds the page's number and how often it was changed, which is
-//! also counted outside the pool. `NUMAPOOL_SEEDS` runs more seeds.
+//! also counted outside the pool. Every third seed also resizes the pool. `NUMAPOOL_SEEDS` runs more seeds.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::task::Poll;
@@ -185,6 +185,16 @@ impl World {
         }
     }
 
+    /// A shrink moves pages, and retires frames that tasks wait in or have been promised.
+    fn resize(&self, mut rng: Rng, is_over: &AtomicBool) {
+        while !is_over.load(SeqCst) {
+            for frames in [rng.u64(20..32), 32] {
+                tolerate(self.pool.resize(frames * PAGE as u64));
+                thread::sleep(Duration::from_millis(5));
+            }
+        }
+    }
+
     fn check_files(&self, [counters, bytes]: [&PageFile; 2]) {
         for page in 0..PAGES {
             self.check_counter(page, &counters.read(page).unwrap());
@@ -231,6 +241,9 @@ fn run(seed: u64) {
     thread::scope(|scope| {
         for rng in [rng.fork(), rng.fork()] {
             scope.spawn(move || world.block(rng, is_over));
+        }
+        if seed % 3 == 2 {
+            scope.spawn(move || world.resize(Rng::with_seed(seed), is_over));
         }
         let executors =
             [rng.fork(), rng.fork()].map(|rng| scope.spawn(move || world.run_tasks(rng)));

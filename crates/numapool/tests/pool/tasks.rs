@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use numapool::store::MemoryStore;
-use numapool::{Builder, ErrorKind, FileOptions, IoEngine, Log, PageFile};
+use numapool::{Builder, ErrorKind, FileOptions, IoEngine, Log, Lookup, PageFile};
 
 use crate::executor::*;
 use crate::support::*;
@@ -393,5 +393,45 @@ fn owned_guards_on_a_hot_page_keep_writers_out_and_outlive_the_pool() {
         }
         drop(file);
         on_another_thread(|| guards.into_iter().for_each(|guard| assert_eq!(stamp_of(&guard), 1)));
+    }
+}
+
+#[test]
+fn a_shrink_takes_no_frame_from_a_guard_in_a_slot_a_fill_or_an_answer() {
+    for holder in ["guard", "fill", "answer"] {
+        let pool = small(16).max_size(17 * PAGE as u64).build().unwrap();
+        let ((file, spy), remote) = (numbered(&pool, 17), pool.create_fillable("remote").unwrap());
+        // So that the next page gets the frame that the shrink wants.
+        let pins = Vec::from_iter((0..16).map(|page| file.pin(page).unwrap()));
+        pool.resize(17 * PAGE as u64).unwrap();
+        let is_held = |pins| {
+            drop(pins);
+            assert_eq!(kind(pool.resize(16 * PAGE as u64)), ErrorKind::Timeout, "{holder}");
+        };
+        let guard = match holder {
+            "guard" => {
+                (0..1000).for_each(|_| drop(file.read(16)));
+                let guard = at_once(file.read_async(16)).unwrap();
+                is_held(pins);
+                guard
+            }
+            "fill" => {
+                let Ok(Lookup::Missing(mut fill)) = remote.lookup(0) else { panic!() };
+                is_held(pins);
+                stamp(&mut fill, 16);
+                fill.finish()
+            }
+            _ => {
+                let (gate, task) = (Gate::before(&spy, reads), Task::pending(file.read_async(16)));
+                drop(gate);
+                task.await_wake();
+                is_held(pins);
+                task.finish().unwrap()
+            }
+        };
+        assert_eq!(stamp_of(&guard), 16);
+        drop(guard);
+        pool.resize(16 * PAGE as u64).unwrap();
+        has_every_frame(&pool);
     }
 }
