@@ -128,6 +128,9 @@ impl World {
     fn run_tasks(&self, mut rng: Rng) {
         let (mut running, mut left) = (Vec::new(), TASKS_PER_THREAD);
         eventually("the tasks end", || {
+            if left == 0 && !self.has_seen_everything() {
+                left = TASKS_AT_ONCE;
+            }
             while running.len() < TASKS_AT_ONCE && left > 0 {
                 let kind = rng.usize(..KINDS);
                 let awaits = if rng.bool() { rng.u32(1..6) } else { u32::MAX };
@@ -159,8 +162,13 @@ impl World {
             if running.len() < TASKS_AT_ONCE {
                 thread::current().unpark();
             }
-            running.is_empty() && left == 0
+            running.is_empty() && left == 0 && self.has_seen_everything()
         });
+    }
+
+    /// Which tasks have to wait depends on timing, so a fixed number of them may miss a kind.
+    fn has_seen_everything(&self) -> bool {
+        self.disk.failures() > 0 && self.dropped.iter().all(|count| count.load(SeqCst) > 0)
     }
 
     fn block(&self, mut rng: Rng, is_over: &AtomicBool) {
@@ -251,7 +259,7 @@ fn run(seed: u64) {
         is_over.store(true, SeqCst);
         assert!(ended.iter().all(Result::is_ok));
     });
-    assert!(world.disk.failures() > 0 && world.dropped.iter().all(|count| count.load(SeqCst) > 0));
+    assert!(world.has_seen_everything());
 
     world.disk.heal();
     world.check_files([&world.counters, &world.bytes]);
