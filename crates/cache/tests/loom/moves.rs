@@ -1,6 +1,9 @@
 //! A page changes frames while others read, write, evict, save and drop it.
 
-use numapool_cache::{ErrorKind, PartitionId};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use numapool_cache::{ErrorKind, PartitionId, WriteGuard};
 
 use crate::rig::{PAGES, Rig, model};
 
@@ -31,6 +34,14 @@ fn moves(rig: &Rig, page: u64) -> bool {
 fn nothing_is_lost(rig: &Rig) {
     assert_eq!((rig.read(0).unwrap(), rig.checkpointed()[1]), (10, 21));
     rig.has_all_frames();
+}
+
+/// A move wakes no task when it ends, so none may wait for one.
+fn in_one_poll<T>(future: impl Future<Output = T>) -> T {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => panic!("the task waits"),
+    }
 }
 
 #[test]
@@ -69,6 +80,62 @@ fn against_a_reader() {
 #[test]
 fn against_a_reader_of_the_page_that_gives_way() {
     with_a_mover(2, Rig::new, |rig| assert_eq!(rig.read(0).unwrap(), 10), |_| ());
+}
+
+/// The frame's state is the same before and after, so only its tag shows the exchange.
+#[test]
+fn nobody_gets_the_other_of_two_pages_in_the_same_state() {
+    let accesses: [fn(&Rig) -> u8; 5] = [
+        |rig| rig.read(1).unwrap(),
+        |rig| rig.file.read(&rig.worker, 1).unwrap()[0],
+        |rig| rig.file.write_at_once((&rig.worker).into(), 1).map_or(20, |guard| guard[0]),
+        |rig| in_one_poll(rig.file.read_async(|| Ok(&rig.worker), 1)).unwrap()[0],
+        |rig| in_one_poll(rig.file.update(|| Ok(&rig.worker), 1, |guard| guard[0])).unwrap(),
+    ];
+    for access in accesses {
+        model(2, move || {
+            let rig = Rig::new(2);
+            (0..2).for_each(|page| _ = rig.read(page).unwrap());
+            let mover = rig.spawn(|rig| moves(rig, 1));
+            assert_eq!(access(&rig), 20);
+            mover.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn against_an_update_by_a_task() {
+    let update = |rig: &Rig| {
+        let change = |guard: &mut WriteGuard<'_>| {
+            guard[0] += 1;
+            guard.set_log_position(22);
+        };
+        in_one_poll(rig.file.update(|| Ok(&rig.worker), 1, change)).unwrap();
+    };
+    with_a_mover(2, Rig::new, update, |rig| assert_eq!(rig.checkpointed()[1], 22));
+}
+
+#[test]
+fn against_guards_on_a_listed_page() {
+    fn is_in_place(rig: &Rig, guard: &[u8]) {
+        let again = rig.file.read(&rig.worker, 1).unwrap();
+        assert_eq!((guard[0], guard.as_ptr()), (20, again.as_ptr()));
+    }
+    for is_owned in [false, true] {
+        model(2, move || {
+            // With pages of one byte, only the first frame is aligned as the directory needs.
+            let rig = Rig::with(2, |settings| settings.toy_scale(1, Some(0)));
+            (0..3).for_each(|_| _ = rig.read(1).unwrap());
+            let worker = (&rig.worker).into();
+            assert!(rig.file.read_listed(worker, 1).is_some());
+            let mover = rig.spawn(|rig| moves(rig, 1));
+            match is_owned {
+                true => rig.file.read_listed_owned(worker, 1).map(|it| is_in_place(&rig, &it)),
+                false => rig.file.read_listed(worker, 1).map(|it| is_in_place(&rig, &it)),
+            };
+            mover.join().unwrap();
+        });
+    }
 }
 
 #[test]
@@ -116,6 +183,12 @@ fn against_a_truncation() {
         assert_eq!(rig.read(1).unwrap(), 0);
     };
     with_a_mover(2, Rig::new, |rig| rig.file.truncate(&rig.worker, 1).unwrap(), is_gone);
+}
+
+#[test]
+fn against_a_deallocation() {
+    let is_gone = |rig: &Rig| assert_eq!(rig.read(1).unwrap(), 0);
+    with_a_mover(2, Rig::new, |rig| rig.file.deallocate(&rig.worker, 1..2).unwrap(), is_gone);
 }
 
 #[test]
