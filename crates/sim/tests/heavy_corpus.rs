@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use numapool_sim::{
-    Contender, Outcome, Policy, Replacement, Replay, Replayed, Scenario, Simulation, Trace, Trial,
+    Contender, Machine, Outcome, Policy, Replacement, Replay, Replayed, Scenario, Simulation,
+    Trace, Trial,
 };
 
 const READ_NS: [f64; 2] = [2500.0, 80_000.0];
@@ -180,6 +181,29 @@ fn moves_are_within_3_percent_of_their_model() {
             assert!(cost <= 1.03 * modelled, "{name} at {read_ns}: {cost} against {modelled}");
         }
     }
+}
+
+/// The figures are those of `adaptive` with every default, before it moved any page.
+#[test]
+#[ignore = "needs the corpus"]
+fn adaptive_costs_at_most_2_percent_more_than_before_it_had_moves() {
+    let built_in = [Scenario::everyday(&Machine::uniform(4).unwrap()), Scenario::awkward()];
+    let outside = rows("scenarios/model.csv").into_keys().map(|name| {
+        Scenario::read(File::open(path(&format!("scenarios/{name}.toml"))).unwrap(), &name).unwrap()
+    });
+    let mut faults = Vec::new();
+    for scenario in built_in.into_iter().flatten().chain(outside) {
+        let name = scenario.name();
+        let mut lines = include_str!("costs_before_moves.csv").lines();
+        let row = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(',')).expect(name);
+        for (read_ns, before) in READ_NS.into_iter().zip(row.split(',')) {
+            let ratio = cost(&scenario, read_ns) / before.parse::<f64>().unwrap();
+            let figure = format!("{name:24} at {read_ns:5}: {ratio:.3} of the cost before");
+            println!("{figure}");
+            faults.extend((ratio > 1.02).then_some(figure));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
 }
 
 #[test]
