@@ -16,7 +16,7 @@ pub(crate) struct MoveGate(CachePadded<AtomicU64>);
 pub(crate) struct GatePass<'g>(&'g MoveGate, u64);
 
 impl MoveGate {
-    /// For a move, which must then wait for nothing but the page table's locks.
+    /// For a move, which must then wait only for the locks of the table and of the files' lists.
     pub(super) fn enter(&self) -> Option<GatePass<'_>> {
         let enter = |word| (word < PAUSE).then_some(word + MOVE);
         self.0.fetch_update(Ordering::AcqRel, Ordering::Relaxed, enter).ok()?;
