@@ -51,11 +51,14 @@ impl FileState {
 
     #[cold]
     fn out_of_bounds(&self, number: u64, limit: u64) -> Result<PageId> {
-        self.check_open().map_err(|error| error.at_page(number))?;
+        let check_open = || self.check_open().map_err(|error| error.at_page(number));
+        check_open()?;
         // The limit may have been that of a close which has since turned back.
         if self.extent.limit() != limit {
             return self.check_bounds(number);
         }
+        // Abandoning a hung file lowers the limit again, right after such a close.
+        check_open()?;
         let message = format!("past the end of the file, which ends before page {limit}");
         Err(self.error(ErrorKind::PastEnd, message).at_page(number))
     }
