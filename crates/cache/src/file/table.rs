@@ -196,6 +196,8 @@ impl FileTable {
             (Arc::downgrade(file), loss)
         }));
         open.remove(file, stores);
+        drop(open);
+        file.transfers.shut();
     }
 
     /// Takes out a file, open or closed, whose own changes nobody wants. What it inherited is still
@@ -220,6 +222,8 @@ impl FileTable {
         } else if inherited.is_none() {
             open.losses.retain(|(of, _)| of.as_ptr() != Arc::as_ptr(file));
         }
+        drop(open);
+        file.transfers.shut();
     }
 
     pub(crate) fn mark_recovered(&self, file: &FileState) {

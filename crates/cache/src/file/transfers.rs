@@ -6,13 +6,13 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-// Plain std types: these limits are approximate, and only `Ended` must be seen in order.
+// Plain std types: these limits are approximate, and only `Ended` and `is_shut` must be seen in order.
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use numapool_sync::atomic::{AtomicU64, Ordering};
+use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use numapool_sync::{Deadline, Parking, Watch};
 
 /// A store that has finished no write for so long is left alone by those who work for other files.
@@ -99,6 +99,7 @@ pub(crate) struct Transfers {
     budget: Arc<Budget>,
     held: Held,
     ended: Ended,
+    is_shut: AtomicBool,
     writes: Mutex<Writes>,
 }
 
@@ -119,8 +120,8 @@ pub(crate) struct WriteInFlight<'t>(&'t Transfers, u64);
 
 impl Transfers {
     pub(super) fn new(budget: &Arc<Budget>) -> Arc<Self> {
-        let (held, ended, writes) = Default::default();
-        Arc::new(Self { budget: budget.clone(), held, ended, writes })
+        let (held, ended, is_shut, writes) = Default::default();
+        Arc::new(Self { budget: budget.clone(), held, ended, is_shut, writes })
     }
 
     pub(crate) fn has_room_to_read(&self, frames: usize) -> bool {
@@ -143,7 +144,8 @@ impl Transfers {
         self.permit(errand.amounts())
     }
 
-    /// `None` if there is room for `errand` now. Otherwise `waker` is woken when there may be.
+    /// `None` if there is room for `errand` now, or the file is closed. Otherwise `waker` is woken
+    /// when that may be so.
     ///
     /// A file's first errand needs only a thread. So a task waits for an errand of its own file to
     /// end, unless all the threads are taken.
@@ -152,6 +154,10 @@ impl Transfers {
         loop {
             let words = [self.ended.of(kind), budget.ended.of(kind)];
             let seen = words.map(|word| word.load(Ordering::Acquire));
+            // After the words: a `shut` that this misses has yet to change them.
+            if self.is_shut.load(Ordering::Acquire) {
+                return None;
+            }
             let is_first = self.held[kind].load(Relaxed) == 0;
             let mut wanted = errand.amounts().into_iter().enumerate();
             if is_first && budget.held[kind].load(Relaxed) < most
@@ -173,6 +179,15 @@ impl Transfers {
             if watch.is_some() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
+    }
+
+    /// Ends every wait for room, for a file that is closed. The errands in the way may never end.
+    pub(super) fn shut(&self) {
+        self.is_shut.store(true, Ordering::Release);
+        for word in self.ended.0.iter().chain(&self.budget.ended.0) {
+            word.fetch_add(1, Ordering::Release);
+            self.budget.parking.wake_tasks(word, usize::MAX);
+        }
     }
 
     /// One of `kind` has ended, of so many that this file and all files had.

@@ -60,6 +60,9 @@ impl Loader {
         let (mut runs, mut errands) = (self.missing_runs(file, numbers), Vec::new());
         for (index, run) in runs.iter_mut().enumerate() {
             file.transfers.room(Errand::Read(1)).await;
+            if file.extent.is_closed() {
+                break;
+            }
             let worker = &*worker()?;
             let request = || Request { worker, file, strategy: AccessStrategy::normal() };
             // Without an engine, reading ahead is reading.

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use loom::sync::{Condvar, Mutex};
 use loom::thread::JoinHandle;
@@ -215,6 +216,35 @@ fn a_task_that_waits_for_room_is_woken_when_a_cancelled_read_ends() {
         poll_up_to(1, rig.read_async(0));
         assert_eq!(block_on(rig.read_async(1)).unwrap(), 20);
         threads.join();
+    });
+}
+
+/// Its reads do not end until the model performs them.
+#[derive(Default)]
+struct HungReads(std::sync::Mutex<Vec<Box<dyn Transfer>>>);
+
+impl Engine for HungReads {
+    fn submit(&self, _: NodeRank, transfer: Box<dyn Transfer>) {
+        self.0.lock().unwrap().push(transfer);
+    }
+
+    fn spawn(&self, _: NodeRank, job: Job) {
+        job();
+    }
+}
+
+#[test]
+fn a_task_that_waits_for_room_hears_that_its_hung_file_is_abandoned() {
+    model(3, || {
+        let engine = Arc::new(HungReads::default());
+        let rig = Rig::with(2, |it| it.wait_timeout(Duration::ZERO).task_engine(engine.clone()));
+        assert!(poll_up_to(1, rig.read_async(0)).is_none());
+        let abandoner = rig.spawn(|rig| rig.file.abandon(&rig.worker).unwrap());
+        assert_eq!(block_on(rig.read_async(1)).unwrap_err().kind(), ErrorKind::Closed);
+        abandoner.join().unwrap();
+        let hung = std::mem::take(&mut *engine.0.lock().unwrap());
+        hung.into_iter().for_each(perform);
+        rig.has_all_frames();
     });
 }
 

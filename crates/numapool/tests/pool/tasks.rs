@@ -191,6 +191,36 @@ fn tasks_on_a_store_that_hangs_hold_only_their_files_share_of_the_pool() {
 }
 
 #[test]
+fn abandoning_a_hung_file_fails_the_tasks_that_wait_for_room() {
+    let (file, spy) = numbered(&small(64).build().unwrap(), 64);
+    let gate = Gate::before(&spy, reads);
+    let _hung = Vec::from_iter((0..8).map(|page| Task::pending(stamp_at(&file, page))));
+    gate.await_calls(8);
+    let mut bytes = [0; 4 * PAGE];
+    let waiting = vec![
+        Task::pending(async { file.read_async(10).await.map(drop) }),
+        Task::pending(file.update(11, |_| ())),
+        Task::pending(async { file.read_at_async(20 * PAGE as u64, &mut bytes).await.map(drop) }),
+    ];
+    file.abandon().unwrap();
+    assert_eq!(Vec::from_iter(finish_all(waiting).into_iter().map(kind)), [ErrorKind::Closed; 3]);
+    assert_eq!(gate.held(), 8);
+}
+
+#[test]
+fn closing_a_file_fails_its_task_that_waits_for_the_threads_of_hung_files() {
+    let pool = patient(4096).build().unwrap();
+    // A file's first read needs only a thread, and reads get 256 of those.
+    let files = Vec::from_iter((0..256).map(|_| numbered(&pool, 1)));
+    let _gates = Vec::from_iter(files.iter().map(|(_, spy)| Gate::before(spy, reads)));
+    let _hung = Vec::from_iter(files.iter().map(|(file, _)| Task::pending(stamp_at(file, 0))));
+    let (file, _) = numbered(&pool, 1);
+    let waiting = Task::pending(stamp_at(&file, 0));
+    file.close().unwrap();
+    assert_eq!(kind(waiting.finish()), ErrorKind::Closed);
+}
+
+#[test]
 fn a_task_gives_up_on_anothers_read_that_hangs() {
     let (file, spy) = numbered(&small(16).build().unwrap(), 4);
     let _gate = Gate::before(&spy, reads);
