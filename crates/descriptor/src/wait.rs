@@ -139,7 +139,7 @@ impl<'f> Frame<'f> {
                 }
                 Step::Wait { .. } if deadline.has_passed() => {
                     // The owner of that lock may hold no latch, and it waits for nothing.
-                    let grace = grace.get_or_insert_with(|| Deadline::after(PATIENCE));
+                    let grace = grace.get_or_insert_with(|| deadline.grace(PATIENCE));
                     if !state.any(BIAS_LOCK) || grace.has_passed() {
                         break LatchError::Busy;
                     }

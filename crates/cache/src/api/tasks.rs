@@ -72,7 +72,8 @@ impl File {
     ) -> Result<Option<M::Hold>> {
         let page = self.0.state.check_bounds(number)?;
         let Some(frame) = self.find_for_hit(worker, page) else { return Ok(None) };
-        match self.0.loader().acquire(&self.0.request(worker), frame, page, mode, Deadline::NOW)? {
+        let request = self.0.request(worker);
+        match self.0.loader().acquire(&request, frame, page, mode, Deadline::NO_GRACE)? {
             Ok(hold) => Ok(Some(hold)),
             Err(LatchError::Gone | LatchError::Busy | LatchError::HeldByCaller) => Ok(None),
             Err(error) => Err(self.0.state.latch_error(error, number)),

@@ -151,7 +151,7 @@ impl Loader {
     ) -> Result<Result<M::Hold, LatchError>> {
         let (worker, file, touch) = (request.worker, request.file, request.strategy.touch);
         let acquire = |deadline| mode.acquire(frame, worker.reader(), page, touch, deadline);
-        let hold = match acquire(Deadline::NOW) {
+        let hold = match acquire(Deadline::NOW.or_sooner(deadline)) {
             Err(LatchError::Busy) if !deadline.has_passed() => {
                 worker.count(Counter::LatchWaits, 1);
                 await_load(file, frame, page)?;

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -107,6 +108,26 @@ fn with_listed_page() -> Rig {
     (0..3).for_each(|_| _ = rig.read(0).unwrap());
     assert!(rig.file.read_listed((&rig.worker).into(), 0).is_some());
     rig
+}
+
+#[test]
+fn try_write_waits_for_a_change_of_bias_and_the_cached_call_does_not() {
+    static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+    for is_cached in [false, true] {
+        model(2, move || {
+            let rig = with_listed_page();
+            rig.change(0).unwrap();
+            // A pin keeps no writer out, but this one earns the bias back.
+            let pinner = rig.spawn(|rig| drop(rig.file.pin(&rig.worker, 0).unwrap()));
+            let guard = match is_cached {
+                true => rig.file.try_write_cached(&rig.worker, 0),
+                false => rig.file.try_write(&rig.worker, 0),
+            };
+            WAS_REFUSED.fetch_or(guard.unwrap().is_none(), Relaxed);
+            pinner.join().unwrap();
+        });
+        assert_eq!(WAS_REFUSED.load(Relaxed), is_cached);
+    }
 }
 
 #[test]
