@@ -45,12 +45,14 @@ struct Given {
     alarm: AtomicU64,
 }
 
-/// A partition's counters. They only grow, except `empty`, `queue_len`, and `hand` at a resize.
+/// A partition's counters. They only grow, except `empty`, `queue_len`, and `frames` and `hand` at a resize.
 ///
 /// In a partition of 16,384 frames or more, each cursor adds its misses to them 16 at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
+    /// The frames that it uses, which its hand goes round.
+    pub frames: u32,
     /// The steps claimed from its clock hand, which points at slot `hand % frames`.
     pub hand: u64,
     /// Complete laps of the hand.
@@ -185,6 +187,7 @@ impl Partition {
     pub(crate) fn counters(&self) -> Counters {
         let (hand, load) = (self.sweep.hand().tickets(), self.load());
         Counters {
+            frames: self.frames(),
             hand,
             passes: self.sweep.hand().passes_at(hand),
             requested: load.requested,

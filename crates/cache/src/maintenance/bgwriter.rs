@@ -57,7 +57,8 @@ impl BackgroundWriter {
             let outlook = Outlook {
                 counters: &counters[index],
                 replacement: allocator.replacement(),
-                frames: buffers.partition(self.partitions[index]).frames(),
+                // A shrink takes frames from the hand before the partition gives them up.
+                frames: counters[index].frames.into(),
                 tick_batch: allocator.tick_batch().into(),
                 claimed: threads as u64 * u64::from(allocator.tick_batch()),
                 is_busy: counters[index].served != self.served[index],
@@ -76,7 +77,7 @@ impl BackgroundWriter {
                 _ if buffers.partition(id).seems_clean() => {
                     Found { scanned: plan.sought, ready: plan.sought, written: 0 }
                 }
-                0 => round.around_hand(id, &mut behind[index / 2], plan, writes),
+                0 => round.around_hand(id, counters.frames, &mut behind[index / 2], plan, writes),
                 _ => round.along_queue(id, &mut queue_scanned[index / 2], plan, writes),
             };
             Findings::new(found.scanned, found.ready, found.written)

@@ -50,18 +50,19 @@ impl<'c, 'w> Round<'c, 'w> {
         }
     }
 
-    /// Cleans the tickets `behind` the hand, and then follows the plan ahead of it.
+    /// Cleans the tickets `behind` a hand that goes round so many `frames`, and then follows the
+    /// plan ahead of it.
     pub(super) fn around_hand(
         &mut self,
         partition: PartitionId,
+        frames: u32,
         behind: &mut Range<u64>,
         plan: Plan,
         writes: u64,
     ) -> Found {
-        let (frames, allocator) =
-            (self.buffers.partition(partition).frames(), &self.buffers.allocator);
+        let allocator = &self.buffers.allocator;
         let candidate = |ticket: u64| {
-            let slot = Slot::new((ticket % frames) as u32);
+            let slot = Slot::new((ticket % u64::from(frames)) as u32);
             Candidate { slot, evicted_at: 0, counts: !allocator.is_queued(partition, slot) }
         };
         let late = self.scan(partition, behind.map(candidate), u64::MAX, writes).written;

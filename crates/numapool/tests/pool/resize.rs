@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use numapool::{Builder, ErrorKind, HugePages, NodeId, PageFile, Pool, Replacement, RingKind};
 
+use crate::executor::eventually;
 use crate::support::{Call, PAGE, kind, numbered, poison, small, stamp, stamp_of};
 
 const MIB: u64 = 1 << 20;
@@ -358,6 +359,29 @@ fn closing_the_pool_ends_a_shrink_that_is_held_up() {
         );
     });
     assert!((0..256).all(|page| spy.stored(page) == page + 5000));
+}
+
+#[test]
+fn the_writer_begins_with_the_next_victim_while_a_shrink_is_held_up() {
+    let builder = small(4096).partitions(1).replacement(Replacement::Clock);
+    let pool = builder.wait_timeout(LONG).build().unwrap();
+    let (file, spy) = numbered(&pool, 20_000);
+    read_all(&file, 0..4096);
+    thread::scope(|scope| {
+        let _last_frame = file.pin(4095).unwrap();
+        scope.spawn(|| pool.resize(bytes(16)).unwrap());
+        let loaded = || pool.stats().partitions[0].loaded.iter().sum::<u64>();
+        eventually("only the pinned page is in the way", || loaded() == 3968 + 1);
+        // The first step leaves the hand 3968 frames. This takes it a little way into a later lap.
+        let end = 4096 + 3 * 3968 + 64;
+        (4096..end).for_each(|page| stamp(&mut file.write(page).unwrap(), page));
+        spy.take_calls();
+        pool.step_writer(pool.nodes()[0], Duration::from_millis(200)).unwrap();
+        let first = spy.take_calls()[0];
+        // Pages leave in the order in which they came.
+        assert!(matches!(first, Call::Write(page, _) if page == end - 3968), "{first:?}");
+        assert_eq!(pool.frames(), 4096);
+    });
 }
 
 #[test]
