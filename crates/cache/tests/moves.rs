@@ -2,15 +2,17 @@
 #![cfg(not(loom))]
 
 use std::ops::Range;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use numapool_allocator::Policy;
 use numapool_cache::{
-    Affinity, Cache, Counter, File, FileSettings, Memory, MemoryStore, NodeRank, Settings, Store,
-    Worker,
+    Affinity, Cache, Counter, File, FileSettings, Memory, MemoryStore, NodeRank, OwnedReadGuard,
+    Settings, Store, Worker,
 };
 use numapool_store::SlowStore;
 
@@ -45,17 +47,64 @@ fn change(file: &File, worker: &Worker, page: u64) {
     let mut guard = file
         .write_at_once(worker.into(), page)
         .unwrap_or_else(|| file.write(worker, page).unwrap());
-    let changes = number(&guard, 8);
-    assert_eq!((number(&guard, 0), number(&guard, PAGE - 8)), (page, changes));
+    count_change(&mut guard, page);
+}
+
+fn count_change(bytes: &mut [u8], page: u64) {
+    let changes = changes_of(bytes, page);
     for at in [8, PAGE - 8] {
-        guard[at..at + 8].copy_from_slice(&(changes + 1).to_le_bytes());
+        bytes[at..at + 8].copy_from_slice(&(changes + 1).to_le_bytes());
     }
+}
+
+fn changes_of(bytes: &[u8], page: u64) -> u64 {
+    assert_eq!((number(bytes, 0), number(bytes, 8)), (page, number(bytes, PAGE - 8)));
+    number(bytes, 8)
 }
 
 fn read(file: &File, worker: &Worker, page: u64) {
     let guard =
         file.read_at_once(worker.into(), page).unwrap_or_else(|| file.read(worker, page).unwrap());
-    assert_eq!((number(&guard, 0), number(&guard, 8)), (page, number(&guard, PAGE - 8)));
+    changes_of(&guard, page);
+}
+
+struct Bell(AtomicBool, thread::Thread);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+        self.1.unpark();
+    }
+}
+
+fn poll_once<T>(future: Pin<&mut impl Future<Output = T>>) -> Poll<T> {
+    future.poll(&mut Context::from_waker(std::task::Waker::noop()))
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let (mut future, bell) = (pin!(future), Arc::new(Bell(false.into(), thread::current())));
+    let (waker, start) = (bell.clone().into(), Instant::now());
+    loop {
+        if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return outcome;
+        }
+        while !bell.0.swap(false, Relaxed) {
+            assert!(start.elapsed() < Duration::from_secs(60), "the task was never woken");
+            thread::park_timeout(Duration::from_secs(1));
+        }
+    }
+}
+
+async fn read_owned(file: &File, worker: &Worker, page: u64) -> OwnedReadGuard {
+    let listed = file.read_listed_owned(worker.into(), page);
+    match listed.or_else(|| file.read_owned_at_once(worker.into(), page)) {
+        Some(guard) => guard,
+        None => file.read_async(|| Ok(worker), page).await.unwrap(),
+    }
+}
+
+async fn update(file: &File, worker: &Worker, page: u64) {
+    file.update(|| Ok(worker), page, |guard| count_change(guard, page)).await.unwrap();
 }
 
 fn saved_changes(store: &MemoryStore, pages: Range<u64>) -> u64 {
@@ -192,6 +241,38 @@ fn a_page_that_is_held_stays() {
 }
 
 #[test]
+fn tasks_draw_pages_past_owned_guards_and_a_waiting_task_follows_its_page() {
+    let (mut rig, file, _) = Rig::loaded(Affinity::Auto);
+    let holder = rig.cache.worker(node(0)).unwrap();
+    let listed = |page| {
+        (0..1000).for_each(|_| read(&file, &holder, page));
+        file.read_listed_owned((&holder).into(), page)
+    };
+    // Of pages so small, only every eighth is aligned for the directory.
+    let in_slot = (8..SET.end).find_map(listed).unwrap();
+    let counted = file.read_owned(&holder, 3).unwrap();
+    let mut writing = file.write(&holder, 5).unwrap();
+    let mut waiting = pin!(update(&file, &holder, 5));
+    assert!(poll_once(waiting.as_mut()).is_pending());
+    count_change(&mut writing, 5);
+    drop(writing);
+
+    let read =
+        |worker: &Worker, page| _ = changes_of(&block_on(read_owned(&file, worker, page)), page);
+    rig.run(&[1], SET, 30_000, read);
+    assert_eq!((percent_on(&file, SET, 1), file.node_of(5)), (99, Some(node(1))));
+    block_on(waiting);
+    assert_eq!(changes_of(&file.read(&holder, 5).unwrap(), 5), 2);
+    for guard in [counted, in_slot] {
+        let page = guard.page();
+        assert_eq!((file.node_of(page), changes_of(&guard, page)), (Some(node(0)), 0));
+        drop(guard);
+        rig.run(&[1], page..page + 1, 30_000, read);
+        assert_eq!(file.node_of(page), Some(node(1)));
+    }
+}
+
+#[test]
 fn an_explicit_affinity_holds_for_both_pages_of_a_move() {
     for affinity in [Affinity::Local, Affinity::Node(node(0)), Affinity::Spread] {
         let (mut rig, file, _) = Rig::loaded(affinity);
@@ -318,5 +399,43 @@ fn no_change_is_lost_while_threads_trade_pages_and_others_save_and_cut() {
     });
     file.close(&rig.workers[0]).unwrap();
     assert_eq!(saved_changes(&store, SET), 2 * CHANGES);
+    assert!(rig.count(Counter::Moves) > 0);
+}
+
+#[test]
+fn no_change_is_lost_while_tasks_that_own_guards_trade_pages() {
+    const STEPS: u64 = 40_000;
+    let (rig, file, store) = Rig::loaded(Affinity::Auto);
+    let trade = |rank: usize| {
+        let (worker, mut random) =
+            (rig.cache.worker(node(rank)).unwrap(), fastrand::Rng::with_seed(rank as u64));
+        let (file, cache) = (&file, rig.cache.clone());
+        move || {
+            let (mut held, mut changes) = (std::collections::VecDeque::new(), 0);
+            for nth in 0..STEPS {
+                let half = (nth / (STEPS / 4) + rank as u64) % 2;
+                // Only even pages change, so that no update waits for a guard that is kept.
+                let mut even = || half * 100 + 2 * random.u64(..50);
+                block_on(update(file, &worker, even()));
+                changes += 1 + u64::from(poll_once(pin!(update(file, &worker, even()))).is_ready());
+                let page = even();
+                changes_of(&block_on(read_owned(file, &worker, page)), page);
+                held.push_back(block_on(read_owned(file, &worker, even() + 1)));
+                if held.len() > 6 {
+                    let oldest = held.pop_front().unwrap();
+                    assert_eq!(changes_of(&oldest, oldest.page()), 0);
+                }
+                if nth % 1000 == 0 {
+                    cache.balance();
+                }
+            }
+            changes
+        }
+    };
+    let changes = thread::scope(|scope| {
+        [0, 1].map(|rank| scope.spawn(trade(rank))).map(|thread| thread.join().unwrap())
+    });
+    file.close(&rig.workers[0]).unwrap();
+    assert_eq!(saved_changes(&store, SET), changes[0] + changes[1]);
     assert!(rig.count(Counter::Moves) > 0);
 }
