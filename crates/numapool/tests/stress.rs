@@ -1,8 +1,8 @@
 //! Many threads through a tiny pool, doing everything at once. The sanitizers run this too.
 
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
 use std::task::{Context, Poll, Wake};
 use std::thread;
 use std::time::Duration;
@@ -203,4 +203,40 @@ fn clock_with_io_threads() {
 #[test]
 fn a_pool_that_holds_everything() {
     stress(Replacement::Probation, IoEngine::Inline, 128);
+}
+
+#[test]
+fn a_pool_is_dropped_while_another_thread_drops_its_owned_guards() {
+    for round in 0..40 {
+        let builder = Pool::builder().size(16 * 512).page_size(512).background(false);
+        let file = builder.build().unwrap().attach("held", MemoryStore::with_size(2048)).unwrap();
+        (0..4).for_each(|page| _ = bump(&mut file.write(page).unwrap(), page));
+        file.checkpoint().unwrap();
+        // Closing the file turns slots into counts. It leaves pinned pages to the drop of the pool.
+        if round % 3 > 0 {
+            (0..4).for_each(|page| std::mem::forget(file.pin(page).unwrap()));
+        }
+        // So many reads put guards in slots. Any counted one would keep the memory alive for those.
+        (0..4).for_each(|page| (0..300).for_each(|_| drop(file.read(page).unwrap())));
+        let pages = (0..4).cycle().take(if round % 2 == 0 { 4 } else { 20 });
+        let mut guards = Vec::from_iter(pages.map(|page| file.read_owned(page).unwrap()));
+        let (start, is_gone) = (Barrier::new(2), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                start.wait();
+                while let Some(guard) = guards.pop() {
+                    let check = || assert_eq!(version_of(&guard, guard.page()), 1);
+                    // The rounds spread the drops over that of the pool, and some come after it.
+                    (0..round / 4).for_each(|_| check());
+                    while guards.is_empty() && round % 4 < 2 && !is_gone.load(SeqCst) {
+                        thread::yield_now();
+                    }
+                    check();
+                }
+            });
+            start.wait();
+            drop(file);
+            is_gone.store(true, SeqCst);
+        });
+    }
 }
