@@ -331,7 +331,7 @@ impl Buffers {
     }
 
     #[inline]
-    pub(super) fn assign_file(&self, frame: Frame<'_>, file: Option<&Arc<FileState>>) {
+    pub(crate) fn assign_file(&self, frame: Frame<'_>, file: Option<&Arc<FileState>>) {
         let (partition, slot) = frame.place();
         let partition = self.partition(partition);
         partition.files.assign(&partition.meta, slot, file);

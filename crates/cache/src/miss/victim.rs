@@ -258,7 +258,8 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
         if target.wake_writer {
             host.wake_writer(to);
         }
-        let moved = match frame.page() {
+        // The frame may have got another page while the target was sought.
+        let moved = match frame.page().filter(|_| !buffers.meta(frame.id()).votes.is_anchored()) {
             Some(page) => buffers.move_page(frame, page, target.frame),
             None => Err(target.frame),
         };

@@ -214,6 +214,8 @@ impl<'c> Shrink<'c> {
         let target = self.room_for(frame);
         let target =
             target.or_else(|| (!is_clean).then(|| self.refuges[home].any(&mut self.cleaner))?);
+        // This may drop the target's last file and close its store, so it comes before the latch.
+        target.iter().for_each(|target| buffers.assign_file(target.frame(), None));
         match (latch(), target) {
             (Some(latch), Some(target)) => match buffers.move_latched(latch, target) {
                 Ok(spare) => spare.into_iter().for_each(|spare| buffers.free(spare)),

@@ -44,6 +44,9 @@ impl Survey {
         }
 
         let (mappings, machine) = (kernel::mappings(), Topology::detect().unwrap());
+        let is_far = |node| machine.node(NodeId::new(node)).unwrap().cpus().is_empty();
+        let far = claims.iter().filter(|&(&node, _)| is_far(node));
+        let far_pages: BTreeSet<_> = far.flat_map(|(_, (pages, _))| pages.clone()).collect();
         let share = |(node, (pages, frames)): (u32, (Vec<u64>, Vec<usize>))| {
             let first = frames.iter().min().unwrap();
             let frames_end = frames.iter().max().unwrap() + pool.page_size();
@@ -51,13 +54,14 @@ impl Survey {
             assert!(frames_end < mapping.addresses.end, "node {node} overflows {mapping:x?}");
             // A kibibyte for each frame is far more than its descriptor, and spares a huge page.
             let rest = frames_end..mapping.addresses.end.min(frames_end + 1024 * frames.len());
-            let is_far = machine.node(NodeId::new(node)).unwrap().cpus().is_empty();
+            let is_far = is_far(node);
             let shared = || mappings.iter().find(|m| m.policy.starts_with("interleave")).unwrap();
             let rest = if is_far { shared().addresses.clone() } else { rest };
             assert!(!is_far || !shared().bytes_on.contains_key(&node), "{:x?}", shared());
             let numbers = kernel::words_at(rest).into_iter().map(|word| word % (1 << PAGE_BITS));
             let tags: BTreeSet<_> = numbers.filter(|n| (FIRST_PAGE..end).contains(n)).collect();
-            assert!(tags.iter().eq(&pages), "node {node} lacks some of its own descriptors");
+            let expected = if is_far { far_pages.clone() } else { BTreeSet::from_iter(pages) };
+            assert!(tags == expected, "node {node} lacks some of its own descriptors");
             (node, Share { frames, mapping })
         };
         let survey = Self(claims.into_iter().map(share).collect());
