@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -19,6 +20,8 @@ use crate::host::Host;
 
 /// A node's records are mapped so many at a time, and each time twice as many.
 const FIRST_RECORDS: usize = 16;
+
+const STAGGERS: usize = 4;
 
 const RECORD_BYTES: usize = Arena::room_for::<CachePadded<Private>>(1)
     + Arena::room_for::<CachePadded<Counters>>(1)
@@ -54,6 +57,9 @@ struct Group {
 pub(crate) struct Workers {
     groups: Box<[Arc<Mutex<Group>>]>,
     host: Arc<dyn Host>,
+    /// The first records begin so many records into their mapping. Were a thread's at the same
+    /// offset of a page in each cache, the CPU would take a load from one for a store to another.
+    stagger: usize,
 }
 
 /// One thread's record: its reader slots, counters, node and allocation budget.
@@ -119,7 +125,9 @@ pub struct WorkerGroup {
 
 impl Workers {
     pub(crate) fn new(nodes: usize, host: Arc<dyn Host>) -> Self {
-        Self { groups: (0..nodes).map(|_| Arc::default()).collect(), host }
+        static CACHES: AtomicUsize = AtomicUsize::new(0);
+        let stagger = CACHES.fetch_add(1, Ordering::Relaxed) % STAGGERS;
+        Self { groups: (0..nodes).map(|_| Arc::default()).collect(), host, stagger }
     }
 
     pub(crate) fn nodes(&self) -> usize {
@@ -149,8 +157,11 @@ impl Workers {
     ) -> Result<Record, OutOfRoom> {
         let (arena, left) = group.room.take().filter(|(_, left)| *left > 0).unwrap_or_else(|| {
             let records = group.counters.len().max(FIRST_RECORDS);
-            (self.host.arena(node, records * RECORD_BYTES), records)
+            (self.host.arena(node, (self.stagger + records) * RECORD_BYTES), records)
         });
+        if group.counters.is_empty() {
+            arena.slice(self.stagger * RECORD_BYTES, |_| 0_u8)?;
+        }
         let reader = frames.reader(&arena)?;
         let counters = arena.value(CachePadded::new(Counters::new(reader.hits())))?.share();
         let sampler = Sampler::new(node.get() << 16 ^ group.counters.len() as u32).into();
