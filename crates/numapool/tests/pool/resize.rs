@@ -128,6 +128,16 @@ fn the_hottest_pages_stay_wherever_they_lay_and_their_hints_are_harmless() {
 }
 
 #[test]
+fn a_long_run_of_reads_outranks_a_short_one() {
+    let pool = small(1024).build().unwrap();
+    let (file, _spy) = numbered(&pool, 1024);
+    (0..3).for_each(|_| read_all(&file, 0..1024));
+    (0..20).for_each(|_| read_all(&file, 500..1024));
+    pool.resize(bytes(512)).unwrap();
+    assert_eq!(file.resident_pages().into_iter().filter(|&page| page >= 500).count(), 512);
+}
+
+#[test]
 fn pages_in_use_are_told_from_those_that_once_were() {
     let pool = small(1024).build().unwrap();
     let (file, spy) = numbered(&pool, 1024);

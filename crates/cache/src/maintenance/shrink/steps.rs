@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use numapool_allocator::Policy;
-use numapool_descriptor::{Frame, PinPolicy, SweepOutcome, Touch, Vacant};
+use numapool_descriptor::{Frame, PinPolicy, Status, SweepOutcome, Touch, Vacant};
 use numapool_ids::{NodeRank, PartitionId, Slot};
 use numapool_sync::Deadline;
 
@@ -114,10 +114,17 @@ impl<'c> Shrink<'c> {
                 || buffers.partitions().filter(move |(_, it)| it.node == node).map(|(id, _)| id);
             let frames = || ids().flat_map(|id| buffers.frames_of(id));
             let kept: usize = ids().map(|id| self.targets[id.index()] as usize).sum();
-            if frames().filter(|frame| frame.status().usage() == cap).count() > kept {
-                frames().for_each(|frame| {
-                    _ = buffers.sweep(frame, |usage| Some(usage.saturating_sub(1)))
-                });
+            let are_too_many = |wanted: &dyn Fn(Status) -> bool| {
+                frames().filter(|frame| wanted(frame.status())).count() > kept
+            };
+            if are_too_many(&|status| status.usage() == cap) {
+                // A bias shows a longer run of reads than usage can count. Dirty pages seldom get one.
+                let is_proven = |status: Status| status.is_biased() || status.is_dirty();
+                let others_fall = if are_too_many(&is_proven) { 2 } else { 1 };
+                for frame in frames() {
+                    let fall = if is_proven(frame.status()) { 1 } else { others_fall };
+                    _ = buffers.sweep(frame, |usage| Some(usage.saturating_sub(fall)));
+                }
                 has_aged = true;
             }
         }
