@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::ffi::{self, Code};
 use crate::prefetch::{FrameGuesses, prefetch_cells};
-use crate::read_ahead::ReadAhead;
+use crate::read_ahead::{ReadAhead, follows};
 use crate::stock::StockFile;
 use crate::store::{CallerStore, Supply};
 
@@ -48,11 +48,12 @@ impl NotServed {
 pub(crate) struct Reader {
     pub(crate) stock: StockFile,
     ahead: ReadAhead,
+    last_pinned: u64,
 }
 
 impl Reader {
     pub(crate) fn new(stock: StockFile) -> Self {
-        Self { stock, ahead: ReadAhead::default() }
+        Self { stock, ahead: ReadAhead::default(), last_pinned: 0 }
     }
 }
 
@@ -112,12 +113,17 @@ impl Pages {
     ) -> Option<Result<PagePin<'_>, NotServed>> {
         self.is_a_frame(offset, len).then(|| {
             let page = offset >> self.shift;
-            let found = self.guesses.get().map(|guesses| guesses.prefetch(page));
+            let is_scan = follows(page, std::mem::replace(&mut reader.last_pinned, page) + 1);
+            let found = self.guesses.get().map(|guesses| (guesses, guesses.prefetch(page)));
             let pin = self.get(reader, page, PageFile::pin)?;
-            if let Some(found) = found {
+            if let Some((guesses, found)) = found {
                 // SAFETY: by the module's rule, the frame does not change while it is pinned.
                 let bytes = unsafe { pin.as_ptr().as_ref() };
-                prefetch_cells(bytes);
+                if is_scan {
+                    guesses.prefetch_for_scan(page + 1, len)
+                } else {
+                    prefetch_cells(bytes)
+                }
                 found(bytes.as_ptr());
             }
             Ok(pin)

@@ -1,7 +1,7 @@
 //! Starting side by side the cache misses that a look-up would take one after another.
 //!
-//! They are for the pool's page table, the frame's descriptor, the page's header, and each cell that
-//! a binary search visits. Nothing here can be wrong, only useless.
+//! They are for the pool's directory, the page's header, each cell that a binary search visits, and
+//! a scan's next page. Nothing here can be wrong, only useless.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 const SHIFT: u32 = 9;
 /// About as many misses as a core can have under way.
 const CELLS: usize = 20;
+const LINE: usize = 64;
+/// More would stall the scan while they are under way. The smallest page has this many.
+const SCAN_LINES: usize = 8;
 
 /// Where each page of a file was last found, in four bytes for each.
 pub(crate) struct FrameGuesses {
@@ -22,10 +25,26 @@ impl FrameGuesses {
         Self { low_bits, high_bits: AtomicUsize::new(0) }
     }
 
+    #[inline]
+    fn slot(&self, page: u64) -> &AtomicU32 {
+        &self.low_bits[page as usize & (self.low_bits.len() - 1)]
+    }
+
+    /// Starts to load the header of a page of `len` bytes, and its first cells, which lie at its end.
+    /// The CPU fetches the rest by itself, but never across pages.
+    #[inline]
+    pub(crate) fn prefetch_for_scan(&self, page: u64, len: usize) {
+        let start =
+            self.high_bits.load(Relaxed) | (self.slot(page).load(Relaxed) as usize) << SHIFT;
+        let frame = std::ptr::without_provenance::<u8>(start);
+        prefetch(frame);
+        (1..SCAN_LINES).for_each(|line| prefetch(frame.wrapping_add(len - line * LINE)));
+    }
+
     /// Starts to load the page's header, and gives what takes the page's true address.
     #[inline]
     pub(crate) fn prefetch(&self, page: u64) -> impl FnOnce(*const u8) {
-        let slot = &self.low_bits[page as usize & (self.low_bits.len() - 1)];
+        let slot = self.slot(page);
         let (high, low) = (self.high_bits.load(Relaxed), slot.load(Relaxed));
         prefetch(std::ptr::without_provenance(high | (low as usize) << SHIFT));
         move |frame| {

@@ -5,6 +5,13 @@ use std::ops::Range;
 /// So many misses in a row start the reading ahead.
 const STREAK: u32 = 4;
 
+/// Whether a scan that would come to `next` may come to `page`. It steps over the inner pages that lie
+/// among a tree's leaves.
+#[inline]
+pub(crate) fn follows(page: u64, next: u64) -> bool {
+    page.wrapping_sub(next) < 3
+}
+
 #[derive(Default)]
 pub(crate) struct ReadAhead {
     next: u64,
@@ -16,9 +23,7 @@ pub(crate) struct ReadAhead {
 impl ReadAhead {
     /// The pages to load now that `page` has missed: `window` of them, or none.
     pub(crate) fn after_miss(&mut self, page: u64, window: u64) -> Range<u64> {
-        // A scan steps over the inner pages that lie among a tree's leaves.
-        let follows = (self.next..self.next + 3).contains(&page);
-        self.streak = if follows { STREAK.min(self.streak + 1) } else { 1 };
+        self.streak = if follows(page, self.next) { STREAK.min(self.streak + 1) } else { 1 };
         self.next = page + 1 + if self.streak == STREAK && !self.disabled { window } else { 0 };
         page + 1..self.next
     }
