@@ -28,7 +28,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     case.notes.push("rounding up to huge pages is counted too".into());
     if bench.options.bytes() >= 1 << 30 {
-        case.target("the greatest percentage", Spread::of([most]), Bound::AtMost(2.0));
+        case.target("the greatest percentage", Spread::of([most]), Bound::AtMost(1.5));
     } else {
         case.notes.push("the target is for pools of 1 GiB and more".into());
     }
