@@ -135,7 +135,11 @@ impl Frame<'_> {
     /// Asks a slot that has a latch on the frame to wake its sleepers on release. False if there
     /// is none. The wake-up can be [missed](crate::slots::ReaderSlot::release).
     pub(crate) fn watch_slots(self) -> bool {
-        self.common.readers.awake().flat_map(|record| &record.slots).any(|slot| slot.watch(self))
+        self.common
+            .readers
+            .awake()
+            .flat_map(|record| &record.slots)
+            .any(|slot| slot.watch(self.as_ptr(), self.hot))
     }
 
     /// The frame so many places further on in the partition.

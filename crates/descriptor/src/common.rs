@@ -9,7 +9,6 @@ use numapool_sync::Parking;
 use crate::anchor::{Anchor, Anchors};
 use crate::chunks::Chunks;
 use crate::directory::Directory;
-use crate::frame::Frame;
 use crate::hot::Hot;
 use crate::readers::Readers;
 use crate::slots::{Identity, Record};
@@ -47,18 +46,6 @@ impl Common {
                 self.readers.records.clone(),
             ))
         })
-    }
-
-    #[inline]
-    pub(crate) fn frame(&self, id: FrameId) -> Option<Frame<'_>> {
-        let (hot, bytes) = self.chunks.addresses(id)?;
-        // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
-        Some(Frame { common: self, hot: unsafe { hot.as_ref() }, bytes, id })
-    }
-
-    /// The frame whose page lies at `address`.
-    pub(crate) fn frame_at(&self, address: usize) -> Frame<'_> {
-        self.chunks.id_at(address).and_then(|id| self.frame(id)).expect("a frame has this address")
     }
 
     #[inline]

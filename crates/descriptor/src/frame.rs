@@ -24,6 +24,20 @@ unsafe impl Send for Frame<'_> {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Frame<'_> {}
 
+impl Common {
+    #[inline]
+    pub(crate) fn frame(&self, id: FrameId) -> Option<Frame<'_>> {
+        let (hot, bytes) = self.chunks.addresses(id)?;
+        // SAFETY: `partitions` keeps the descriptors alive and in place, each with a page.
+        Some(Frame { common: self, hot: unsafe { hot.as_ref() }, bytes, id })
+    }
+
+    /// The frame whose page lies at `address`.
+    pub(crate) fn frame_at(&self, address: usize) -> Frame<'_> {
+        self.chunks.id_at(address).and_then(|id| self.frame(id)).expect("a frame has this address")
+    }
+}
+
 impl Frame<'_> {
     /// The frame's id.
     #[inline]

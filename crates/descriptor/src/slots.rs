@@ -8,7 +8,6 @@ use numapool_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst}
 use numapool_sync::atomic::{AtomicPtr, AtomicU64};
 use numapool_sync::{Parking, seq_cst_pair};
 
-use crate::frame::Frame;
 use crate::hot::Hot;
 
 /// Loom pays for each load, and so few cover every case.
@@ -105,11 +104,11 @@ impl ReaderSlot {
         uncounted_address(self.frame.load(SeqCst))
     }
 
-    /// If it has a latch on `frame`, asks it to wake that frame's sleepers when the latch goes.
-    pub(crate) fn watch(&self, frame: Frame<'_>) -> bool {
-        let is_latched = || self.address() == Some(frame.as_ptr().addr().get());
+    /// If it has a latch on the page at `bytes`, asks it to wake the sleepers of `hot` when that goes.
+    pub(crate) fn watch(&self, bytes: NonNull<u8>, hot: &Hot) -> bool {
+        let is_latched = || self.address() == Some(bytes.addr().get());
         is_latched() && {
-            self.watched_by.store(ptr::from_ref(frame.hot).cast_mut(), SeqCst);
+            self.watched_by.store(ptr::from_ref(hot).cast_mut(), SeqCst);
             seq_cst_pair();
             is_latched()
         }
