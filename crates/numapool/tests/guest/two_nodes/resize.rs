@@ -137,11 +137,11 @@ fn growth_onto_a_node_that_has_filled_up_fails_cleanly() {
     let _mode = settings::set(settings::THP_MODE, "madvise");
     child::run(|| {
         let kind = HugePages::Transparent;
-        let pool = builder(16 * MIB, kind).max_size(400 * MIB).build().unwrap();
+        let pool = builder(16 * MIB, kind).max_size(320 * MIB).build().unwrap();
         // The kernel can find some tens of MiB beyond those that it calls free.
         let rival = builder(kernel::free_bytes(1) - 64 * MIB, kind).nodes([NodeId::new(1)]);
         let rival = rival.build().unwrap();
-        refused(&pool, 400 * MIB, &["node 1 has room for"]);
+        refused(&pool, 320 * MIB, &["node 1 has room for"]);
         assert_bound(&pool, [8 * MIB; 2], kind);
 
         // A mock of a node that fills up after its room was read.
@@ -150,7 +150,7 @@ fn growth_onto_a_node_that_has_filled_up_fails_cleanly() {
         program::shell(&format!(
             "sed -E 's/MemFree:.*/MemFree: 400000 kB/' {meminfo} >/tmp/roomy && mount --bind /tmp/roomy {meminfo}"
         ));
-        refused(&pool, 400 * MIB, &["node 1 has no room"]);
+        refused(&pool, 320 * MIB, &["node 1 has no room"]);
         assert_bound(&pool, [8 * MIB; 2], kind);
         drop(rival);
         pool.resize(64 * MIB).unwrap();
