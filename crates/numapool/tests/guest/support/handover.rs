@@ -10,6 +10,7 @@ use super::{kernel, workload};
 
 const PAGE: usize = 4096;
 pub(crate) const FRAMES_PER_NODE: u64 = 256;
+const SET: Range<u64> = 0..200;
 
 /// A file whose every byte is known.
 pub(crate) struct Ledger {
@@ -84,7 +85,6 @@ impl Ledger {
 
 /// One thread, which never misses again and never tells the pool, goes round `nodes` in a full pool.
 pub(crate) fn a_working_set_follows_its_thread(nodes: &[u32], writes: bool) {
-    const SET: Range<u64> = 0..200;
     let pool = pool(nodes);
     workload::on_node(nodes[0], || {
         let mut ledger = Ledger::new(&pool, pool.frames() as u64);
@@ -103,6 +103,22 @@ pub(crate) fn a_working_set_follows_its_thread(nodes: &[u32], writes: bool) {
     });
 }
 
+/// The same thread finds its hits remote while moves are off, and its pages come once they are on.
+pub(crate) fn the_switch_works_on_a_running_pool(nodes: &[u32]) {
+    let pool = pool(nodes);
+    workload::on_node(nodes[0], || {
+        let mut ledger = Ledger::new(&pool, pool.frames() as u64);
+        pool.set_moves(false);
+        pool.reset_counters();
+        kernel::move_thread_to(nodes[1]);
+        (0..200).for_each(|_| assert_eq!(ledger.percent_on(SET, nodes[0]), 100));
+        let stats = pool.stats();
+        assert_eq!((stats.counters.moves, stats.nodes[1].local_hit_ratio()), (0, Some(0.0)));
+        pool.set_moves(true);
+        ledger.draw(SET, nodes[1], false);
+    });
+}
+
 /// The tests of moves that every machine with several nodes passes.
 macro_rules! handover_tests {
     ($nodes:expr) => {
@@ -116,6 +132,12 @@ macro_rules! handover_tests {
         #[ignore = "needs a guest"]
         fn pages_follow_a_writer() {
             $crate::support::handover::a_working_set_follows_its_thread(&$nodes, true);
+        }
+
+        #[test]
+        #[ignore = "needs a guest"]
+        fn moves_are_switched_while_it_runs() {
+            $crate::support::handover::the_switch_works_on_a_running_pool(&$nodes);
         }
     };
 }
