@@ -7,7 +7,12 @@ use numapool::Store;
 use crate::data::{PAGE, expected, set_word};
 
 /// 1 TiB in which only the first word of each page is defined. Writes are dropped.
-pub struct Stamps;
+#[derive(Default)]
+pub struct Stamps {
+    /// Whether it stands for a file in the page cache. Otherwise it is taken to wait for a device, and
+    /// is written by 32 threads, which all compete for the CPUs.
+    pub is_buffered: bool,
+}
 
 impl Store for Stamps {
     fn size(&self) -> io::Result<u64> {
@@ -29,5 +34,9 @@ impl Store for Stamps {
 
     fn sync(&self) -> io::Result<()> {
         Ok(())
+    }
+
+    fn is_buffered(&self) -> bool {
+        self.is_buffered
     }
 }

@@ -128,7 +128,7 @@ struct Full {
 impl Full {
     fn new(frames: u64, replacement: Replacement) -> Result<Self> {
         let pool = builder(frames).replacement(replacement).build()?;
-        let mut full = Self { file: pool.attach("large", Stamps)?, pool, unread: 0 };
+        let mut full = Self { file: pool.attach("large", Stamps::default())?, pool, unread: 0 };
         for _ in 0..frames {
             full.load_another()?;
         }

@@ -1,11 +1,11 @@
 //! A pool that can be resized against one that cannot, and what a resize costs while it runs.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use anyhow::Result;
-use numapool::{Builder, PageFile, Pool, Store};
+use numapool::{Builder, PageFile, Pool};
 
 use crate::bench::Bench;
 use crate::case::{Bound, Case, Spread};
@@ -32,36 +32,6 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     under_load(bench, "zipf over four times the pool", frames, &Pattern::zipf(4 * frames))
 }
 
-/// Stands for a file in the page cache. A store that does not say so is taken to wait for a device,
-/// and is written by 32 threads, which here would all compete for the CPUs.
-struct Cached(Stamps);
-
-impl Store for Cached {
-    fn size(&self) -> io::Result<u64> {
-        self.0.size()
-    }
-
-    fn set_size(&self, bytes: u64) -> io::Result<()> {
-        self.0.set_size(bytes)
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.0.read_at(buffer, offset)
-    }
-
-    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
-        self.0.write_at(buffer, offset)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.0.sync()
-    }
-
-    fn is_buffered(&self) -> bool {
-        true
-    }
-}
-
 struct Subject {
     pool: Pool,
     file: PageFile,
@@ -70,7 +40,7 @@ struct Subject {
 impl Subject {
     fn new(builder: Builder) -> Result<Self> {
         let pool = builder.build()?;
-        Ok(Self { file: pool.attach("stamps", Cached(Stamps))?, pool })
+        Ok(Self { file: pool.attach("stamps", Stamps { is_buffered: true })?, pool })
     }
 
     #[inline(never)]

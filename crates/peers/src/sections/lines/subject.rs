@@ -59,7 +59,7 @@ pub fn probe(probe: &Probe) -> Result<()> {
             let arenas = (0..threads).map(|_| arena()).collect::<Result<Vec<_>, _>>()?;
             let memory = memory.in_arenas(|node| arenas[node.index()].clone(), arena()?);
             let cache = Cache::new(Settings::new(PAGE), memory)?;
-            let file = cache.open("stamps", Stamps, FileSettings::default())?;
+            let file = cache.open("stamps", Stamps::default(), FileSettings::default())?;
             let worker = |node| cache.worker(NodeRank::from_index(node)).expect("a worker");
             trace(threads, FRAMES * 5 / 4 / threads, worker, |worker, page| {
                 let bytes = file.read(worker, page).expect("the cache reads a page");

@@ -123,6 +123,10 @@ mod on_foyer {
         }
     }
 
+    fn read_only<T>() -> Result<T> {
+        Err(Error::NotSupported { source: "the benchmark's wrapper only reads".into() })
+    }
+
     #[async_trait::async_trait]
     impl ObjectStore for Store {
         async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -159,7 +163,7 @@ mod on_foyer {
         }
 
         async fn put_opts(&self, _: &Path, _: PutPayload, _: PutOptions) -> Result<PutResult> {
-            unimplemented!("the benchmark only reads")
+            read_only()
         }
 
         async fn put_multipart_opts(
@@ -167,18 +171,18 @@ mod on_foyer {
             _: &Path,
             _: PutMultipartOptions,
         ) -> Result<Box<dyn MultipartUpload>> {
-            unimplemented!("the benchmark only reads")
+            read_only()
         }
 
         async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
-            unimplemented!("the benchmark only reads")
+            read_only()
         }
 
         fn delete_stream(
             &self,
             _: BoxStream<'static, Result<Path>>,
         ) -> BoxStream<'static, Result<Path>> {
-            unimplemented!("the benchmark only reads")
+            stream::iter([read_only()]).boxed()
         }
 
         fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
