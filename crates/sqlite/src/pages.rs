@@ -114,9 +114,9 @@ impl Pages {
         self.is_a_frame(offset, len).then(|| {
             let page = offset >> self.shift;
             let is_scan = follows(page, std::mem::replace(&mut reader.last_pinned, page) + 1);
-            let found = self.guesses.get().map(|guesses| (guesses, guesses.prefetch(page)));
+            let guesses = self.guesses.get().inspect(|guesses| guesses.prefetch_header(page));
             let pin = self.get(reader, page, PageFile::pin)?;
-            if let Some((guesses, found)) = found {
+            if let Some(guesses) = guesses {
                 // SAFETY: by the module's rule, the frame does not change while it is pinned.
                 let bytes = unsafe { pin.as_ptr().as_ref() };
                 if is_scan {
@@ -124,7 +124,7 @@ impl Pages {
                 } else {
                     prefetch_cells(bytes)
                 }
-                found(bytes.as_ptr());
+                guesses.note(page, bytes.as_ptr());
             }
             Ok(pin)
         })

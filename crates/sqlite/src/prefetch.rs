@@ -30,32 +30,35 @@ impl FrameGuesses {
         &self.low_bits[page as usize & (self.low_bits.len() - 1)]
     }
 
+    #[inline]
+    fn guess(&self, page: u64) -> *const u8 {
+        let low = self.slot(page).load(Relaxed) as usize;
+        std::ptr::without_provenance(self.high_bits.load(Relaxed) | low << SHIFT)
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_header(&self, page: u64) {
+        prefetch(self.guess(page));
+    }
+
     /// Starts to load the header of a page of `len` bytes, and its first cells, which lie at its end.
     /// The CPU fetches the rest by itself, but never across pages.
     #[inline]
     pub(crate) fn prefetch_for_scan(&self, page: u64, len: usize) {
-        let start =
-            self.high_bits.load(Relaxed) | (self.slot(page).load(Relaxed) as usize) << SHIFT;
-        let frame = std::ptr::without_provenance::<u8>(start);
+        let frame = self.guess(page);
         prefetch(frame);
         (1..SCAN_LINES).for_each(|line| prefetch(frame.wrapping_add(len - line * LINE)));
     }
 
-    /// Starts to load the page's header, and gives what takes the page's true address.
+    /// All threads share these lines, so they are written only when they were wrong.
     #[inline]
-    pub(crate) fn prefetch(&self, page: u64) -> impl FnOnce(*const u8) {
-        let slot = self.slot(page);
-        let (high, low) = (self.high_bits.load(Relaxed), slot.load(Relaxed));
-        prefetch(std::ptr::without_provenance(high | (low as usize) << SHIFT));
-        move |frame| {
-            // All threads share these lines, so they are written only when they were wrong.
-            let found = (frame.addr() >> SHIFT) as u32;
-            if found != low {
-                slot.store(found, Relaxed);
-                let found_high = frame.addr() & !((u32::MAX as usize) << SHIFT);
-                if found_high != high {
-                    self.high_bits.store(found_high, Relaxed);
-                }
+    pub(crate) fn note(&self, page: u64, frame: *const u8) {
+        let low = (frame.addr() >> SHIFT) as u32;
+        if low != self.slot(page).load(Relaxed) {
+            self.slot(page).store(low, Relaxed);
+            let high = frame.addr() & !((u32::MAX as usize) << SHIFT);
+            if high != self.high_bits.load(Relaxed) {
+                self.high_bits.store(high, Relaxed);
             }
         }
     }
@@ -98,7 +101,7 @@ mod tests {
     #[test]
     fn a_guess_is_the_last_address_and_no_page_is_too_corrupt() {
         let (guesses, frame) = (FrameGuesses::new(5), (usize::MAX / 7) & !4095);
-        guesses.prefetch(11)(std::ptr::without_provenance(frame));
+        guesses.note(11, std::ptr::without_provenance(frame));
         let low = guesses.low_bits[3].load(Relaxed) as usize;
         assert_eq!(guesses.high_bits.load(Relaxed) | low << SHIFT, frame);
 
