@@ -21,6 +21,7 @@ use crate::host::Host;
 /// A node's records are mapped so many at a time, and each time twice as many.
 const FIRST_RECORDS: usize = 16;
 
+/// The offsets that caches take in turn.
 const STAGGERS: usize = 4;
 
 const RECORD_BYTES: usize = Arena::room_for::<CachePadded<Private>>(1)
@@ -57,7 +58,7 @@ struct Group {
 pub(crate) struct Workers {
     groups: Box<[Arc<Mutex<Group>>]>,
     host: Arc<dyn Host>,
-    /// The first records begin so many records into their mapping. Were a thread's at the same
+    /// Each mapping begins with a gap of so many records. Were a thread's at the same
     /// offset of a page in each cache, the CPU would take a load from one for a store to another.
     stagger: usize,
 }
@@ -155,13 +156,10 @@ impl Workers {
         node: NodeRank,
         frames: &Frames,
     ) -> Result<Record, OutOfRoom> {
-        let (arena, left) = group.room.take().filter(|(_, left)| *left > 0).unwrap_or_else(|| {
-            let records = group.counters.len().max(FIRST_RECORDS);
-            (self.host.arena(node, (self.stagger + records) * RECORD_BYTES), records)
-        });
-        if group.counters.is_empty() {
-            arena.slice(self.stagger * RECORD_BYTES, |_| 0_u8)?;
-        }
+        let (arena, left) = match group.room.take() {
+            Some(room @ (_, 1..)) => room,
+            _ => self.map_records(node, group.counters.len().max(FIRST_RECORDS))?,
+        };
         let reader = frames.reader(&arena)?;
         let counters = arena.value(CachePadded::new(Counters::new(reader.hits())))?.share();
         let sampler = Sampler::new(node.get() << 16 ^ group.counters.len() as u32).into();
@@ -182,6 +180,12 @@ impl Workers {
         group.counters.push(counters);
         group.room = Some((arena, left - 1));
         Ok(record)
+    }
+
+    fn map_records(&self, node: NodeRank, records: usize) -> Result<(Arena, usize), OutOfRoom> {
+        let arena = self.host.arena(node, (self.stagger + records) * RECORD_BYTES);
+        arena.slice(self.stagger * RECORD_BYTES, |_| 0_u8)?;
+        Ok((arena, records))
     }
 
     pub(crate) fn groups(&self) -> Vec<WorkerGroup> {
