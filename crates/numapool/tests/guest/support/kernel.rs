@@ -121,6 +121,14 @@ pub(crate) fn set_affinity(thread: libc::pid_t, cpus: &[usize]) {
     assert_eq!(result, 0, "sched_setaffinity: {}", io::Error::last_os_error());
 }
 
+/// The calling thread's memory, and the page cache that it fills, then come from `node` alone.
+pub(crate) fn bind_thread_memory_to(node: u32) {
+    let mask = 1u64 << node;
+    // SAFETY: the mask has the 64 bits that are read.
+    let result = unsafe { libc::syscall(libc::SYS_set_mempolicy, libc::MPOL_BIND, &mask, 65usize) };
+    assert_eq!(result, 0, "set_mempolicy: {}", io::Error::last_os_error());
+}
+
 /// The id, the name and the `status` file of each thread.
 pub(crate) fn threads() -> Vec<(libc::pid_t, String, String)> {
     let read = |task: fs::DirEntry| {

@@ -20,18 +20,21 @@ fn strict(size: u64) -> Builder {
     builder.placement(Placement::Strict).huge_pages(HugePages::Transparent)
 }
 
+/// The mappings under `policy`. The kernel does not count a page at the moment that compaction
+/// moves it, so it gets several chances to count them all.
+fn counted_mappings(policy: &str) -> Vec<kernel::Mapping> {
+    let is_counted = |mapping: &kernel::Mapping| {
+        mapping.bytes_on.values().sum::<usize>() == mapping.addresses.len()
+    };
+    let mut looks = (0..10).map(|_| kernel::mappings_under(policy));
+    looks.find(|all| all.iter().all(is_counted)).unwrap_or_else(|| kernel::mappings_under(policy))
+}
+
 /// Checks that so many mappings are bound, and wholly on their nodes. Gives their bytes in huge
 /// pages. It touches no frame, which would bring a lost one back.
 #[track_caller]
 fn assert_whole(count: usize) -> usize {
-    // The kernel does not count a page at the moment that compaction moves it.
-    let is_counted = |mapping: &kernel::Mapping| {
-        mapping.bytes_on.values().sum::<usize>() == mapping.addresses.len()
-    };
-    let mut looks = (0..10).map(|_| kernel::mappings_under("bind"));
-    let bound = looks
-        .find(|bound| bound.iter().all(is_counted))
-        .unwrap_or_else(|| kernel::mappings_under("bind"));
+    let bound = counted_mappings("bind");
     assert_eq!(bound.len(), count);
     for mapping in &bound {
         let node = mapping.policy["bind:".len()..].parse().unwrap();
@@ -70,14 +73,20 @@ fn fragment_node_1() -> Vec<(io::PipeReader, io::PipeWriter)> {
 
 /// Fills a node with clean page cache, which lasts while the disk is open.
 fn fill_with_cache(node: u32) -> File {
+    // After fragmentation, a boost would keep up to 80 MiB free.
+    let _unboosted = settings::set("/proc/sys/vm/watermark_boost_factor", 0);
     let disk = File::open("/dev/nvme0n1").unwrap();
     let mut buffer = vec![0; MIB as usize];
-    workload::on_node(node, || {
-        // Some of the cache spills to the other node, so the amount is not known beforehand.
-        while kernel::free_bytes(node) >= 32 * MIB {
+    let least_free = workload::on_node(node, || {
+        // Nothing spills, so this amount leaves only what the kernel insists on: about 30 MiB.
+        kernel::bind_thread_memory_to(node);
+        let read_a_mebibyte = |_| {
             (&disk).read_exact(&mut buffer).expect("the disk is larger than the node");
-        }
+            kernel::free_bytes(node)
+        };
+        (0..kernel::free_bytes(node) / MIB).map(read_a_mebibyte).min().unwrap()
     });
+    assert!(least_free < 64 * MIB, "node {node} kept {least_free} bytes free");
     disk
 }
 
@@ -178,7 +187,7 @@ fn interleaved_memory_keeps_to_a_node_full_of_page_cache() {
     let _cache = fill_with_cache(1);
     let builder = strict(96 * MIB).nodes([NodeId::new(1)]).placement(Placement::Interleave);
     let _pool = builder.build().unwrap();
-    let interleaved = kernel::mappings_under("interleave");
+    let interleaved = counted_mappings("interleave");
     assert_eq!(interleaved.len(), 2);
     for mapping in interleaved {
         assert_eq!(mapping.bytes_on, [(1, mapping.addresses.len())].into(), "{mapping:x?}");
