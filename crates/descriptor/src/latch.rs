@@ -133,16 +133,14 @@ impl<'f> Frame<'f> {
     ) -> Option<WriteLatch<'f>> {
         // The caller's code may panic, so it runs before the frame is taken.
         let reader = reader.into();
+        if self.state().any(SLOTTED) && !(self.has(page) && self.revoke(0)) {
+            return None;
+        }
         let latch = |state: State| {
             let open = state.admits_writer() && self.has(page);
             open.then(|| state.write_latched(Touch::Use, &self.common.scale))
         };
-        let revoked = |state: State| state.any(SLOTTED) && self.has(page) && self.revoke(0);
-        let before = match self.try_update(latch) {
-            Ok(before) => before,
-            Err(state) if revoked(state) => self.try_update(latch).ok()?,
-            Err(_) => return None,
-        };
+        let before = self.try_update(latch).ok()?;
         if !self.has(page) {
             self.give_back(before);
             return None;
@@ -308,14 +306,50 @@ impl fmt::Debug for ReadLatch<'_> {
 pub struct WriteLatch<'f> {
     frame: Frame<'f>,
     slot: Option<&'f ReaderSlot>,
-    // Whole words, since flags and padding would be copied byte by byte at every move.
-    /// `DIRTY` if the page was, and `POISONED` if the thread was panicking already: a latch
-    /// that a destructor takes during a panic did not see that panic.
-    before: State,
-    /// The flags that releasing it clears, and those that it sets.
-    clear: u64,
-    set: u64,
+    notes: Notes,
     _thread: NotSend,
+}
+
+/// What decides the state in which a write latch leaves its page. It is one whole word, since
+/// flags and padding would be copied byte by byte at every move.
+#[derive(Clone, Copy, Debug)]
+struct Notes(u64);
+
+impl Notes {
+    const FOUND_DIRTY: u64 = 1;
+    /// A latch that a destructor takes during a panic did not see that panic.
+    const FOUND_PANICKING: u64 = 2;
+    const UNCHANGED: u64 = 4;
+    const CURED: u64 = 8;
+    const POISONS: u64 = 16;
+
+    #[inline]
+    fn any(self, notes: u64) -> bool {
+        self.0 & notes != 0
+    }
+
+    #[inline]
+    fn will_poison(self) -> bool {
+        self.any(Self::POISONS) || (std::thread::panicking() && !self.any(Self::FOUND_PANICKING))
+    }
+
+    /// The flags of the state word that a release clears, and those that it sets.
+    #[inline]
+    fn changes(self) -> (u64, u64) {
+        if self.will_poison() {
+            std::hint::cold_path();
+            return (0, POISONED | CHANGED);
+        }
+        if !self.any(Self::UNCHANGED | Self::CURED) {
+            return (0, CHANGED);
+        }
+        let cured = if self.any(Self::CURED) { POISONED } else { 0 };
+        match (self.any(Self::UNCHANGED), self.any(Self::FOUND_DIRTY)) {
+            (true, false) => (cured | DIRTY, 0),
+            (true, true) => (cured, 0),
+            (false, _) => (cured, CHANGED),
+        }
+    }
 }
 
 impl<'f> WriteLatch<'f> {
@@ -325,8 +359,9 @@ impl<'f> WriteLatch<'f> {
         if let Some(slot) = slot {
             slot.note(frame.as_ptr());
         }
-        let before = State(before.0 & DIRTY | if std::thread::panicking() { POISONED } else { 0 });
-        Self { frame, slot, before, clear: EXCLUSIVE, set: CHANGED, _thread: PhantomData }
+        let dirty = if before.any(DIRTY) { Notes::FOUND_DIRTY } else { 0 };
+        let panicking = if std::thread::panicking() { Notes::FOUND_PANICKING } else { 0 };
+        Self { frame, slot, notes: Notes(dirty | panicking), _thread: PhantomData }
     }
 
     /// The latched frame.
@@ -352,7 +387,7 @@ impl<'f> WriteLatch<'f> {
     /// Whether it was this latch that made the page dirty.
     #[inline]
     pub fn found_clean(&self) -> bool {
-        !self.before.any(DIRTY)
+        !self.notes.any(Notes::FOUND_DIRTY)
     }
 
     /// Says that nothing was or will be changed under this latch: a page that was clean is clean
@@ -360,26 +395,23 @@ impl<'f> WriteLatch<'f> {
     /// second write.
     #[inline]
     pub fn leave_unchanged(&mut self) {
-        self.set &= !CHANGED;
-        if self.found_clean() {
-            self.clear |= DIRTY;
-        }
+        self.notes.0 |= Notes::UNCHANGED;
     }
 
     /// Says that the whole page was replaced: it is no longer poisoned on release.
     pub fn cure(&mut self) {
-        self.clear |= POISONED;
+        self.notes.0 |= Notes::CURED;
     }
 
     /// Says that the change must never be stored: the page is poisoned on release.
     pub fn poison(&mut self) {
-        self.set |= POISONED;
+        self.notes.0 |= Notes::POISONS;
     }
 
     /// Whether releasing the latch now would poison the page.
     #[inline]
     pub fn will_poison(&self) -> bool {
-        self.set & POISONED != 0 || (std::thread::panicking() && !self.before.any(POISONED))
+        self.notes.will_poison()
     }
 
     /// Becomes a read latch. No writer comes in between.
@@ -393,11 +425,9 @@ impl<'f> WriteLatch<'f> {
     /// Gives up `EXCLUSIVE`, and adds `count` to the state in the same step.
     #[inline]
     fn release(&self, count: u64) {
-        let (clear, set) = match self.will_poison() {
-            true => (EXCLUSIVE, POISONED | CHANGED),
-            false => (self.clear, self.set),
-        };
-        self.frame.update_and_wake(|state| State(state.without(clear).with(set | VALID).0 + count));
+        let (clear, set) = self.notes.changes();
+        let released = |state: State| state.without(EXCLUSIVE | clear).with(VALID | set);
+        self.frame.update_and_wake(|state| State(released(state).0 + count));
     }
 
     /// Gives up the slot and hands over `EXCLUSIVE`.

@@ -135,10 +135,19 @@ impl<'a> WriteGuard<'a> {
     /// before it makes it, and a checkpoint that begins in between must wait for it.
     #[inline]
     pub(super) fn new(file: &'a FileInCache, latch: WriteLatch<'a>) -> Self {
-        let latch =
-            if latch.found_clean() { file.buffers.mark_dirty(&file.state, latch) } else { latch };
+        // A latch that unwinding would have to drop lives in memory, and is then copied twice more.
+        let latch = ManuallyDrop::new(latch);
+        if latch.found_clean() {
+            file.buffers.mark_dirty(&file.state, latch.frame().id());
+        }
         let (epoch, logging) = (file.state.wal.epoch(), Logging::Unsaid);
-        Self { latch: Some(latch), file, change: Change::None, logging, epoch }
+        Self {
+            latch: Some(ManuallyDrop::into_inner(latch)),
+            file,
+            change: Change::None,
+            logging,
+            epoch,
+        }
     }
 
     /// The page's number.

@@ -77,11 +77,11 @@ impl File {
     pub fn write_at_once(&self, worker: WorkerRef<'_>, number: u64) -> Option<WriteGuard<'_>> {
         let (reader, buffers) = (worker.unless_stopped()?, &*self.0.buffers);
         let page = PageId::new(self.0.id, number)?;
-        if !self.0.state.is_writable.load(Relaxed) || !reader.is_of(&buffers.frames) {
+        let is_writable = self.0.state.is_writable.load(Relaxed);
+        if !is_writable || !reader.is_of(&buffers.frames) || buffers.estimator.samples(page) {
             return None;
         }
         let latch = buffers.frames.get(buffers.guess(page))?.write_at_once(reader, page)?;
-        buffers.note_request(latch.frame().id(), page, Touch::Use);
         reader.count_hits(1);
         Some(WriteGuard::new(&self.0, latch))
     }

@@ -216,17 +216,9 @@ impl Buffers {
         Summary::of_parts(self.blocks.count)
     }
 
-    /// For a write latch that found the page clean. It passes through, so that a caller which
-    /// seldom comes here can keep it in registers.
     #[inline(never)]
-    pub(crate) fn mark_dirty<'b>(&self, file: &FileState, latch: WriteLatch<'b>) -> WriteLatch<'b> {
-        self.note_dirty(file, latch.frame());
-        latch
-    }
-
-    #[inline]
-    pub(super) fn note_dirty(&self, file: &FileState, frame: Frame<'_>) {
-        let (partition, slot) = frame.place();
+    pub(crate) fn mark_dirty(&self, file: &FileState, frame: FrameId) {
+        let (partition, slot) = self.frames.locate(frame);
         self.partition(partition).dirty.insert(slot);
         file.dirty_blocks.note(self.blocks.of(partition, slot));
     }

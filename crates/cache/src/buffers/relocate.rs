@@ -92,6 +92,6 @@ impl Buffers {
     /// Lists a frame that the caller owns under `file`, and as dirty or not.
     fn register(&self, frame: Frame<'_>, file: &Arc<FileState>, is_dirty: bool) {
         self.assign_file(frame, Some(file));
-        if is_dirty { self.note_dirty(file, frame) } else { self.unmark_dirty(frame) }
+        if is_dirty { self.mark_dirty(file, frame.id()) } else { self.unmark_dirty(frame) }
     }
 }
