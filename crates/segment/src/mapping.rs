@@ -126,11 +126,20 @@ impl Mapping {
     unsafe fn replace(&self, range: &Range<usize>, flags: c_int) -> Result<(), Error> {
         let (at, flags) = (self.at(range.start), flags | libc::MAP_FIXED);
         assert!(range.end <= self.len, "{range:?} is outside the mapping");
-        // SAFETY: rule 1, and the caller's promise.
-        check_mmap(
-            unsafe { libc::mmap(at, range.len(), libc::PROT_NONE, flags, -1, 0) },
-            range.len(),
-        )
+        let map = || {
+            // SAFETY: rule 1, and the caller's promise.
+            let start = unsafe { libc::mmap(at, range.len(), libc::PROT_NONE, flags, -1, 0) };
+            check_mmap(start, range.len())
+        };
+        match map() {
+            // After `mlockall`, the kernel counts the old pages and the new against the limit.
+            Err(Error::LockLimit(_)) => {
+                // SAFETY: rules 1 and 2.
+                unsafe { libc::munlock(at, range.len()) };
+                map()
+            }
+            outcome => outcome,
+        }
     }
 
     /// Puts fresh pages of the mapping's own size in `range`. They are not yet accessible.
