@@ -65,6 +65,11 @@ impl PoolInner {
         std::process::id() != self.process
     }
 
+    /// For calls that cannot fail: a forked child would crash in the cache's memory.
+    pub(crate) fn own_cache(&self) -> Option<&Cache> {
+        (!self.is_inherited()).then_some(&self.cache)
+    }
+
     pub(crate) fn check_process(&self) -> Result<()> {
         let message = "the pool belongs to the process that this one was forked from";
         if self.is_inherited() { Err(Error::new(ErrorKind::Closed, message)) } else { Ok(()) }

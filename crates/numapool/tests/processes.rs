@@ -293,3 +293,27 @@ fn a_forked_child_is_refused_its_parents_pool_and_may_drop_it() {
     inherited.take().unwrap().0.close().unwrap();
     assert_eq!(std::fs::metadata(&path).unwrap().len(), PAGES * PAGE as u64);
 }
+
+#[test]
+fn a_forked_child_finds_its_parents_pool_empty() {
+    if task().is_none() {
+        return run_child(0, Path::new(""));
+    }
+    let pool = pool(0);
+    let file = pool.attach("memory", MemoryStore::with_size(1 << 20)).unwrap();
+    let fillable = pool.create_fillable("fillable").unwrap();
+    write_round(&file, 0..1, 7);
+    fork(1, |_| {
+        pool.set_estimate(true);
+        pool.set_balance(numapool::Policy::Local);
+        pool.step_balancer();
+        pool.reset_counters();
+        assert_eq!(pool.counters(), numapool::Counters::default());
+        assert!(pool.stats().files.is_empty() && pool.stats().to_string().contains("0 frames"));
+        assert!(file.resident_pages().is_empty());
+        assert_eq!([file.node_of(0), fillable.node_of(0)], [None; 2]);
+        let outcomes = [pool.set_weights(0, &[1; 4]), pool.audit().map(drop)];
+        assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::Closed; 2]);
+    });
+    assert_eq!(file.resident_pages(), [0]);
+}

@@ -92,6 +92,8 @@ impl FillableFile {
 
     /// The node that has a frame for the page, if it is filled or being filled. This is not a use of it.
     pub fn node_of(&self, page: u64) -> Option<NodeId> {
+        // A forked child has no worker. Asking so makes no system call.
+        self.worker().ok()?;
         self.0.file.as_file().node_of(page).map(|rank| self.0.pool.node_at(rank))
     }
 

@@ -256,11 +256,12 @@ impl PageFile {
     /// The numbers of its pages that are in the pool, in order. Save them, and give them to
     /// [`prewarm`](Self::prewarm) to restart warm.
     pub fn resident_pages(&self) -> Vec<u64> {
-        self.file.resident_pages()
+        if self.pool.is_inherited() { Vec::new() } else { self.file.resident_pages() }
     }
 
     /// The node whose partition has the page, if it is in the pool. This is not a use of it.
     pub fn node_of(&self, page: u64) -> Option<NodeId> {
+        self.pool.check_process().ok()?;
         self.file.node_of(page).map(|rank| self.pool.node_at(rank))
     }
 

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, NodeId, Policy, Pool, Result, thread};
 impl Pool {
     /// Changes the rule by which nodes use each other's memory.
     pub fn set_balance(&self, policy: Policy) {
-        self.inner.cache.allocator().set_policy(policy);
+        self.inner.own_cache().into_iter().for_each(|cache| cache.allocator().set_policy(policy));
     }
 
     /// Lets pages move between nodes under `adaptive`, or keeps each where it is. A move that has
@@ -21,6 +21,7 @@ impl Pool {
     /// Makes the threads at home in `partition` take frames from each partition in the ratio of
     /// `weights`. The next balancing round replaces them, unless recalculation is off.
     pub fn set_weights(&self, partition: usize, weights: &[u32]) -> Result<()> {
+        self.inner.check_process()?;
         let allocator = self.inner.cache.allocator();
         let refused = Error::new(
             ErrorKind::Config,
@@ -36,7 +37,7 @@ impl Pool {
 
     /// Lets balancing rounds change the weights, or freezes them.
     pub fn set_recalculation(&self, on: bool) {
-        self.inner.cache.allocator().set_recalculation(on);
+        self.inner.own_cache().into_iter().for_each(|it| it.allocator().set_recalculation(on));
     }
 
     /// Lets a miss look beyond the partition that the weights chose, or confines it there.
@@ -46,7 +47,7 @@ impl Pool {
 
     /// Runs one balancing round on the calling thread.
     pub fn step_balancer(&self) {
-        self.inner.cache.balance();
+        self.inner.own_cache().into_iter().for_each(|cache| cache.balance());
     }
 
     /// Runs one round of `node`'s writer on the calling thread, `elapsed` after the start of its

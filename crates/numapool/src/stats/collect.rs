@@ -17,6 +17,28 @@ pub(crate) struct Baseline {
     errors: u64,
 }
 
+impl Stats {
+    /// What a forked child sees of its parent's pool.
+    pub(crate) fn empty() -> Self {
+        let (frames, max_frames, page_size, counters) = Default::default();
+        let (balance, replacement, io_engine) = Default::default();
+        let (estimates, partitions, nodes, files) = Default::default();
+        Self {
+            frames,
+            max_frames,
+            page_size,
+            balance,
+            replacement,
+            io_engine,
+            counters,
+            estimates,
+            partitions,
+            nodes,
+            files,
+        }
+    }
+}
+
 impl Baseline {
     pub(crate) fn now(cache: &Cache) -> Self {
         let partitions = (0..cache.allocator().partition_count()).map(PartitionId::from_index);
