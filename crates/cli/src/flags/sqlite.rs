@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use numapool::{Builder, IoEngine, Pool};
 
+use crate::output::{note, plain};
+
 /// Each is read from `NUMAPOOL_NAME`.
 const NAMES: &str = "size max_size page_size nodes node_sizes partitions placement huge_pages balance moves replacement";
 /// That of a new database.
@@ -25,6 +27,7 @@ impl SqliteFlag {
     /// What the pool's flags are applied to.
     pub(crate) fn builder(&self) -> Result<Builder> {
         let Some(database) = &self.sqlite else { return Ok(Pool::builder()) };
+        warn_of_unread_variables();
         let page_size = database.as_deref().map_or(Ok(USUAL_PAGE_SIZE), page_size_of)?;
         let builder =
             Pool::builder().page_size(page_size).writer(false).io_engine(IoEngine::Inline);
@@ -35,6 +38,17 @@ impl SqliteFlag {
                 None => Ok(builder),
             }
         })
+    }
+}
+
+/// `NUMAPOOL_POOL_SIZE` would otherwise leave the pool at its default size, and nobody told.
+fn warn_of_unread_variables() {
+    let names = NAMES.split(' ').chain(["mapped_writers"]);
+    let known = Vec::from_iter(names.map(|name| format!("NUMAPOOL_{name}").to_uppercase()));
+    for variable in env::vars_os().map(|(name, _)| plain(name)) {
+        if variable.to_uppercase().starts_with("NUMAPOOL_") && !known.contains(&variable) {
+            note(format!("warning: the VFS ignores {variable}; it reads {}", known.join(", ")));
+        }
     }
 }
 

@@ -152,6 +152,10 @@ fn plan_and_doctor_take_the_pool_of_the_sqlite_vfs() {
     assert_eq!(shape(in_4_mib("plan --json").flag("--sqlite", &database).exits(0)), [64, 65536]);
     assert_eq!(shape(in_4_mib("plan --json --sqlite --pool-size 8MiB").exits(0)), [2048, 4096]);
 
+    let warned = in_4_mib("plan --sqlite").env("NUMAPOOL_POOL_SIZE", "8MiB").exits(0).stderr;
+    assert!(warned.contains("ignores NUMAPOOL_POOL_SIZE;"), "{warned}");
+    assert!(!warned.contains("ignores NUMAPOOL_SIZE;"), "{warned}");
+
     let refused = numapool("doctor --sqlite").env("NUMAPOOL_SIZE", "big").exits(2);
     assert!(refused.stderr.contains("NUMAPOOL_SIZE"), "{refused:?}");
     fs::write(&database, "text").unwrap();
