@@ -126,3 +126,34 @@ fn the_reading_tells_of_every_column_and_every_doubt() {
     }
     assert_eq!(reading.warnings.len(), starts.len());
 }
+
+#[test]
+fn what_may_have_been_meant_otherwise_gets_a_warning() {
+    for (text, columns, warning) in [
+        ("key\na\n#17\n", "", "line 3: \"#17\" fits the columns"),
+        ("time,page\n1,7\n########,8\n", "", "line 3: \"########,8\" fits the columns"),
+        ("key\na\nkey\n", "", "line 3: \"key\" repeats the header"),
+        ("OFF_KB\n8\n", "offset=off_kb", "\"OFF_KB\" is read as bytes"),
+        ("offset,Size (MiB)\n0,8\n", "bytes=2", "\"Size (MiB)\" is read as bytes"),
+        ("100 1 64 16\n101 1 32 8\n", "", "line 2: the fourth number falls"),
+    ] {
+        let warnings = read(text, columns).unwrap().2.warnings;
+        assert!(matches!(&warnings[..], [said] if said.starts_with(warning)), "{warnings:?}");
+    }
+    for text in ["7 2 9 0\n3 1 0 1\n", "key\n3 rows of seats\n# 17\n", "offset,size_kb\n0,8\n"] {
+        assert_eq!(read(text, "").unwrap().2.warnings, [""; 0]);
+    }
+    assert_eq!(counts("key\n3 rows of seats\n-\n", ""), (2, 2));
+}
+
+#[test]
+fn a_bad_start_of_a_trace_without_a_header_is_named() {
+    for (text, cause) in [
+        ("Report,,\na,0,512\n", "start a remark with #"),
+        ("a,n/a,512\na,0,512\n", "the rows below it"),
+        ("a;65.536;512\na;65.536;512\n", "\"65.536\" is not a whole number"),
+    ] {
+        let error = read(text, "file=1,offset=2,bytes=3").unwrap_err();
+        assert!(error.line() == Some(1) && error.to_string().contains(cause), "{error}");
+    }
+}

@@ -50,6 +50,13 @@ const SPELLINGS: &[&str] = &[
     "# block reads of db1\n7 2 0 0\n3 1 0 1\n",
     "Offset (bytes)|Size (KB)\n57344|16\n24576|8\n",
     "file,page\n#sql-1a.ibd,7\n# a,9\n#note, to self\n//nas/a.db,8\n\"# b\",3\n",
+    " time | key \n------+-----\n 1 | 7\n 2 | 8\n 3 | 3\n(3 rows)\n",
+    " key \n-----\n 7\n 8\n(2 rows)\n\n 3\n(1 row)\n",
+    "+------+\n| PAGE |\n+------+\n| 7 |\n| 8 |\n| 3 |\n+------+\n3 rows in set (0.00 sec)\n",
+    "| op | key |\n|:---|---:|\n| R | 7 |\n| R | 8 |\n| W | 3 |\n",
+    "id,key\n--,---\n1,7\n2,8\n3,3\n\n(3 rows affected)\n",
+    "op,key\nget,7\nget,8\nOp,Key\nget,3\n",
+    "page\n7\n8\npage\n3\n",
     "note,page\n\"a, \"\"b\"\"\",7\n,8\n\u{1f600},3\n",
 ];
 
@@ -97,6 +104,7 @@ fn a_bad_line_is_an_error_with_its_number() {
         ("1\n1.23457E+11\n", 2, "rounded"),
         ("key\n1.23457E+11\n", 2, "spreadsheet"),
         ("inode,page\n1.23457E+11,1\n", 2, "spreadsheet"),
+        ("time,key\n1,a\nkey,time\na,2\n", 3, "other columns"),
         ("key,op\na,R\n,R\n", 3, "empty"),
         ("Block trace of db1\n7 2 0 0\n", 1, "start a remark with #"),
         ("{\"key\": \"a\"}\n{\"key\": \"b\"}\n", 1, "CSV header"),

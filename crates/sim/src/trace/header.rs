@@ -5,11 +5,13 @@ use super::fields::Fields;
 use super::layout::{Layout, NO_HEADER};
 use super::number::parse;
 use super::plain::{comment, is_blank};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::text::shown;
 
 /// Of readings that are otherwise equal, the first wins.
 const SEPARATORS: [u8; 5] = *b",;\t| ";
+
+const UNLIKE: &str = "does not fit --columns as the rows below it do: start a remark with #";
 
 /// One way to read the first lines.
 pub(super) struct Header {
@@ -77,6 +79,11 @@ impl Row {
         is_label || is_title || (role == Role::Key || is_numbered) && self.numbers() > 0
     }
 
+    /// Why it is no request, with columns that the user numbered.
+    fn misfit(&self, chosen: &Columns) -> Option<Fault> {
+        Layout::new(vec![String::new(); self.fields.len()], chosen).ok()?.misfit(&self.fields)
+    }
+
     /// Its layout if it is a request, with columns that the user numbered.
     fn as_request(&self, chosen: &Columns) -> Option<Layout> {
         let layout = Layout::new(vec![String::new(); self.fields.len()], chosen).ok()?;
@@ -102,14 +109,19 @@ pub(super) fn find(lines: &[Vec<u8>], first: u64, chosen: &Columns) -> Result<He
                 Header { layout, separator, above: row.above, lines, is_comment, fits }
             };
             if let Some(layout) = row.as_request(chosen) {
-                headers.extend((index == leading).then(|| header(layout, 0, &rows[index..])));
+                match index == leading {
+                    true => headers.push(header(layout, 0, &rows[index..])),
+                    false => faults.push((usize::MAX, rows[leading].above, UNLIKE.into())),
+                }
                 break;
             }
             let neighbour = rows.get(index + 1).or(rows[..index].last());
             match Layout::new(row.names().into(), chosen) {
                 _ if row.is_comment && index > leading => continue,
                 Ok(layout) if row.only_resembles(&layout, neighbour, separator, chosen) => {
-                    faults.extend((!row.is_comment).then(|| (1, row.above, NO_HEADER.into())));
+                    let misfit = row.misfit(chosen).map(|why| (row.names().len(), why));
+                    let (width, why) = misfit.unwrap_or((1, NO_HEADER.into()));
+                    faults.extend((!row.is_comment).then_some((width, row.above, why)));
                 }
                 Ok(layout) => headers.push(header(layout, row.lines, &rows[index + 1..])),
                 Err(_) if row.is_comment => {}

@@ -5,7 +5,7 @@ use numapool_ids::counted;
 use super::columns::{Columns, LENGTHS, POSITIONS, Role};
 use super::fields::Fields;
 use super::names::{self, Names, simplified};
-use super::number::parse;
+use super::number::{number, parse};
 use crate::error::Fault;
 use crate::text::shown;
 
@@ -158,9 +158,41 @@ impl Layout {
             && self.length.is_none_or(|(at, _)| number(at))
     }
 
-    /// Whether `row` repeats the header, as where files were joined.
+    /// Whether `row` repeats the header, as where files were joined. A lone key may have any name.
     pub(super) fn is_header(&self, row: &Fields) -> bool {
-        let is_same = |(at, name): (usize, &String)| row.get(at) == name.as_bytes();
-        self.width() > 1 && self.names.iter().enumerate().all(is_same)
+        let is_same =
+            |(at, name): (usize, &String)| row.get(at).eq_ignore_ascii_case(name.as_bytes());
+        (self.width() > 1 || self.position.1 != Role::Key)
+            && self.names.iter().enumerate().all(is_same)
+    }
+
+    /// How many of the header's names `row` has, in any order, if the position's is among them.
+    pub(super) fn names_in(&self, row: &Fields) -> usize {
+        let has = |name: &String| {
+            !name.is_empty() && row.iter().any(|field| field.eq_ignore_ascii_case(name.as_bytes()))
+        };
+        if has(&self.names[self.position.0]) {
+            self.names.iter().filter(|name| has(name)).count()
+        } else {
+            0
+        }
+    }
+
+    /// The columns that are read as bytes, although their names end in a larger unit.
+    pub(super) fn in_other_units(&self) -> impl Iterator<Item = usize> {
+        let in_bytes = |&at: &usize| matches!(self.roles[at], Some(Role::Offset | Role::Bytes));
+        (0..self.width())
+            .filter(in_bytes)
+            .filter(|&at| names::UNIT.is_match(&simplified(&self.names[at])))
+    }
+
+    /// Why `row`, which is as wide as the header, does not fit.
+    pub(super) fn misfit(&self, row: &[String]) -> Option<Fault> {
+        let mut numeric =
+            [self.position].into_iter().chain(self.length).filter(|it| it.1 != Role::Key);
+        numeric.find_map(|(at, _)| {
+            let fault = number(row[at].as_bytes()).err()?;
+            Some(format!("does not fit --columns: in column {}, {fault}", at + 1))
+        })
     }
 }

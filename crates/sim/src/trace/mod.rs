@@ -43,6 +43,9 @@ pub struct Trace<'a> {
     table: Option<Table>,
     header_line: Option<u64>,
     skipped_lines: u64,
+    /// The last fourth number, while `lis` is a guess that no line has put in doubt.
+    ordinal: Option<u64>,
+    doubtful_line: Option<u64>,
     pending: Runs,
     has_ended: bool,
 }
@@ -58,6 +61,8 @@ impl<'a> Trace<'a> {
             table: None,
             header_line: None,
             skipped_lines: 0,
+            ordinal: None,
+            doubtful_line: None,
             pending: request::none(),
             has_ended: false,
         })
@@ -100,10 +105,22 @@ impl<'a> Trace<'a> {
                     names.join(", ")
                 ));
             }
+            warnings.extend(layout.in_other_units().map(|at| {
+                format!(
+                    "{} is read as bytes: convert it if it has another unit",
+                    shown(layout.name(at))
+                )
+            }));
             warnings.extend(
                 met.iter().map(|(what, (line, value))| format!("line {line}: {value} {what}")),
             );
         }
+        warnings.extend(self.doubtful_line.map(|line| {
+            format!(
+                "line {line}: the fourth number falls, where a .lis trace counts its requests; \
+                 give --format lis if it is one, and otherwise --columns"
+            )
+        }));
         let Self { format, header_line, skipped_lines, .. } = *self;
         Some(Reading {
             format: format?,
@@ -145,7 +162,7 @@ impl<'a> Trace<'a> {
             }
             (Err(error), None) => return Err(error),
             (_, Some(_)) => {
-                self.format = plain;
+                (self.format, self.ordinal) = (plain, Some(0));
                 return Ok(());
             }
         };
@@ -173,7 +190,13 @@ impl<'a> Trace<'a> {
             (Some(table), _) => return table.read(&mut self.lines, self.page_size),
             _ if comment(line).is_some() => return Ok(None),
             (_, Some(Format::Lis)) => {
-                numbers(line, "four numbers").map(|[first, count, _, _]| (first, count))
+                numbers(line, "four numbers").map(|[first, count, _, ordinal]| {
+                    self.ordinal = self.ordinal.and_then(|last| {
+                        self.doubtful_line = (ordinal < last).then_some(number);
+                        (ordinal >= last).then_some(ordinal)
+                    });
+                    (first, count)
+                })
             }
             _ => numbers(line, "one page number").map(|[page]| (page, 1)),
         };

@@ -29,6 +29,7 @@ names! {
     KIB = "{SIZE}(in)?(kb|kib)" "kbytes";
     /// Bytes, though it does not say so.
     SIZE = "{SIZE}";
+    UNIT = ".*[kmg](i?b|bytes)";
     REPEAT = "opcount" "repeats?";
 
     DEVICE = "(block)?(dev|device|disk|drive|vol|volume|lun|asu){NAME}" "major|minor|majmin";

@@ -11,11 +11,32 @@ pub(super) fn is_blank(line: &[u8]) -> bool {
 }
 
 /// What follows the `#` or `//` that starts a line. A spreadsheet quotes a comment with a comma.
+/// What a database's shell prints around a table is a comment without text.
 pub(super) fn comment(line: &[u8]) -> Option<&[u8]> {
     let line = line.trim_ascii_start();
+    if is_rule(line) || is_row_count(line) {
+        return Some(&[]);
+    }
     let line = line.strip_prefix(b"\"").unwrap_or(line);
     let text = line.strip_prefix(b"#").or_else(|| line.strip_prefix(b"//"))?;
     (!is_failed_cell(line)).then_some(text)
+}
+
+/// As `-----+-----` or `|:---|---:|`.
+fn is_rule(line: &[u8]) -> bool {
+    line.iter().all(|byte| b"-+|:,; \t".contains(byte)) && line.windows(3).any(|run| run == b"---")
+}
+
+/// As `(3 rows)` or `1 row in set (0.00 sec)`.
+fn is_row_count(line: &[u8]) -> bool {
+    let line = line.strip_prefix(b"(").unwrap_or(line);
+    let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    line[digits..].strip_prefix(b" row").is_some_and(|rest| {
+        let rest = rest.strip_prefix(b"s").unwrap_or(rest);
+        [")", " affected)", " in set", " selected."]
+            .iter()
+            .any(|end| rest.starts_with(end.as_bytes()))
+    })
 }
 
 /// Whether it starts with what a spreadsheet saves for a formula that failed.

@@ -44,16 +44,25 @@ impl Table {
     }
 
     /// Whether a line that starts like a comment with this `text` is a row, as of `#sql-1a.ibd`.
-    fn claims(&mut self, line: &[u8], text: &[u8]) -> bool {
-        let is_name = matches!(self.layout.roles[0], Some(Role::File | Role::Key));
+    /// One that fits the columns gets a warning either way.
+    fn claims(&mut self, line: &[u8], text: &[u8], number: u64) -> bool {
         let is_remark = match text.first() {
             None => true,
             Some(b' ' | b'\t') => !line.starts_with(b"\""),
-            Some(b'#' | b'0'..=b'9') => !is_name || self.layout.width() == 1,
             Some(_) => false,
         };
         let is_header = self.row.start(text).is_ok() && self.layout.is_header(&self.row);
-        !is_remark && !is_header && self.fits(line)
+        if is_remark || is_header || !self.fits(line) {
+            return false;
+        }
+        let is_name = matches!(self.layout.roles[0], Some(Role::File | Role::Key));
+        let is_row = !matches!(text[0], b'#' | b'0'..=b'9') || is_name && self.layout.width() > 1;
+        let warning = match is_row {
+            true => "starts like a comment, but fits the columns and counts as a row",
+            false => "fits the columns, but was skipped as a comment",
+        };
+        self.warn(warning, number, line);
+        is_row
     }
 
     fn warn(&mut self, warning: &'static str, line: u64, value: &[u8]) {
@@ -63,15 +72,8 @@ impl Table {
     /// Reads the row that starts in the present line. A comment or a repeated header is none.
     pub(super) fn read(&mut self, lines: &mut Lines<'_>, page_size: u64) -> Result<Option<Runs>> {
         let line = lines.number();
-        if let Some(text) = comment(lines.line()) {
-            if !self.claims(lines.line(), text) {
-                return Ok(None);
-            }
-            self.warn(
-                "starts like a comment, but fits the columns and counts as a row",
-                line,
-                lines.line(),
-            );
+        if comment(lines.line()).is_some_and(|text| !self.claims(lines.line(), text, line)) {
+            return Ok(None);
         }
         let blame = |fault: Fault| Error::at_line(line, fault);
         let mut is_complete = self.row.start(lines.line()).map_err(blame)?;
@@ -83,6 +85,18 @@ impl Table {
         }
         if self.layout.is_header(&self.row) {
             return Ok(None);
+        }
+        match self.layout.names_in(&self.row) {
+            1 if self.layout.width() == 1 => {
+                self.warn("repeats the header, and counts as a key", line, lines.line());
+            }
+            0 | 1 => {}
+            _ => {
+                let row = shown(lines.line());
+                return Err(blame(format!(
+                    "{row} is a header with other columns: give every part the same"
+                )));
+            }
         }
         self.doubts.check_row(&self.layout, &self.row, line)?;
         let (count, width) = (self.row.count(self.layout.width()), self.layout.width());
