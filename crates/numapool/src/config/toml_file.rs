@@ -49,7 +49,8 @@ impl Setting {
 }
 
 fn values(text: &str) -> Result<Vec<(&'static Setting, String)>> {
-    let text = text.trim_start_matches('\u{feff}');
+    // Text that was copied from a web page has no-break spaces.
+    let text = &text.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
     let at = |offset: usize| {
         let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         Error::new(ErrorKind::Config, format!("line {line}"))

@@ -91,7 +91,8 @@ mod toml {
         let latin1 = [b"# caf\xe9\n", CLEAN.as_bytes()].concat();
         let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
         let file = tempfile::NamedTempFile::new().unwrap();
-        for bytes in [CLEAN.into(), windows.into_bytes(), utf16, latin1] {
+        let pasted = CLEAN.replace(' ', "\u{a0}");
+        for bytes in [CLEAN.into(), pasted.into(), windows.into_bytes(), utf16, latin1] {
             std::fs::write(&file, bytes).unwrap();
             assert_eq!(format!("{:?}", Pool::builder().config_file(&file).unwrap()), expected);
         }
