@@ -2,7 +2,7 @@
 
 use numapool_arena::OutOfRoom;
 use numapool_balancer::GeometryError;
-use numapool_ids::PartitionId;
+use numapool_ids::{PartitionId, counted};
 
 /// Why an allocator could not be built or changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,7 +18,11 @@ pub enum Error {
     #[error("there is no partition {0}")]
     NoSuchPartition(PartitionId),
     /// A row of weights has the wrong length.
-    #[error("{given} weights for {partitions} partitions: give one for each")]
+    #[error(
+        "{} for {}: give one for each",
+        counted(given, "weight"),
+        counted(partitions, "partition")
+    )]
     #[non_exhaustive]
     WeightCount {
         /// The row's length.

@@ -25,7 +25,11 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub(crate) fn new(pool: &Arc<PoolInner>, inner: numapool_cache::Checkpoint) -> Self {
-        event!(debug, "checkpoint of {} pages begins", inner.progress().total);
+        event!(
+            debug,
+            "checkpoint of {} begins",
+            numapool_ids::counted(inner.progress().total, "page")
+        );
         Self { pool: pool.clone(), inner }
     }
 
@@ -45,7 +49,9 @@ impl Checkpoint {
         let pages = self.progress().total;
         let outcome = self.inner.finish(&*thread::worker(&self.pool)?);
         match &outcome {
-            Ok(()) => event!(info, "checkpoint of {pages} pages is durable"),
+            Ok(()) => {
+                event!(info, "checkpoint of {} is durable", numapool_ids::counted(pages, "page"))
+            }
             Err(error) => event!(error, "checkpoint failed: {error}"),
         }
         outcome

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use numapool::fs::{OpenError, OpenOptions, double_write_path};
 use numapool::placement::Size;
 use numapool::store::{Crc32c, DoubleWrite};
+use numapool_ids::counted;
 use serde::Serialize;
 
 use crate::flags;
@@ -104,7 +105,10 @@ impl Report {
         let page = self.pages;
         self.pages += 1;
         if bytes.len() < self.page_size {
-            return self.refuse(page, format!("the file ends {} bytes into the page", bytes.len()));
+            return self.refuse(
+                page,
+                format!("the file ends {} into the page", counted(bytes.len(), "byte")),
+            );
         }
         match Crc32c::verify(page, bytes) {
             Ok(()) => self.unwritten_pages += u64::from(is_unmarked(bytes)),
