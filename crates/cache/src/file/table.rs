@@ -235,8 +235,9 @@ impl FileTable {
             file.recovery.inherit(loss);
         }
         // Recovery gives no LSNs, and its changes are not durable yet.
-        if let Some(lsn) = file.recovery.inherited().and_then(|loss| loss.redo_lsn) {
-            file.wal.retain(lsn, file.wal.epoch());
+        match file.recovery.inherited().and_then(|loss| loss.redo_lsn) {
+            Some(lsn) => file.wal.retain(lsn, file.wal.epoch()),
+            None => file.wal.note_replay(),
         }
         file.recovery.end(|| file.wal.epoch());
     }

@@ -7,6 +7,7 @@ use numapool_descriptor::{LatchError, Touch};
 use numapool_ids::PageId;
 use numapool_sync::Deadline;
 
+use super::checkpoint::Checkpoint;
 use crate::buffers::Buffers;
 use crate::error::Result;
 use crate::file::{FileState, FileTable};
@@ -41,9 +42,20 @@ impl Maintainer {
     }
 
     /// The least redo point of any file of `log`, once every write guard has named an LSN or ended.
-    pub(crate) fn redo_lsn(&self, worker: &Worker, log: Option<&Log>) -> Result<Option<Lsn>> {
-        let (files, deadline) =
-            (self.files.open_files_where(|file| file.wal.log.as_ref() == log), self.deadline());
+    pub(crate) fn redo_lsn(
+        self: &Arc<Self>,
+        worker: &Worker,
+        log: Option<&Log>,
+    ) -> Result<Option<Lsn>> {
+        let files = self.files.open_files_where(|file| file.wal.log.as_ref() == log);
+        // Their redo point is 0, which would send the engine back to log that it has deleted.
+        let replayed: Vec<_> =
+            files.iter().filter(|file| file.wal.has_unsaved_replay()).cloned().collect();
+        if !replayed.is_empty() {
+            let saved = Checkpoint::begin(self, replayed).finish_each(worker);
+            saved.into_iter().try_for_each(|(_, outcome)| outcome)?;
+        }
+        let deadline = self.deadline();
         let file_of = |page: PageId| files.binary_search_by_key(&page.file(), |file| file.id).ok();
         let _pauses: Vec<_> = files.iter().map(|file| file.extent.pause_moves()).collect();
         let mut stand_ins = Vec::new();

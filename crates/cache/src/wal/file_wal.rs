@@ -42,6 +42,8 @@ struct History {
     /// The least LSN of each epoch that no finished checkpoint covers. A full-page image is logged
     /// once in an epoch, so all of the epoch is needed for as long as the page may be written.
     oldest: BTreeMap<Epoch, Lsn>,
+    /// The epoch in which recovery ended, until a checkpoint covers it. Its changes have no LSNs.
+    replayed: Option<Epoch>,
     /// How often an LSN was given that a flush had already asked for.
     rewinds: u64,
 }
@@ -84,12 +86,25 @@ impl FileWal {
 
     /// The checkpoint that began `epoch` has succeeded.
     pub(crate) fn retire_before(&self, epoch: Epoch) {
-        self.history.lock().oldest.retain(|&other, _| other >= epoch);
+        let mut history = self.history.lock();
+        history.oldest.retain(|&other, _| other >= epoch);
+        history.replayed.take_if(|replayed| *replayed < epoch);
     }
 
     /// The redo point: the LSN from which the log is needed to recover this file.
     pub(crate) fn redo_lsn(&self) -> Option<Lsn> {
-        self.history.lock().oldest.values().copied().min()
+        let history = self.history.lock();
+        history.replayed.map(|_| Lsn::new(0)).or_else(|| history.oldest.values().copied().min())
+    }
+
+    /// Keeps the whole log until the next checkpoint, for changes that were replayed from anywhere in it.
+    pub(crate) fn note_replay(&self) {
+        let mut history = self.history.lock();
+        history.replayed = Some(self.epoch());
+    }
+
+    pub(crate) fn has_unsaved_replay(&self) -> bool {
+        self.history.lock().replayed.is_some()
     }
 
     /// Keeps the log from `lsn` on, until a checkpoint that begins after `epoch` succeeds.

@@ -212,7 +212,8 @@ impl PageFile {
     /// lost. Until then its checkpoints and the pool's fail, lest the log forget those changes.
     ///
     /// Call it on the reopened file. An attached store counts as reopened under the same name.
-    /// It does nothing if nothing was lost.
+    /// Call it after replaying a crash too, so that
+    /// [`oldest_dirty_position`](crate::Pool::oldest_dirty_position) does not pass those changes.
     pub fn mark_recovered(&self) -> Result<()> {
         self.pool.check_process().and_then(|()| self.file.mark_recovered())
     }

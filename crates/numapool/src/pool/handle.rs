@@ -113,6 +113,9 @@ impl Pool {
     /// finished checkpoint began. This covers the full image of every page that may yet be written.
     ///
     /// Recovery can start at the lesser of this and where the log ended before the call.
+    ///
+    /// Replayed changes have no position. So this first checkpoints any file that has had no
+    /// checkpoint since its [`mark_recovered`](PageFile::mark_recovered).
     pub fn oldest_dirty_position(&self) -> Result<Option<u64>> {
         self.inner.cache.check_open()?;
         self.inner.cache.oldest_dirty_position(&*thread::worker(&self.inner)?)

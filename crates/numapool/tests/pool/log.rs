@@ -334,3 +334,32 @@ fn discarding_a_poisoned_page_does_not_hide_its_earlier_changes() {
         pool.close().unwrap();
     }
 }
+
+#[test]
+fn the_oldest_position_does_not_pass_replayed_changes_that_are_not_durable() {
+    let (pool, _) = logging_pool();
+    let ((busy, _), (idle, spy)) = (numbered(&pool, 1), numbered(&pool, 1));
+    stamp(&mut idle.write(0).unwrap(), 7);
+    idle.mark_recovered().unwrap();
+    change(&busy, 0, 100);
+    spy.fail(|call| matches!(call, Call::Write(..)));
+    assert_eq!(kind(pool.oldest_dirty_position()), ErrorKind::Io);
+
+    spy.heal();
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(100));
+    assert_eq!((spy.stored(0), spy.take_calls().pop()), (7, Some(Call::Sync)));
+    change(&idle, 0, 90);
+    assert_eq!((pool.oldest_dirty_position().unwrap(), spy.take_calls()), (Some(90), vec![]));
+}
+
+#[test]
+fn replayed_changes_that_are_lost_again_keep_the_whole_log() {
+    let (pool, _) = logging_pool();
+    let (file, spy) = numbered(&pool, 1);
+    stamp(&mut file.write(0).unwrap(), 7);
+    file.mark_recovered().unwrap();
+    change(&file, 0, 100);
+    spy.fail(|call| call == Call::Sync);
+    assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(0));
+}
