@@ -273,7 +273,7 @@ impl File {
     }
 
     /// As [`close`](Self::close), for a file that nobody can use any more. So a guard that is still
-    /// held was forgotten, and is not waited for.
+    /// held was forgotten, and is waited for only a second.
     ///
     /// If the store or the log fails, the file stays open for another try. Changes that can never
     /// be saved are dropped, and fail the cache's checkpoints.

@@ -108,8 +108,8 @@ impl Checkpoint {
         }
     }
 
-    pub(super) fn without_waiting(self) -> Self {
-        Self { timeout: Duration::ZERO, ..self }
+    pub(super) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// How far it has come.

@@ -1,6 +1,7 @@
 //! Closing files, with or without their changes.
 
 use std::sync::Arc;
+use std::time::Duration;
 use std::{io, slice};
 
 use numapool_descriptor::LatchError;
@@ -14,6 +15,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::file::FileState;
 use crate::flush::{Batch, Jobs, Origin};
 use crate::worker::{Tally, Worker};
+
+/// A file without handles can have no guard in use, but a shrink latches pages for a moment too.
+/// A latch that outlasts this was forgotten.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(1);
 
 /// What becomes of changes that are not yet durable.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,7 +125,7 @@ impl Maintainer {
         if file.extent.is_closed() {
             return Ok(());
         }
-        let checkpoint = Checkpoint::begin(self, vec![file.clone()]).without_waiting();
+        let checkpoint = Checkpoint::begin(self, vec![file.clone()]).with_timeout(FORGOTTEN_AFTER);
         let had_dirty_pages = checkpoint.progress().total > 0;
         let failure = checkpoint.finish_each(worker).remove(0).1.err().filter(|error| {
             let is_outside = matches!(error.kind(), ErrorKind::Changed | ErrorKind::CutShort);

@@ -138,3 +138,21 @@ fn the_store_goes_with_the_last_handle_although_it_was_being_read_ahead() {
         std::thread::yield_now();
     }
 }
+
+#[test]
+fn a_shrink_that_is_waiting_for_a_page_does_not_cost_its_changes() {
+    let pool = small(32).wait_timeout(Duration::from_secs(60)).build().unwrap();
+    let (file, spy) = numbered(&pool, 32);
+    (0..32).for_each(|page| stamp(&mut file.write(page).unwrap(), 777));
+    let guards = Vec::from_iter((0..32).map(|page| file.read_owned(page).unwrap()));
+    std::thread::scope(|scope| {
+        let shrink = scope.spawn(|| pool.resize(16 * PAGE as u64));
+        // For a moment in each of its tries, the shrink keeps new readers out.
+        let is_open = |page| file.try_read_cached(page).unwrap().is_some();
+        while (0..32).all(is_open) && !shrink.is_finished() {}
+        drop(file);
+        drop(guards);
+    });
+    assert!((0..32).all(|page| spy.stored(page) == 777));
+    pool.checkpoint().unwrap();
+}
