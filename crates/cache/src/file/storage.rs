@@ -12,8 +12,8 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use numapool_ids::PageId;
 use numapool_store::{
-    AlignedBytes, Codec, Crc32c, DoubleWrite, Identity, Job, Store, call_store, catch_panic,
-    is_zeros, read_fully, write_fully,
+    Codec, Crc32c, DoubleWrite, Identity, Job, Store, call_store, catch_panic, is_zeros,
+    read_fully, write_fully,
 };
 use numapool_sync::atomic::{AtomicU64, Ordering};
 use numapool_sync::{Deadline, Mutex, Spin};
@@ -54,6 +54,8 @@ pub(crate) struct Storage {
     pub(crate) is_buffered: bool,
     fills_buffers: bool,
     len: AtomicU64,
+    /// Held while the store grows, and while a partial last page is written.
+    end_lock: Mutex<()>,
     monitor: Mutex<Monitor>,
     timeout: Duration,
 }
@@ -85,6 +87,7 @@ impl Storage {
             is_buffered: data.is_buffered(),
             fills_buffers: data.fills_buffers(),
             len: AtomicU64::new(found.size),
+            end_lock: Mutex::default(),
             monitor: Mutex::new(Monitor::new(found)),
             stores: ArcSwapOption::from_pointee(Stores { data, copies, alive: Arc::default() }),
             timeout,
@@ -104,6 +107,7 @@ impl Storage {
             is_buffered: false,
             fills_buffers: false,
             len: AtomicU64::new(PageId::PAGES_PER_FILE.saturating_mul(page_size as u64)),
+            end_lock: Mutex::default(),
             monitor: Mutex::default(),
             timeout: Duration::ZERO,
         }
@@ -217,7 +221,16 @@ impl Storage {
 
     /// Writes encoded pages from `first` on.
     pub(super) fn write_pages(&self, stores: &Stores, first: u64, pages: &[u8]) -> Result<()> {
-        let bytes = self.offset_of(first)..self.offset_of(first) + pages.len() as u64;
+        let start = self.offset_of(first);
+        // Growth could cut off what this write adds, and direct I/O takes an odd length only at the end.
+        let _end =
+            (start + pages.len() as u64 > self.len()).then(|| self.lock_end()).transpose()?;
+        // A partial last page keeps its length, unless its padding was given data.
+        let pages = match pages.split_at_checked(self.len().saturating_sub(start) as usize) {
+            Some((stored, padding)) if !self.has_codec() && is_zeros(padding) => stored,
+            _ => pages,
+        };
+        let bytes = start..start + pages.len() as u64;
         self.monitor()?.begin_write(&*stores.data, self.len(), bytes.end)?;
         let outcome = catch_panic(|| write_fully(&*stores.data, pages, bytes.start));
         let mut monitor = self.monitor.lock();
@@ -230,21 +243,20 @@ impl Storage {
     }
 
     /// Turns `copies` of adjacent pages from `first` on into what is stored.
-    pub(super) fn encode(&self, first: u64, copies: &mut AlignedBytes) -> Result<()> {
-        let Some(codec) = &self.codec else {
-            // A partial last page keeps its length, unless its padding was given data.
-            let stored = self.len().saturating_sub(self.offset_of(first));
-            if stored < copies.len() as u64 && is_zeros(&copies[stored as usize..]) {
-                copies.truncate(stored as usize);
-            }
-            return Ok(());
-        };
+    pub(super) fn encode(&self, first: u64, copies: &mut [u8]) -> Result<()> {
+        let Some(codec) = &self.codec else { return Ok(()) };
         (first..).zip(copies.chunks_exact_mut(self.page_size)).try_for_each(|(number, copy)| {
             catch_panic(|| codec.store(number, copy)).map_err(|cause| {
                 let error = Error::new(ErrorKind::Corrupt, "the codec refused to store it");
                 error.caused_by(cause).at_page(number)
             })
         })
+    }
+
+    /// Makes the store at least `len` bytes long.
+    pub(crate) fn grow(&self, len: u64) -> Result<()> {
+        let _end = self.lock_end()?;
+        if len > self.len() { self.resize(len) } else { Ok(()) }
     }
 
     /// Cuts or grows the store. A cut from outside does not matter if this cuts at least as much.
@@ -311,6 +323,10 @@ impl Storage {
 
     pub(crate) fn has_unverified_changes(&self) -> bool {
         self.monitor().map_or(true, |monitor| monitor.is_unverified)
+    }
+
+    fn lock_end(&self) -> Result<impl Sized> {
+        self.end_lock.lock_until(Deadline::after(self.timeout)).ok_or_else(Error::stalled)
     }
 
     /// Its holder calls the store, and may hang there.

@@ -109,7 +109,7 @@ impl Maintainer {
         if pages > PageId::PAGES_PER_FILE {
             return Err(file.error(ErrorKind::Limit, "a file has at most 2^40 pages"));
         }
-        file.storage.resize(bytes).map_err(|error| file.failed(error))?;
+        file.storage.grow(bytes).map_err(|error| file.failed(error))?;
         file.sync.request();
         file.extent.set_pages(pages);
         Ok(())

@@ -1,6 +1,6 @@
 //! Truncation: no page comes back, and none is lost if it fails.
 
-use numapool_cache::ErrorKind;
+use numapool_cache::{ErrorKind, Settings};
 
 use crate::disk::Call;
 use crate::rig::{PAGES, Rig, model, unless};
@@ -105,5 +105,18 @@ fn a_page_that_loads_during_its_deallocation_does_not_keep_its_bytes() {
         rig.file.deallocate(&rig.worker, 1..2).unwrap();
         assert!([0, PAGES[1]].contains(&reader.join().unwrap().unwrap()));
         assert_eq!(rig.read(1).unwrap(), 0);
+    });
+}
+
+#[test]
+fn growth_does_not_cut_off_what_the_write_of_a_partial_page_adds() {
+    model(2, || {
+        let rig = Rig::with(1, |_| Settings::new(4).toy_scale(1, None));
+        rig.file.set_size(&rig.worker, 1).unwrap();
+        rig.file.write(&rig.worker, 0).unwrap()[3] = 7;
+        let writer = rig.spawn(|rig| rig.flush().unwrap());
+        rig.file.write_at(&rig.worker, 1, &[2]).unwrap();
+        writer.join().unwrap();
+        assert_eq!(rig.checkpointed(), [10, 2, 0, 7]);
     });
 }

@@ -1,9 +1,11 @@
 //! A file as an array of bytes.
 
+use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use numapool::store::MemoryStore;
-use numapool::{ErrorKind, FileOptions, IoEngine, Log};
+use numapool::{ErrorKind, FileOptions, IoEngine, Log, Store};
 
 use crate::executor::*;
 use crate::support::*;
@@ -11,7 +13,7 @@ use crate::support::*;
 #[test]
 fn a_file_acts_like_a_vector_of_bytes() {
     for (seed, checksums) in [(1, false), (2, true), (3, false), (4, true)] {
-        let pool = small(32).wait_timeout(std::time::Duration::from_secs(20)).background(seed > 2);
+        let pool = small(32).wait_timeout(Duration::from_secs(20)).background(seed > 2);
         let (pool, store) = (pool.build().unwrap(), Spy::default());
         let attach =
             || pool.attach_with("bytes", store.clone(), &FileOptions::new().checksums(checksums));
@@ -58,9 +60,7 @@ fn a_file_acts_like_a_vector_of_bytes() {
 #[test]
 fn the_misses_of_one_call_are_all_in_flight_at_once() {
     for call in 0..3 {
-        let pool = small(2048)
-            .io_engine(IoEngine::Threads)
-            .wait_timeout(std::time::Duration::from_secs(20));
+        let pool = small(2048).io_engine(IoEngine::Threads).wait_timeout(Duration::from_secs(20));
         let pool = pool.build().unwrap();
         let (file, spy) = numbered(&pool, 300);
         drop(file.read(40));
@@ -158,5 +158,35 @@ fn what_cannot_be_written_is_refused_before_any_change() {
         assert_eq!(file.read_at(u64::MAX, &mut [0; 4]).unwrap(), 0);
         file.close().unwrap();
         assert_eq!(kind(file.read_at(0, &mut [])), ErrorKind::Closed);
+    }
+}
+
+/// Direct I/O could not write that page any more, and growth could cut what the write had added.
+#[test]
+fn a_file_does_not_grow_while_its_partial_last_page_is_written() {
+    for (changed, len) in [(50, 300), (400, PAGE)] {
+        let pool = small(16).wait_timeout(Duration::from_secs(20)).build().unwrap();
+        let (file, spy) = numbered(&pool, 1);
+        file.set_size(100).unwrap();
+        file.write(0).unwrap()[changed] = 1;
+        let (store, (writing, is_writing)) = (spy.bytes.clone(), mpsc::channel());
+        spy.before(move |call| {
+            if matches!(call, Call::Write(..)) && writing.send(()).is_ok() {
+                thread::sleep(Duration::from_millis(100));
+                assert_eq!(store.size()?, 100);
+            }
+            Ok(())
+        });
+        thread::scope(|scope| {
+            let flush = scope.spawn(|| file.flush());
+            is_writing.recv().unwrap();
+            drop(is_writing);
+            file.write_at(299, &[2]).unwrap();
+            flush.join().unwrap().unwrap();
+        });
+        file.close().unwrap();
+        let mut stored = [0; PAGE];
+        assert_eq!(spy.bytes.read_at(&mut stored, 0).unwrap(), len);
+        assert_eq!((stored[changed], stored[299]), (1, 2));
     }
 }
