@@ -17,7 +17,7 @@ use super::ring::Ring;
 use super::settings::{FileSettings, Settings};
 use crate::buffers::{Buffers, FrameStats, Memory};
 use crate::error::Result;
-use crate::file::{Affinity, FileTable, NewFile, Storage, StorageSettings};
+use crate::file::{Affinity, CopyStores, FileTable, NewFile, Storage, StorageSettings};
 use crate::flush::Flusher;
 use crate::follow::Follower;
 use crate::maintenance::{BackgroundWriter, Checkpoint, Maintainer};
@@ -36,6 +36,7 @@ pub struct Cache {
     pub(super) layers: Arc<Layers>,
     workers: Arc<Workers>,
     log: Option<Log>,
+    copy_stores: CopyStores,
     transfer_timeout: Duration,
     pub(super) resizing: Mutex<()>,
     /// The counts from which the estimates run, while they do.
@@ -75,6 +76,7 @@ impl Cache {
             layers,
             workers,
             log,
+            copy_stores: CopyStores::default(),
             transfer_timeout,
             resizing: Mutex::default(),
             estimating_since: Mutex::default(),
@@ -104,12 +106,14 @@ impl Cache {
             (most_frames * page_size).saturating_mul(POOLS_OF_COPIES).min(MAX_BYTES_OF_COPIES);
         let copies = copies.filter(|_| !read_only).map(|store| (store, capacity as u64));
         let open = || {
-            if copies.is_some() {
+            let claim = |(copies, _): &(_, _)| {
                 let identity =
                     call_store(|| store.metadata()).ok().and_then(|found| found.identity);
                 self.file_table().check_not_in_use(&name, identity)?;
-            }
+                self.copy_stores.claim(copies, identity)
+            };
             let settings = StorageSettings {
+                claim: copies.as_ref().map(claim).transpose()?,
                 codec,
                 copies,
                 reserves_space: reserve_space,

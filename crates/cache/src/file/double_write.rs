@@ -3,14 +3,54 @@
 //! A copy must outlive every write of its page that is not yet synced. So writers hold the gate
 //! from their append until their write in place has ended, and a reset holds it alone.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
-use numapool_store::{DoubleWrite, Seals, Store, call_store};
+use numapool_store::{DoubleWrite, Identity, Seals, Store, call_store};
 use numapool_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use numapool_sync::{Deadline, Mutex, RwLock};
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// The stores that hold copies. Two files in one would void each other's, and be mended with each
+/// other's pages.
+#[derive(Clone, Default)]
+pub(crate) struct CopyStores(Arc<Mutex<HashSet<Key>>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Identity(Identity),
+    /// For a store without an identity, which options that are used again still have in common.
+    Address(usize),
+}
+
+/// One file's right to a store of copies, until this is dropped.
+pub(crate) struct Claim(CopyStores, Key);
+
+impl CopyStores {
+    /// `data` is the identity of the store whose pages are to be copied.
+    pub(crate) fn claim(&self, copies: &Arc<dyn Store>, data: Option<Identity>) -> Result<Claim> {
+        let identity = call_store(|| copies.metadata()).ok().and_then(|found| found.identity);
+        if identity.is_some() && identity == data {
+            let message = "the double-write copies need another store than the file's own";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        let key = identity.map_or(Key::Address(Arc::as_ptr(copies).addr()), Key::Identity);
+        let message = "another file keeps its double-write copies in that store";
+        let is_free = self.0.lock().insert(key);
+        is_free
+            .then(|| Claim(self.clone(), key))
+            .ok_or_else(|| Error::new(ErrorKind::Locked, message))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.0.lock().remove(&self.1);
+    }
+}
 
 pub(super) struct Copies {
     gate: RwLock<()>,

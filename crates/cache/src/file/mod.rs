@@ -17,6 +17,7 @@ mod transfers;
 mod write;
 
 pub use affinity::Affinity;
+pub(crate) use double_write::CopyStores;
 pub(crate) use state::FileState;
 pub(crate) use storage::{Storage, StorageSettings, Stores, read_failed};
 pub(crate) use table::{FileTable, NewFile};

@@ -18,7 +18,7 @@ use numapool_store::{
 use numapool_sync::atomic::{AtomicU64, Ordering};
 use numapool_sync::{Deadline, Mutex, Spin};
 
-use super::double_write::Copies;
+use super::double_write::{Claim, Copies};
 use super::monitor::{Monitor, cut_short, metadata};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -26,6 +26,7 @@ pub(crate) struct StorageSettings {
     pub(crate) codec: Option<Arc<dyn Codec>>,
     /// The store for double-write copies, and how many bytes of them it takes.
     pub(crate) copies: Option<(Arc<dyn Store>, u64)>,
+    pub(crate) claim: Option<Claim>,
     pub(crate) reserves_space: bool,
     pub(crate) page_size: usize,
     /// How long to wait for another thread's call of the store.
@@ -36,6 +37,7 @@ pub(crate) struct StorageSettings {
 pub(crate) struct Stores {
     pub(crate) data: Box<dyn Store>,
     pub(super) copies: Option<Copies>,
+    _claim: Option<Claim>,
     /// Last, so that it outlasts their destructors, which can hang as well.
     alive: Arc<()>,
 }
@@ -62,7 +64,7 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) fn open(data: Box<dyn Store>, settings: StorageSettings) -> Result<Self> {
-        let StorageSettings { codec, copies, reserves_space, page_size, timeout } = settings;
+        let StorageSettings { codec, copies, claim, reserves_space, page_size, timeout } = settings;
         if codec.as_ref().is_some_and(|codec| codec.reserved() >= page_size) {
             return Err(Error::new(ErrorKind::Config, "the codec reserves the whole page"));
         }
@@ -89,7 +91,12 @@ impl Storage {
             len: AtomicU64::new(found.size),
             end_lock: Mutex::default(),
             monitor: Mutex::new(Monitor::new(found)),
-            stores: ArcSwapOption::from_pointee(Stores { data, copies, alive: Arc::default() }),
+            stores: ArcSwapOption::from_pointee(Stores {
+                data,
+                copies,
+                _claim: claim,
+                alive: Arc::default(),
+            }),
             timeout,
         })
     }

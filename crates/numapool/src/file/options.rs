@@ -132,7 +132,8 @@ impl FileOptions {
     }
 
     /// As [`double_write`](Self::double_write), with the copies in `copies`. An attached store needs
-    /// this. Give each file its own store, and the same one each time that you open it.
+    /// this. Give a file the same one each time that you open it. A store that holds the copies of
+    /// another open file is refused.
     pub fn double_write_to(self, copies: impl Store) -> Self {
         Self { double_write: true, copies: Some(Arc::new(copies)), ..self }
     }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use numapool::fs::double_write_path;
 use numapool::store::{Call, Fault, FaultDisk, MemoryStore};
-use numapool::{BoxError, Codec, ErrorKind, FileOptions, PageFile, Pool, Result};
+use numapool::{BoxError, Codec, ErrorKind, FileOptions, PageFile, Pool, Result, Store};
 
-use crate::support::{kind, small};
+use crate::support::{Spy, kind, small};
 
 const PAGE: usize = 4096;
 
@@ -262,4 +262,22 @@ fn a_full_disk_can_be_truncated_and_an_unreadable_page_overwritten() {
     disk.inject(Fault::next(Call::Read).on("table").for_good());
     file.overwrite(1).unwrap().fill(1);
     file.close().unwrap();
+}
+
+#[test]
+fn two_files_cannot_keep_their_copies_in_one_store() {
+    let pool = small(16).build().unwrap();
+    let with = |copies| FileOptions::new().checksums(true).double_write_to(copies);
+    let (known, unknown) = (MemoryStore::new(), with(Box::new(Spy::default()) as Box<dyn Store>));
+    let clones = [(); 2].map(|()| with(Box::new(known.clone())));
+    for [first, second] in [clones, [unknown.clone(), unknown]] {
+        let file = pool.attach_with("first", MemoryStore::new(), &first).unwrap();
+        let attach = || pool.attach_with("second", MemoryStore::new(), &second);
+        assert_eq!(kind(attach()), ErrorKind::Locked);
+        file.close().unwrap();
+        attach().unwrap();
+    }
+    let both = MemoryStore::new();
+    let outcome = pool.attach_with("both", both.clone(), &with(Box::new(both)));
+    assert_eq!(kind(outcome), ErrorKind::Config);
 }
