@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use numapool_store::{DoubleWrite, Identity, Seals, Store, call_store};
-use numapool_sync::atomic::{AtomicBool, Ordering::Relaxed};
+use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use numapool_sync::{Deadline, Mutex, RwLock};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -58,6 +58,8 @@ pub(super) struct Copies {
     seals: Seals,
     /// The bytes after which the data is synced, and the copies start again.
     capacity: u64,
+    /// The file's length up to which growth need not wait for `file` to reserve more.
+    reserved_for: AtomicU64,
     /// Whether a write in place failed, and so may have torn its page. It changes within the gate.
     has_failed_write: AtomicBool,
 }
@@ -82,32 +84,50 @@ impl Copies {
             seals: file.seals(),
             file: Mutex::new(file),
             capacity,
+            reserved_for: AtomicU64::new(0),
             has_failed_write,
         })
     }
 
     /// Makes `pages` durable here, and then lets `write` put them in place. That answers whether all
-    /// are whole. The result is false, and nothing was done, if a [`reset`](Self::reset) is due.
+    /// are whole. If a [`reset`](Self::reset) is due, nothing is done and the result says why.
     pub(super) fn write_through(
         &self,
         data: &dyn Store,
         pages: &[(u64, &[u8])],
         deadline: Deadline,
         write: impl FnOnce() -> bool,
-    ) -> Result<bool> {
+    ) -> Result<Option<Occasion>> {
         let _beside_others = self.gate.read_until(deadline).ok_or_else(Error::stalled)?;
         let copies: Vec<_> =
             pages.iter().map(|&(page, bytes)| self.seals.copy(data, page, bytes)).collect();
         let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
         if file.appended().is_none_or(|bytes| bytes >= self.capacity) {
-            return Ok(false);
+            return Ok(Some(Occasion::Full));
         }
-        file.append(&copies).map_err(unwritten)?;
+        match file.append(&copies) {
+            // The space that earlier copies have is enough to go on with.
+            Err(cause) if is_out_of_space(&cause) && file.appended() != Some(0) => {
+                return Ok(Some(Occasion::Sync));
+            }
+            outcome => outcome.map_err(unwritten)?,
+        }
         drop(file);
         if !write() {
             self.has_failed_write.store(true, Relaxed);
         }
-        Ok(true)
+        Ok(None)
+    }
+
+    /// Reserves what write-back needs here for a file of `len` bytes, however full the disk gets.
+    pub(super) fn reserve(&self, len: u64, deadline: Deadline) -> Result<()> {
+        if len > self.reserved_for.load(Relaxed) {
+            let mut file = self.file.lock_until(deadline).ok_or_else(Error::stalled)?;
+            let message = "cannot reserve space for the double-write copies";
+            let refused = |cause| Error::new(ErrorKind::Io, message).caused_by(cause);
+            self.reserved_for.store(file.reserve(len).map_err(refused)?, Relaxed);
+        }
+        Ok(())
     }
 
     /// Voids the copies once `sync` has made the data durable. If a write failed, its page is first
@@ -142,6 +162,10 @@ impl Copies {
     pub(super) fn shrink(&self, deadline: Deadline) {
         let _ = self.file.lock_until(deadline).map(|mut file| file.shrink());
     }
+}
+
+fn is_out_of_space(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 fn unmended(cause: io::Error) -> Error {

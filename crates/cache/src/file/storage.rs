@@ -79,6 +79,10 @@ impl Storage {
         };
         let copies = copies.map(open_copies).transpose()?;
         let found = metadata(&*data)?;
+        if let Some(copies) = copies.as_ref().filter(|_| reserves_space) {
+            // A file on a full disk still opens, so that it can be cut.
+            let _ = copies.reserve(found.size, Deadline::NOW);
+        }
         Ok(Self {
             exists: true,
             codec,
@@ -262,6 +266,9 @@ impl Storage {
 
     /// Makes the store at least `len` bytes long.
     pub(crate) fn grow(&self, len: u64) -> Result<()> {
+        if let Some(copies) = self.stores()?.copies.as_ref().filter(|_| self.reserves_space) {
+            copies.reserve(len, Deadline::after(self.timeout))?;
+        }
         let _end = self.lock_end()?;
         if len > self.len() { self.resize(len) } else { Ok(()) }
     }

@@ -60,12 +60,12 @@ impl FileState {
         };
         let attempt = || -> Result<()> {
             let deadline = || self.transfers.deadline();
-            while !copies
+            while let Some(occasion) = copies
                 .write_through(&*stores.data, &pages, deadline(), in_place)
                 .map_err(|e| self.failed(e))?
             {
                 self.storage.stores().map_err(|error| error.in_file(&self.name))?;
-                self.sync_and_reset(tally, Occasion::Full)?;
+                self.sync_and_reset(tally, occasion)?;
             }
             Ok(())
         };

@@ -1,6 +1,7 @@
 //! The double-write file beside a file on disk.
 
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -62,5 +63,9 @@ impl Store for CopiesFile {
 
     fn sync(&self) -> io::Result<()> {
         self.file.sync().and_then(|()| self.follow())
+    }
+
+    fn allocate(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.file.allocate(bytes)
     }
 }

@@ -35,11 +35,15 @@ pub(super) struct Group {
 impl Group {
     /// Where the copy with this index starts, from the start of the group.
     pub(super) fn offset_of(&self, index: usize) -> usize {
-        (HEADER + ENTRY * self.entries.len()).next_multiple_of(BLOCK) + index * self.page_size
+        header_len(self.entries.len()) + index * self.page_size
     }
 
     pub(super) fn len(&self) -> usize {
-        self.offset_of(self.entries.len()).next_multiple_of(BLOCK)
+        Self::len_of(self.entries.len(), self.page_size)
+    }
+
+    pub(super) fn len_of(pages: usize, page_size: usize) -> usize {
+        header_len(pages) + (pages * page_size).next_multiple_of(BLOCK)
     }
 
     pub(super) fn encode<'p>(&self, pages: impl Iterator<Item = &'p [u8]>) -> AlignedBytes {
@@ -99,6 +103,10 @@ impl Group {
         }
         Ok(Some((group, bytes)))
     }
+}
+
+fn header_len(pages: usize) -> usize {
+    (HEADER + ENTRY * pages).next_multiple_of(BLOCK)
 }
 
 pub(super) fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {

@@ -27,6 +27,8 @@ pub struct DoubleWrite {
     page_size: usize,
     /// The generation and the end of the last group. `None` until a reset has succeeded.
     tail: Option<(u64, u64)>,
+    /// The bytes of `copies` that have their space, and keep it.
+    reserved: u64,
 }
 
 /// What the copies say about one page.
@@ -48,7 +50,7 @@ impl DoubleWrite {
             (Crc32c::RESERVED..=page_size).contains(&codec.reserved())
                 && page_size <= MAX_PAGE_BYTES
         );
-        Self { copies: Box::new(copies), codec, page_size, tail: None }
+        Self { copies: Box::new(copies), codec, page_size, tail: None, reserved: 0 }
     }
 
     /// The pages of `data` that fail their checksum and that [`mend`](Self::mend) would restore.
@@ -111,10 +113,27 @@ impl DoubleWrite {
         self.tail.map(|(_, end)| end - BLOCK as u64)
     }
 
-    /// Gives back the space of copies that are void. It does nothing while any is not.
+    /// Reserves the space for one append after a reset, of any pages of a data store of `len` bytes,
+    /// up to 2 MiB of them. Gives the greatest length that needs no more.
+    pub fn reserve(&mut self, len: u64) -> io::Result<u64> {
+        let count = (len.min(MAX_PAGE_BYTES as u64) as usize).div_ceil(self.page_size);
+        let end = (BLOCK + Group::len_of(count, self.page_size)) as u64;
+        if end > self.reserved {
+            call_store(|| self.copies.allocate(0..end))?;
+            // Space past the end would go at the next change of size.
+            if call_store(|| self.copies.size())? < end {
+                call_store(|| self.copies.set_size(end))?;
+            }
+            self.reserved = end;
+        }
+        Ok(if len < MAX_PAGE_BYTES as u64 { (count * self.page_size) as u64 } else { u64::MAX })
+    }
+
+    /// Gives back the space of copies that are void, unless it is reserved. It does nothing while
+    /// any is not void.
     pub fn shrink(&mut self) -> io::Result<()> {
         match self.appended() {
-            Some(0) => call_store(|| self.copies.set_size(BLOCK as u64)),
+            Some(0) => call_store(|| self.copies.set_size(self.reserved.max(BLOCK as u64))),
             _ => Ok(()),
         }
     }
