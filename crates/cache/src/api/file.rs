@@ -313,7 +313,9 @@ impl File {
 
     /// The size of its store in bytes.
     pub fn size(&self) -> u64 {
-        self.0.state.storage.len()
+        let storage = &self.0.state.storage;
+        // The store grows before its new pages may be loaded.
+        storage.len().min(self.pages().saturating_mul(storage.offset_of(1)))
     }
 
     /// The length of a guard: the page size, less what the codec reserves.

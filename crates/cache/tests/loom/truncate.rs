@@ -120,3 +120,14 @@ fn growth_does_not_cut_off_what_the_write_of_a_partial_page_adds() {
         assert_eq!(rig.checkpointed(), [10, 2, 0, 7]);
     });
 }
+
+#[test]
+fn two_writes_past_the_end_both_find_their_pages() {
+    model(2, || {
+        let rig = Rig::with(2, |_| Settings::new(1).toy_scale(1, None));
+        let other = rig.spawn(|rig| rig.file.write_at(&rig.worker, 4, &[50]).unwrap());
+        rig.file.write_at(&rig.worker, 3, &[40]).unwrap();
+        other.join().unwrap();
+        assert_eq!(rig.checkpointed(), [10, 20, 30, 40, 50]);
+    });
+}

@@ -1,8 +1,8 @@
 //! A file as an array of bytes.
 
-use std::sync::mpsc;
-use std::thread;
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::time::Duration;
+use std::{io, thread};
 
 use numapool::store::MemoryStore;
 use numapool::{ErrorKind, FileOptions, IoEngine, Log, Store};
@@ -189,4 +189,49 @@ fn a_file_does_not_grow_while_its_partial_last_page_is_written() {
         assert_eq!(spy.bytes.read_at(&mut stored, 0).unwrap(), len);
         assert_eq!((stored[changed], stored[299]), (1, 2));
     }
+}
+
+/// Stops the first call that asks for its size once it has grown, until the test lets it go on.
+struct Growing(MemoryStore, Mutex<Option<Arc<Barrier>>>);
+
+impl Store for Growing {
+    fn size(&self) -> io::Result<u64> {
+        let size = self.0.size()?;
+        if let Some(steps) = self.1.lock().unwrap().take_if(|_| size > 0) {
+            steps.wait();
+            steps.wait();
+        }
+        Ok(size)
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.0.set_size(bytes)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        self.0.write_at(buffer, offset)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn bytes_that_another_thread_is_adding_count_only_once_they_can_be_used() {
+    let steps = Arc::new(Barrier::new(2));
+    let store = Growing(MemoryStore::new(), Some(steps.clone()).into());
+    let file = small(16).build().unwrap().attach("growing", store).unwrap();
+    let meanwhile = thread::scope(|scope| {
+        scope.spawn(|| file.write_at(1000, &[1]).unwrap());
+        steps.wait();
+        let seen = (file.len(), file.size(), file.read_at(0, &mut [0; 8]).ok());
+        steps.wait();
+        seen
+    });
+    assert_eq!((meanwhile, file.len()), ((0, 0, Some(0)), 1001));
 }
