@@ -52,6 +52,11 @@ impl<W: Deref<Target = [AtomicU64]>> Summary<W> {
         self.words.iter().all(|word| word.load(SeqCst) == 0)
     }
 
+    /// The parts that may have members. It is a guess, since a scan clears bits for a moment.
+    pub(crate) fn likely_parts(&self) -> impl Iterator<Item = usize> {
+        self.words.iter().enumerate().flat_map(|(index, word)| ones(index, word.load(SeqCst)))
+    }
+
     /// Calls `search` for each part that may have members. It answers whether it found any.
     pub(crate) fn scan(&self, mut search: impl FnMut(usize) -> bool) {
         let _alone = self.scanning.lock();

@@ -39,6 +39,16 @@ impl DirtySet {
         self.frames[word].fetch_and(!bit, SeqCst);
     }
 
+    pub(super) fn contains(&self, slot: Slot) -> bool {
+        let (word, bit) = word_and_bit(slot.index());
+        self.frames[word].load(SeqCst) & bit != 0
+    }
+
+    pub(super) fn count_in(&self, words: Range<usize>) -> usize {
+        let words = self.frames.iter().take(words.end).skip(words.start);
+        words.map(|word| word.load(SeqCst).count_ones() as usize).sum()
+    }
+
     /// A quick guess, which may be wrong either way.
     pub(super) fn seems_empty(&self) -> bool {
         self.summary.seems_empty()
@@ -56,7 +66,7 @@ impl DirtySet {
 }
 
 /// The pool's frames, cut into equal blocks. Each file keeps a summary of the blocks where it has
-/// dirty pages, so that its checkpoint costs the same whatever else is in the pool.
+/// dirty pages, so that its checkpoint need not search the others.
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
     /// A block has two to the power of this many words of a dirty set.

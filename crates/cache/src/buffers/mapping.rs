@@ -1,5 +1,6 @@
 //! Giving a frame to a page, and taking it away again.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -22,6 +23,9 @@ use super::partition::Partition;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::FileState;
 use crate::summary::Summary;
+
+/// A step along a file's list of frames costs as much as a look at so many adjacent descriptors.
+const LIST_STEP_COST: usize = if cfg!(loom) { 1 } else { 16 };
 
 /// The frames, their descriptors, the page table and the allocator.
 // The order keeps what every hit reads away from what anybody writes.
@@ -254,6 +258,13 @@ impl Buffers {
 
     /// At least every page of `file` that was dirty throughout the call.
     pub(crate) fn dirty_pages_of(&self, file: &FileState) -> Vec<(PageId, FrameId)> {
+        if self.is_lost_among_dirty_pages(file) {
+            let pages = self.pages_of(file.id).into_iter().filter(|(_, frame)| {
+                let (partition, slot) = frame.place();
+                self.partition(partition).dirty.contains(slot)
+            });
+            return pages.map(|(page, frame)| (page, frame.id())).collect();
+        }
         let mut found = Vec::new();
         file.dirty_blocks.scan(|block| {
             let (before, (id, words)) = (found.len(), self.blocks.words(block));
@@ -264,6 +275,17 @@ impl Buffers {
             found.len() > before
         });
         found
+    }
+
+    /// Whether other files have so many dirty pages in the blocks of `file` that its own list of
+    /// frames is quicker to search.
+    fn is_lost_among_dirty_pages(&self, file: &FileState) -> bool {
+        let (mut dirty, resident) = (0, LazyCell::new(|| self.resident(file.id)));
+        file.dirty_blocks.likely_parts().any(|block| {
+            let (id, words) = self.blocks.words(block);
+            dirty += self.partition(id).dirty.count_in(words);
+            dirty > LIST_STEP_COST && dirty > *resident * LIST_STEP_COST
+        })
     }
 
     /// Forgets the pages of a closed file, as far as that takes no waiting. Those that are being

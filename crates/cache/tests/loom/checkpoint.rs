@@ -103,3 +103,21 @@ fn a_change_is_in_the_checkpoint_or_knows_that_it_is_the_first_since() {
         });
     }
 }
+
+#[test]
+fn a_search_of_the_files_own_frames_misses_no_change_either() {
+    model(3, || {
+        let rig = Rig::new(3);
+        let other = rig.open_another(&[1, 2]);
+        (0..2).for_each(|page| other.write(&rig.worker, page).unwrap()[0] += 1);
+        let writer = rig.spawn(|rig| {
+            let mut guard = rig.file.write(&rig.worker, 0).unwrap();
+            guard[0] += 1;
+            guard.set_log_position(11);
+        });
+        rig.file.begin_checkpoint().unwrap().finish(&rig.worker).unwrap();
+        writer.join().unwrap();
+        let is_first = rig.file.write(&rig.worker, 0).unwrap().is_first_change_since_checkpoint();
+        assert!(!is_first || rig.disk.synced()[0] == 11);
+    });
+}

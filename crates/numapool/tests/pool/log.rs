@@ -48,6 +48,22 @@ fn a_checkpoint_of_one_file_leaves_the_others_alone() {
 }
 
 #[test]
+fn a_checkpoint_finds_a_few_dirty_pages_among_many_of_another_file() {
+    let pool = small(1024).build().unwrap();
+    let ((file, spy), (other, _)) = (numbered(&pool, 4), numbered(&pool, 800));
+    for page in 0..4 {
+        drop(file.read(page));
+        (0..200).for_each(|at| stamp(&mut other.write(page * 200 + at).unwrap(), 777));
+    }
+    [0, 1, 3].into_iter().for_each(|page| stamp(&mut file.write(page).unwrap(), 777));
+    spy.take_calls();
+    let checkpoint = file.begin_checkpoint().unwrap();
+    assert_eq!(checkpoint.progress().total, 3);
+    checkpoint.finish().unwrap();
+    assert_eq!(spy.take_calls(), [Call::Write(0, 2), Call::Write(3, 1), Call::Sync]);
+}
+
+#[test]
 fn a_spread_checkpoint_reports_progress_and_does_not_hurry() {
     let pool = small(64).build().unwrap();
     let (file, spy) = numbered(&pool, 10);
