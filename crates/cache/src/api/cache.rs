@@ -196,8 +196,8 @@ impl Cache {
 
     /// The position from which the cache's log is needed: the least that any of its files was given
     /// since that file's last finished checkpoint began. It waits for write guards that have not yet named a position,
-    /// and fails for a page that was poisoned before it had one. Replayed changes have no position, so it
-    /// first checkpoints any file that has had no checkpoint since it was [recovered](File::mark_recovered).
+    /// and fails for a page that was poisoned before it had one. It first makes durable what has no
+    /// position: truncations, deallocations and the changes before [`File::mark_recovered`].
     pub fn oldest_dirty_position(&self, worker: &Worker) -> Result<Option<u64>> {
         Ok(self.layers.maintainer.redo_lsn(worker, self.log())?.map(Lsn::get))
     }

@@ -191,7 +191,7 @@ impl FileTable {
                 error,
                 identity: file.storage.identity,
                 log: file.wal.log.clone(),
-                redo_lsn: inherited.into_iter().chain(file.wal.redo_lsn()).min(),
+                redo_lsn: inherited.into_iter().chain(file.wal.redo_lsn_of_loss()).min(),
             };
             (Arc::downgrade(file), loss)
         }));

@@ -114,6 +114,7 @@ impl FileState {
         }
         let outcome = destroy().map_err(|error| self.failed(error));
         self.sync.request();
+        self.wal.note_destruction();
         if self.storage.has_copies {
             // A later copy records that it replaces zeros, which must then be true on the disk.
             // A failure is kept for the next checkpoint, since the pages are gone either way.

@@ -55,6 +55,8 @@ impl Maintainer {
             let saved = Checkpoint::begin(self, replayed).finish_each(worker);
             saved.into_iter().try_for_each(|(_, outcome)| outcome)?;
         }
+        let mut cut = files.iter().filter(|file| file.wal.has_unsaved_destruction());
+        cut.try_for_each(|file| file.sync(Tally::Own(worker)))?;
         let deadline = self.deadline();
         let file_of = |page: PageId| files.binary_search_by_key(&page.file(), |file| file.id).ok();
         let _pauses: Vec<_> = files.iter().map(|file| file.extent.pause_moves()).collect();

@@ -44,6 +44,8 @@ struct History {
     oldest: BTreeMap<Epoch, Lsn>,
     /// The epoch in which recovery ended, until a checkpoint covers it. Its changes have no LSNs.
     replayed: Option<Epoch>,
+    /// The same for the last time that pages were cut off or cleared, which has no LSN either.
+    destroyed: Option<Epoch>,
     /// How often an LSN was given that a flush had already asked for.
     rewinds: u64,
 }
@@ -89,6 +91,7 @@ impl FileWal {
         let mut history = self.history.lock();
         history.oldest.retain(|&other, _| other >= epoch);
         history.replayed.take_if(|replayed| *replayed < epoch);
+        history.destroyed.take_if(|destroyed| *destroyed < epoch);
     }
 
     /// The redo point: the LSN from which the log is needed to recover this file.
@@ -105,6 +108,21 @@ impl FileWal {
 
     pub(crate) fn has_unsaved_replay(&self) -> bool {
         self.history.lock().replayed.is_some()
+    }
+
+    /// Call it once the sync that makes the destruction durable has been requested.
+    pub(crate) fn note_destruction(&self) {
+        let mut history = self.history.lock();
+        history.destroyed = Some(self.epoch());
+    }
+
+    pub(crate) fn has_unsaved_destruction(&self) -> bool {
+        self.history.lock().destroyed.is_some()
+    }
+
+    /// As [`redo_lsn`](Self::redo_lsn), for a file that can no longer be synced.
+    pub(crate) fn redo_lsn_of_loss(&self) -> Option<Lsn> {
+        if self.has_unsaved_destruction() { Some(Lsn::new(0)) } else { self.redo_lsn() }
     }
 
     /// Keeps the log from `lsn` on, until a checkpoint that begins after `epoch` succeeds.

@@ -114,8 +114,8 @@ impl Pool {
     ///
     /// Recovery can start at the lesser of this and where the log ended before the call.
     ///
-    /// Replayed changes have no position. So this first checkpoints any file that has had no
-    /// checkpoint since its [`mark_recovered`](PageFile::mark_recovered).
+    /// It first makes durable what has no position, unless a checkpoint has. So it checkpoints a file
+    /// after [`mark_recovered`](PageFile::mark_recovered), and syncs one after a truncation or a deallocation.
     pub fn oldest_dirty_position(&self) -> Result<Option<u64>> {
         self.inner.cache.check_open()?;
         self.inner.cache.oldest_dirty_position(&*thread::worker(&self.inner)?)

@@ -379,3 +379,23 @@ fn replayed_changes_that_are_lost_again_keep_the_whole_log() {
     assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
     assert_eq!(pool.oldest_dirty_position().unwrap(), Some(0));
 }
+
+#[test]
+fn the_oldest_position_does_not_pass_a_truncation_that_is_not_durable() {
+    let (pool, _) = logging_pool();
+    let (file, spy) = numbered(&pool, 4);
+    change(&file, 0, 5);
+    file.checkpoint().and_then(|()| file.truncate(3)).unwrap();
+    change(&file, 0, 9);
+    spy.take_calls();
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(9));
+    assert_eq!(spy.take_calls(), [Call::Sync]);
+
+    file.truncate(2).unwrap();
+    spy.fail(|call| call == Call::Sync);
+    assert_eq!(
+        [kind(pool.oldest_dirty_position()), kind(file.close())],
+        [ErrorKind::SyncFailed; 2]
+    );
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(0));
+}
