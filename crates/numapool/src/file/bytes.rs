@@ -33,7 +33,7 @@ impl PageFile {
     /// Writes all of `bytes` at `offset`. If they pass the end, the file first grows with zeros.
     /// Pages that they cover are not read. After an error, a prefix of them may have been written.
     ///
-    /// A file with a log refuses this, since the changes would have no log position.
+    /// A file with a log, its own or the pool's, refuses this, since the changes would have no position.
     ///
     /// ```
     /// # let pool = numapool::Pool::builder().size(1 << 20).build()?;
