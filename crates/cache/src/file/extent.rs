@@ -2,22 +2,47 @@
 
 use std::ops::Range;
 
+use numapool_sync::Mutex;
 use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
-use numapool_sync::{Mutex, seq_cst_pair};
 
 use super::move_gate::{GatePass, MoveGate};
+
+/// The page from which on none is loaded, or else why none is. So one look tells a page that is past
+/// the end from a file that is closed, however many closes turn back meanwhile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Limit(i64);
+
+impl Limit {
+    const CLOSING: Self = Self(-1);
+    /// No other limit replaces this one.
+    const ABANDONED: Self = Self(-2);
+
+    /// `number` is that of a `PageId`, and so fits.
+    #[inline]
+    pub(super) fn admits(self, number: u64) -> bool {
+        number.cast_signed() < self.0
+    }
+
+    /// `None` if the file is closed or closing.
+    pub(super) fn end(self) -> Option<u64> {
+        self.0.try_into().ok()
+    }
+
+    fn word(self) -> u64 {
+        self.0.cast_unsigned()
+    }
+}
 
 /// A file's length in pages, and how far it is on its way to being shorter or closed.
 pub(crate) struct Extent {
     pages: AtomicU64,
-    /// Pages from here on are not loaded. It is below `pages` during a truncation or a close.
+    /// A [`Limit`]. It is below `pages` during a truncation or a close.
     limit: AtomicU64,
     /// The start and the end of the pages that are being deallocated. Loads of them wait.
     hole: [AtomicU64; 2],
     /// Set from the start of a close, and cleared if that turns back.
     closing: AtomicBool,
     closed: AtomicBool,
-    abandoned: AtomicBool,
     moves: MoveGate,
     /// Held while the size changes, and to begin a close. A close must not keep it, since it waits
     /// for guards whose holders may want it.
@@ -32,7 +57,6 @@ impl Extent {
             pages: AtomicU64::new(pages),
             limit: AtomicU64::new(pages),
             hole: Default::default(),
-            abandoned: AtomicBool::new(false),
             closing: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             moves: MoveGate::default(),
@@ -47,20 +71,26 @@ impl Extent {
     }
 
     #[inline]
-    pub(super) fn limit(&self) -> u64 {
-        self.limit.load(Ordering::SeqCst)
+    pub(super) fn limit(&self) -> Limit {
+        Limit(self.limit.load(Ordering::SeqCst).cast_signed())
     }
 
     pub(crate) fn set_pages(&self, pages: u64) {
         // Whoever sees the new count may load the new pages.
-        self.allow_loads_below(pages);
+        self.set_limit(pages);
         self.pages.store(pages, Ordering::Release);
     }
 
     /// A load of a page from `first` on either fails, or has mapped its frame when this returns.
     /// Those pages then stay in their frames.
     pub(crate) fn stop_loads_from(&self, first: u64) {
-        self.limit.store(first, Ordering::SeqCst);
+        self.set_limit(first);
+        self.publish_stop();
+    }
+
+    /// As [`stop_loads_from`](Self::stop_loads_from) page 0, for a close that has begun.
+    pub(crate) fn stop_all_loads(&self) {
+        self.set_limit(Limit::CLOSING.word());
         self.publish_stop();
     }
 
@@ -78,7 +108,9 @@ impl Extent {
 
     /// Leave to move a page to another frame. A page that may not be loaded may not move either.
     pub(crate) fn begin_move(&self, number: u64) -> Option<GatePass<'_>> {
-        self.moves.enter().filter(|_| number < self.limit() && !self.is_being_deallocated(number))
+        self.moves
+            .enter()
+            .filter(|_| self.limit().admits(number) && !self.is_being_deallocated(number))
     }
 
     /// Keeps every page in its frame, unless it is evicted, until the result is dropped.
@@ -93,12 +125,9 @@ impl Extent {
     }
 
     /// The file may have been abandoned while the caller hung, and then stays shut.
-    fn allow_loads_below(&self, end: u64) {
-        self.limit.store(end, Ordering::SeqCst);
-        seq_cst_pair();
-        if self.is_abandoned() {
-            self.limit.store(0, Ordering::SeqCst);
-        }
+    fn set_limit(&self, word: u64) {
+        let unless_abandoned = |old| (old != Limit::ABANDONED.word()).then_some(word);
+        _ = self.limit.fetch_update(Ordering::SeqCst, Ordering::SeqCst, unless_abandoned);
     }
 
     /// The caller holds the lock on resizing.
@@ -107,7 +136,7 @@ impl Extent {
     }
 
     pub(super) fn cancel_close(&self) {
-        self.allow_loads_below(self.pages());
+        self.set_limit(self.pages());
         self.closing.store(false, Ordering::SeqCst);
     }
 
@@ -117,16 +146,14 @@ impl Extent {
 
     /// Stops all loads for good. It needs no lock, since the locks' holders may hang.
     pub(super) fn abandon(&self) {
-        self.abandoned.store(true, Ordering::SeqCst);
-        seq_cst_pair();
-        // A swap, so that it follows the store of any thread that has missed the flag.
-        self.limit.swap(0, Ordering::SeqCst);
+        // A swap, so that in loom too it follows any `set_limit` that has missed it.
+        self.limit.swap(Limit::ABANDONED.word(), Ordering::SeqCst);
         self.publish_stop();
     }
 
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Ordering::SeqCst)
+        self.limit() == Limit::ABANDONED
     }
 
     /// Whether it is closed, or in a close that may yet turn back.

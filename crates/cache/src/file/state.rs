@@ -8,7 +8,7 @@ use numapool_ids::{FileId, PageId};
 use numapool_sync::{Deadline, Mutex};
 
 use super::affinity::FileAffinity;
-use super::extent::Extent;
+use super::extent::{Extent, Limit};
 use super::ids::IdLease;
 use super::recovery::Recovery;
 use super::storage::Storage;
@@ -44,30 +44,24 @@ impl FileState {
     pub(crate) fn check_bounds(&self, number: u64) -> Result<PageId> {
         let limit = self.extent.limit();
         match PageId::new(self.id, number) {
-            Some(page) if number < limit => Ok(page),
-            _ => self.out_of_bounds(number, limit),
+            Some(page) if limit.admits(number) => Ok(page),
+            _ => Err(self.out_of_bounds(number, limit)),
         }
     }
 
     #[cold]
-    fn out_of_bounds(&self, number: u64, limit: u64) -> Result<PageId> {
-        let check_open = || self.check_open().map_err(|error| error.at_page(number));
-        check_open()?;
-        // The limit may have been that of a close which has since turned back.
-        if self.extent.limit() != limit {
-            return self.check_bounds(number);
-        }
-        // Abandoning a hung file lowers the limit again, right after such a close.
-        check_open()?;
-        let message = format!("past the end of the file, which ends before page {limit}");
-        Err(self.error(ErrorKind::PastEnd, message).at_page(number))
+    fn out_of_bounds(&self, number: u64, limit: Limit) -> Error {
+        let Some(end) = limit.end() else { return self.closed().at_page(number) };
+        let message = format!("past the end of the file, which ends before page {end}");
+        self.error(ErrorKind::PastEnd, message).at_page(number)
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
-        match self.extent.is_closing() {
-            true => Err(self.error(ErrorKind::Closed, "the file is closed")),
-            false => Ok(()),
-        }
+        if self.extent.is_closing() { Err(self.closed()) } else { Ok(()) }
+    }
+
+    fn closed(&self) -> Error {
+        self.error(ErrorKind::Closed, "the file is closed")
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {

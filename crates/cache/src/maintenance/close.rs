@@ -171,7 +171,8 @@ impl Maintainer {
         let open: Vec<_> = files.iter().filter(|file| !file.extent.is_closing()).collect();
         let mut unwanted = DirtyLatches::new();
         let empty = |file: &&Arc<FileState>| {
-            let dirty = self.invalidate_clean_from(worker, file, 0)?;
+            file.extent.stop_all_loads();
+            let dirty = self.invalidate_clean_in(worker, file, 0..file.extent.pages())?;
             match changes {
                 Changes::Save => self.save_and_invalidate(worker, file, dirty)?,
                 Changes::Drop | Changes::Delete => unwanted.extend(dirty),

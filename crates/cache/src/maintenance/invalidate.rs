@@ -19,7 +19,7 @@ pub(super) type DirtyLatches<'c> = Vec<(PageId, WriteLatch<'c>)>;
 
 impl Maintainer {
     /// Stops loads of `file` from page `from` on, invalidates the clean ones and latches the
-    /// others. The caller is resizing or closing the file, and restores the limit if it turns back.
+    /// others. The caller is resizing the file, and restores the limit if it turns back.
     pub(super) fn invalidate_clean_from(
         &self,
         worker: &Worker,
@@ -89,7 +89,7 @@ impl Maintainer {
     /// Stops loads of `file`, and forgets each of its pages that nobody holds. The others stay until
     /// they are evicted.
     pub(super) fn invalidate_unheld(&self, worker: &Worker, file: &FileState) {
-        file.extent.stop_loads_from(0);
+        file.extent.stop_all_loads();
         let (deadline, mut spin) = (self.deadline(), Spin::new());
         for (page, frame) in self.buffers.pages_of(file.id) {
             while frame.status().is_in_transfer() && frame.has(page) && !deadline.has_passed() {
