@@ -154,12 +154,16 @@ impl File {
 
     /// Runs a blocking call on this file, such as a checkpoint, on an I/O thread of `node`.
     ///
-    /// Once it has begun it runs to its end. If the future is dropped, a failure goes to the host.
+    /// Once it has begun it runs to its end. If the future is dropped, or fails because the file is
+    /// abandoned meanwhile, a failure of the call goes to the host.
     pub async fn offload(
         &self,
         node: NodeRank,
         call: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        self.0.layers.offload(&self.0.state.transfers, node, call).await
+        let file = &self.0.state;
+        let errand = self.0.layers.offload(&file.transfers, node, call);
+        // A call that begins now cannot reach the store, and may succeed, as a second close does.
+        if file.extent.is_abandoned() { errand.await } else { file.unless_abandoned(errand).await }
     }
 }

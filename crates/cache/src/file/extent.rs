@@ -1,9 +1,10 @@
 //! Which pages of a file exist, and which may be loaded or moved just now.
 
 use std::ops::Range;
+use std::task::Waker;
 
-use numapool_sync::Mutex;
 use numapool_sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+use numapool_sync::{Mutex, Parking, Watch};
 
 use super::move_gate::{GatePass, MoveGate};
 
@@ -38,6 +39,8 @@ pub(crate) struct Extent {
     pages: AtomicU64,
     /// A [`Limit`]. It is below `pages` during a truncation or a close.
     limit: AtomicU64,
+    /// For the tasks that watch `limit`.
+    parking: Parking,
     /// The start and the end of the pages that are being deallocated. Loads of them wait.
     hole: [AtomicU64; 2],
     /// Set from the start of a close, and cleared if that turns back.
@@ -56,6 +59,7 @@ impl Extent {
         Self {
             pages: AtomicU64::new(pages),
             limit: AtomicU64::new(pages),
+            parking: Parking::new(),
             hole: Default::default(),
             closing: AtomicBool::new(false),
             closed: AtomicBool::new(false),
@@ -149,6 +153,14 @@ impl Extent {
         // A swap, so that in loom too it follows any `set_limit` that has missed it.
         self.limit.swap(Limit::ABANDONED.word(), Ordering::SeqCst);
         self.publish_stop();
+        self.parking.wake_tasks(&self.limit, usize::MAX);
+    }
+
+    /// Has `waker` woken when the file is abandoned. `None` if it is already.
+    pub(super) fn watch_for_abandon(&self, waker: &Waker) -> Option<Watch> {
+        let mut limits =
+            std::iter::repeat_with(|| self.limit()).take_while(|&it| it != Limit::ABANDONED);
+        limits.find_map(|limit| self.parking.watch(&self.limit, limit.word(), waker))
     }
 
     #[inline]

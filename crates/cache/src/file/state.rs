@@ -1,11 +1,14 @@
 //! Everything that the cache knows of one open file.
 
+use std::future::poll_fn;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Waker;
 
 use numapool_descriptor::LatchError;
 use numapool_ids::{FileId, PageId};
-use numapool_sync::{Deadline, Mutex};
+use numapool_sync::{Deadline, Mutex, Watch};
 
 use super::affinity::FileAffinity;
 use super::extent::{Extent, Limit};
@@ -58,6 +61,28 @@ impl FileState {
 
     pub(crate) fn check_open(&self) -> Result<()> {
         if self.extent.is_closing() { Err(self.closed()) } else { Ok(()) }
+    }
+
+    /// For a task whose errand may hang with the store: fails once the file is abandoned, and has
+    /// `waker` woken for that.
+    pub(crate) fn watch_for_abandon(&self, waker: &Waker) -> Result<Watch> {
+        self.extent.watch_for_abandon(waker).ok_or_else(|| self.closed())
+    }
+
+    /// Awaits `errand`, or drops it and fails once the file is abandoned.
+    pub(crate) async fn unless_abandoned<T>(
+        &self,
+        errand: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let (mut errand, mut _watch) = (pin!(errand), None);
+        poll_fn(|context| {
+            let polled = errand.as_mut().poll(context);
+            if polled.is_pending() {
+                _watch = Some(self.watch_for_abandon(context.waker())?);
+            }
+            polled
+        })
+        .await
     }
 
     fn closed(&self) -> Error {

@@ -37,7 +37,8 @@ enum Wait<'b> {
     Nothing,
     /// For room among the file's reads in flight.
     Room(#[expect(dead_code, reason = "it is kept for its drop")] Watch),
-    Errand(Answer<Help>),
+    /// For an I/O thread, or else for the file to be abandoned.
+    Errand(Answer<Help>, Option<Watch>),
     Latch(LatchWait<'b>),
 }
 
@@ -111,8 +112,14 @@ impl<'b> TaskFix<'b> {
         loop {
             // 1. Take what the last poll was waiting for.
             let mut help = Help::Needless;
-            if let Wait::Errand(answer) = &mut self.wait {
-                help = ready!(Pin::new(answer).poll(&mut Context::from_waker(waker)))?;
+            if let Wait::Errand(answer, abandon) = &mut self.wait {
+                let Poll::Ready(given) = Pin::new(answer).poll(&mut Context::from_waker(waker))
+                else {
+                    *abandon =
+                        Some(file.watch_for_abandon(waker).map_err(|it| it.at_page(number))?);
+                    return Poll::Pending;
+                };
+                help = given?;
             }
             let waited = std::mem::replace(&mut self.wait, Wait::Nothing);
             let page = file.check_bounds(number)?;
@@ -212,7 +219,7 @@ impl<'b> TaskFix<'b> {
             return Poll::Ready(Ok(Some(mapping)));
         }
         ready!(self.poll_room(waker));
-        self.wait = Wait::Errand(loader.ask_for_frame(&request, page));
+        self.wait = Wait::Errand(loader.ask_for_frame(&request, page), None);
         Poll::Ready(Ok(None))
     }
 
@@ -227,7 +234,7 @@ impl<'b> TaskFix<'b> {
     /// Reads the page if that takes no waiting. `None` if the engine has been asked to.
     fn read(&mut self, mut load: PendingLoad<'b>) -> Result<Option<numapool_descriptor::Pin<'b>>> {
         let Some(outcome) = self.file.storage.try_read_page(self.number, load.bytes_mut()) else {
-            self.wait = Wait::Errand(self.loader.ask_for_page(self.file, self.number, load)?);
+            self.wait = Wait::Errand(self.loader.ask_for_page(self.file, self.number, load)?, None);
             return Ok(None);
         };
         self.file.verify_read(self.number, outcome)?;

@@ -81,7 +81,7 @@ impl Loader {
             }
         }
         for (index, load) in errands {
-            runs[index].ours |= load.await?;
+            runs[index].ours |= file.unless_abandoned(load).await?;
         }
         Ok(Window(runs))
     }

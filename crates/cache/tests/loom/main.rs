@@ -5,6 +5,8 @@ mod checkpoint;
 mod closing;
 mod disk;
 mod double_write;
+#[path = "../executor/mod.rs"]
+mod executor;
 mod lanes;
 mod log;
 mod misses;

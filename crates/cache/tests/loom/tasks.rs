@@ -1,50 +1,16 @@
 //! Waking and cancelling tasks. A wake-up that is lost shows as a deadlock.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use loom::sync::{Condvar, Mutex};
 use loom::thread::JoinHandle;
 use numapool_cache::{Affinity, ErrorKind, Lookup, NodeRank, Result, Settings};
 use numapool_store::{Engine, Job, Transfer, perform};
 
 use crate::disk::Call;
+use crate::executor::{block_on, poll_up_to};
 use crate::rig::{Rig, model, spawn, unless};
-
-#[derive(Default)]
-struct Bell(Mutex<bool>, Condvar);
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        *self.0.lock().unwrap() = true;
-        self.1.notify_one();
-    }
-}
-
-/// Polls `future` when it is woken, and drops it if it is still pending after so many polls.
-fn poll_up_to<T>(polls: usize, future: impl Future<Output = T>) -> Option<T> {
-    let (bell, mut future) = (Arc::new(Bell::default()), pin!(future));
-    let waker = Waker::from(bell.clone());
-    for left in (0..polls).rev() {
-        if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return Some(outcome);
-        }
-        if left > 0 {
-            let mut has_rung = bell.0.lock().unwrap();
-            while !std::mem::take(&mut *has_rung) {
-                has_rung = bell.1.wait(has_rung).unwrap();
-            }
-        }
-    }
-    None
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    poll_up_to(usize::MAX, future).unwrap()
-}
 
 #[derive(Default)]
 struct IoThreads(std::sync::Mutex<Vec<JoinHandle<()>>>);
@@ -255,11 +221,20 @@ impl Engine for HungReads {
 }
 
 #[test]
+fn a_task_hears_that_its_file_is_abandoned_while_its_own_read_hangs() {
+    abandon_while_a_task_reads(false);
+}
+
+#[test]
 fn a_task_that_waits_for_room_hears_that_its_hung_file_is_abandoned() {
-    model(3, || {
+    abandon_while_a_task_reads(true);
+}
+
+fn abandon_while_a_task_reads(lacks_room: bool) {
+    model(3, move || {
         let engine = Arc::new(HungReads::default());
         let rig = Rig::with(2, |it| it.wait_timeout(Duration::ZERO).task_engine(engine.clone()));
-        assert!(poll_up_to(1, rig.read_async(0)).is_none());
+        assert!(!lacks_room || poll_up_to(1, rig.read_async(0)).is_none());
         let abandoner = rig.spawn(|rig| rig.file.abandon(&rig.worker).unwrap());
         assert_eq!(block_on(rig.read_async(1)).unwrap_err().kind(), ErrorKind::Closed);
         abandoner.join().unwrap();

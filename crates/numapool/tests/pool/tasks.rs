@@ -208,6 +208,42 @@ fn abandoning_a_hung_file_fails_the_tasks_that_wait_for_room() {
 }
 
 #[test]
+fn abandoning_a_hung_file_fails_the_tasks_whose_own_errands_hang() {
+    let pool = small(256).build().unwrap();
+    let (file, spy) = numbered(&pool, 64);
+    let (gate, mut bytes) = (Gate::before(&spy, |_| true), [0; 4 * PAGE]);
+    let hung = vec![
+        Task::pending(async { file.read_async(10).await.map(drop) }),
+        Task::pending(file.update(11, |_| ())),
+        Task::pending(async { file.read_at_async(20 * PAGE as u64, &mut bytes).await.map(drop) }),
+        Task::pending(file.checkpoint_async()),
+        Task::pending(file.write_at_async(64 * PAGE as u64, &[7])),
+    ];
+    gate.await_calls(5);
+    file.abandon().unwrap();
+    for error in finish_all(hung).into_iter().map(Result::unwrap_err) {
+        assert_eq!((error.kind(), error.file()), (ErrorKind::Closed, Some(file.name())));
+    }
+    block_on(file.close_async()).unwrap();
+    drop(gate);
+    has_every_frame(&pool);
+}
+
+#[test]
+fn abandoning_a_hung_file_fails_the_task_whose_victim_is_being_written() {
+    let pool = small(16).build().unwrap();
+    let (file, spy) = numbered(&pool, 17);
+    (0..16).for_each(|page| stamp(&mut file.write(page).unwrap(), 7));
+    let gate = Gate::before(&spy, writes);
+    let hung = Task::pending(stamp_at(&file, 16));
+    gate.await_calls(1);
+    file.abandon().unwrap();
+    assert_eq!(kind(hung.finish()), ErrorKind::Closed);
+    drop(gate);
+    has_every_frame(&pool);
+}
+
+#[test]
 fn closing_a_file_fails_its_task_that_waits_for_the_threads_of_hung_files() {
     let pool = patient(4096).build().unwrap();
     // A file's first read needs only a thread, and reads get 256 of those.
