@@ -1,20 +1,24 @@
 //! Pages follow their users, in a cache whose nodes exist only in its description.
 #![cfg(not(loom))]
 
+mod executor;
+
+use std::io;
 use std::ops::Range;
-use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake};
+use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use numapool_allocator::Policy;
 use numapool_cache::{
     Affinity, Cache, Counter, File, FileSettings, Memory, MemoryStore, NodeRank, OwnedReadGuard,
     Settings, Store, Worker,
 };
-use numapool_store::SlowStore;
+use numapool_store::{Job, SlowStore};
+
+use crate::executor::{block_on, poll_up_to};
 
 const PAGE: usize = 64;
 const FRAMES_PER_NODE: u64 = 256;
@@ -66,33 +70,6 @@ fn read(file: &File, worker: &Worker, page: u64) {
     let guard =
         file.read_at_once(worker.into(), page).unwrap_or_else(|| file.read(worker, page).unwrap());
     changes_of(&guard, page);
-}
-
-struct Bell(AtomicBool, thread::Thread);
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-        self.1.unpark();
-    }
-}
-
-fn poll_once<T>(future: Pin<&mut impl Future<Output = T>>) -> Poll<T> {
-    future.poll(&mut Context::from_waker(std::task::Waker::noop()))
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let (mut future, bell) = (pin!(future), Arc::new(Bell(false.into(), thread::current())));
-    let (waker, start) = (bell.clone().into(), Instant::now());
-    loop {
-        if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return outcome;
-        }
-        while !bell.0.swap(false, Relaxed) {
-            assert!(start.elapsed() < Duration::from_secs(60), "the task was never woken");
-            thread::park_timeout(Duration::from_secs(1));
-        }
-    }
 }
 
 async fn read_owned(file: &File, worker: &Worker, page: u64) -> OwnedReadGuard {
@@ -253,7 +230,7 @@ fn tasks_draw_pages_past_owned_guards_and_a_waiting_task_follows_its_page() {
     let counted = file.read_owned(&holder, 3).unwrap();
     let mut writing = file.write(&holder, 5).unwrap();
     let mut waiting = pin!(update(&file, &holder, 5));
-    assert!(poll_once(waiting.as_mut()).is_pending());
+    assert!(poll_up_to(1, waiting.as_mut()).is_none());
     count_change(&mut writing, 5);
     drop(writing);
 
@@ -352,6 +329,65 @@ fn victims_go_to_idle_memory_only_if_that_spares_slow_reads() {
     assert_eq!(beside_idle_memory(taking(80), numbered(), 8192, 8000), (0, 8000));
 }
 
+/// Runs a job in the middle of its next write.
+#[derive(Clone)]
+struct Interrupted(MemoryStore, Arc<Mutex<Option<Job>>>);
+
+impl Store for Interrupted {
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.0.set_size(bytes)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        let job = self.1.lock().unwrap().take();
+        job.into_iter().for_each(|job| job());
+        self.0.write_at(buffer, offset)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync()
+    }
+}
+
+#[test]
+fn a_page_with_an_affinity_is_not_demoted_in_place_of_the_victim_whose_frame_it_took() {
+    let mut rig = Rig::new(4, Settings::new(PAGE).read_time(Duration::from_micros(80)));
+    let store = Interrupted(numbered(), Arc::default());
+    let idle = rig.open(store.clone(), Affinity::Balanced);
+    (0..4 * FRAMES_PER_NODE).for_each(|page| change(&idle, &rig.workers[0], page));
+    rig.cache.balance();
+    let file = rig.open(numbered(), Affinity::Balanced);
+    for _ in 0..4 {
+        let before = rig.count(Counter::Demotions);
+        for _ in 0..8000 {
+            if rig.count(Counter::Demotions) == before {
+                rig.run(&[0], 0..700, 1, |worker, page| read(&file, worker, page));
+                (rig.random.u8(..) == 0).then(|| rig.cache.balance());
+            }
+        }
+        assert!(rig.count(Counter::Demotions) > before);
+        // Room for a demotion takes a write, during which every frame of node 0 gets another page.
+        let tied = rig.open(numbered(), Affinity::Node(node(0)));
+        let (loaded, other) = (tied.clone(), rig.cache.worker(node(0)).unwrap());
+        let load = move || (0..2048).for_each(|page| read(&loaded, &other, page));
+        *store.1.lock().unwrap() = Some(Box::new(load));
+        for _ in (0..8000).take_while(|_| store.1.lock().unwrap().is_some()) {
+            rig.run(&[0], 0..700, 1, |worker, page| read(&file, worker, page));
+        }
+        let resident = tied.resident_by_node();
+        assert!(resident[0] > 0 && resident[1..] == [0; 3], "{resident:?}");
+        tied.close(&rig.workers[0]).unwrap();
+    }
+}
+
 #[test]
 fn reads_are_timed_unless_their_time_is_given() {
     let slow = SlowStore::new(numbered(), Duration::from_micros(200), 1);
@@ -417,7 +453,7 @@ fn no_change_is_lost_while_tasks_that_own_guards_trade_pages() {
                 // Only even pages change, so that no update waits for a guard that is kept.
                 let mut even = || half * 100 + 2 * random.u64(..50);
                 block_on(update(file, &worker, even()));
-                changes += 1 + u64::from(poll_once(pin!(update(file, &worker, even()))).is_ready());
+                changes += 1 + u64::from(poll_up_to(1, update(file, &worker, even())).is_some());
                 let page = even();
                 changes_of(&block_on(read_owned(file, &worker, page)), page);
                 held.push_back(block_on(read_owned(file, &worker, even() + 1)));

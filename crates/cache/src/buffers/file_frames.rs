@@ -44,7 +44,7 @@ impl FileFrames {
 
     fn change_list(&self, meta: &[FrameMeta], slot: u32, from: u32, to: Option<&Arc<FileState>>) {
         let this = &meta[slot as usize].list;
-        // Dropping a file runs its store's destructor, which must not happen under the lock.
+        // Dropping a file runs the destructors of its codec and its log, which must not happen under the lock.
         let mut _emptied = None;
         let mut lists = self.0.lock();
         if let Some(list) = lists.get_mut(&FileId::new(from)) {

@@ -21,7 +21,7 @@ impl Buffers {
         target: Vacant<'b>,
     ) -> Result<Vacant<'b>, Vacant<'b>> {
         let Some(file) = self.file_of(frame, page) else { return Err(target) };
-        // This may drop the target's last file and close its store, so it comes before anybody waits.
+        // This may drop the target's last file, with its codec and its log, so it comes before anybody waits.
         self.assign_file(target.frame(), Some(&file));
         let Some(_pass) = file.extent.begin_move(page.number()) else { return Err(target) };
         let Some(moving) = frame.begin_move(page) else { return Err(target) };

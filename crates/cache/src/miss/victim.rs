@@ -211,6 +211,11 @@ fn cold_neighbours(
     })
 }
 
+/// Until a page is loaded, the anchor may still be that of the frame's previous page.
+fn may_demote(buffers: &Buffers, frame: Frame<'_>) -> bool {
+    frame.status().is_loaded() && !buffers.meta(frame.id()).votes.is_anchored()
+}
+
 impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
     type Frame = Vacant<'b>;
 
@@ -239,10 +244,8 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
 
     fn reprieve(&mut self, partition: PartitionId, slot: Slot, demand: Demand) -> bool {
         let frame = self.buffers.frames.at(partition, slot);
-        let status = frame.status();
-        let is_victim = demand.spare(status.usage()).is_none()
-            && status.is_loaded()
-            && !self.buffers.meta(frame.id()).votes.is_anchored();
+        let is_victim =
+            demand.spare(frame.status().usage()).is_none() && may_demote(self.buffers, frame);
         is_victim && matches!(frame.sweep(|usage| Some(usage.max(1))), SweepOutcome::Spared)
     }
 
@@ -259,7 +262,7 @@ impl<'b> numapool_allocator::Frames for VictimSearch<'b, '_> {
             host.wake_writer(to);
         }
         // The frame may have got another page while the target was sought.
-        let moved = match frame.page().filter(|_| !buffers.meta(frame.id()).votes.is_anchored()) {
+        let moved = match frame.page().filter(|_| may_demote(buffers, frame)) {
             Some(page) => buffers.move_page(frame, page, target.frame),
             None => Err(target.frame),
         };

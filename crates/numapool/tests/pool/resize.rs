@@ -1,11 +1,13 @@
 //! A pool that grows and shrinks.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use numapool::{Builder, ErrorKind, HugePages, NodeId, PageFile, Pool, Replacement, RingKind};
+use numapool::{
+    Builder, ErrorKind, FileOptions, HugePages, Log, NodeId, PageFile, Pool, Replacement, RingKind,
+};
 
 use crate::executor::eventually;
 use crate::support::{Call, PAGE, kind, numbered, poison, small, stamp, stamp_of};
@@ -338,6 +340,41 @@ fn a_second_resize_waits_for_the_first() {
         first.join().unwrap().and(second.join().unwrap()).unwrap();
     });
     assert_frames(&pool, 1000);
+}
+
+#[test]
+fn a_shrink_drops_no_closed_file_under_the_latch_of_a_page() {
+    struct OnDrop<F: Fn()>(F);
+    impl<F: Fn()> Drop for OnDrop<F> {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    let pool = resizable(16).partitions(1).build().unwrap();
+    let (file, spy) = numbered(&pool, 16);
+    let (watched, (seen, was_free)) = (file.clone(), mpsc::channel());
+    let probe = OnDrop(move || _ = seen.send(watched.try_read_cached(15).unwrap().is_some()));
+    let log = Log::new(move |_| {
+        let _dropped_with_the_log = &probe;
+        Ok(())
+    });
+    let store = numapool::store::MemoryStore::with_size(PAGE as u64);
+    let closed = pool.attach_with("closed", store, &FileOptions::new().log(log)).unwrap();
+    // A guard makes its page outlast the file. It is too hot for any page but a dirty one to displace.
+    (0..20).for_each(|_| drop(closed.read(0)));
+    let guard = closed.read_owned(0).unwrap();
+    drop((closed, guard));
+    let _pins = Vec::from_iter((0..15).map(|page| file.pin(page).unwrap()));
+
+    pool.resize(bytes(17)).unwrap();
+    stamp(&mut file.write(15).unwrap(), 7);
+    // Each write of the last frame's page changes it again, so it can only move under its latch.
+    let rewritten = file.clone();
+    spy.before(move |_| Ok(rewritten.write(15).map(|mut page| stamp(&mut page, 7))?));
+    assert!(was_free.try_recv().is_err());
+    pool.resize(bytes(16)).unwrap();
+    spy.heal();
+    assert_eq!((was_free.try_recv(), stamp_of(&file.read(15).unwrap())), (Ok(true), 7));
 }
 
 #[test]

@@ -221,7 +221,7 @@ impl<'c> Shrink<'c> {
         let target = self.room_for(frame);
         let target =
             target.or_else(|| (!is_clean).then(|| self.refuges[home].any(&mut self.cleaner))?);
-        // This may drop the target's last file and close its store, so it comes before the latch.
+        // This may drop the target's last file, with its codec and its log, so it comes before the latch.
         target.iter().for_each(|target| buffers.assign_file(target.frame(), None));
         match (latch(), target) {
             (Some(latch), Some(target)) => match buffers.move_latched(latch, target) {
