@@ -218,6 +218,49 @@ fn frames_are_in_a_core_dump_only_on_request() {
     assert_eq!([Pool::builder(), Pool::builder().core_dump(true)].map(is_dumped), [false, true]);
 }
 
+#[test]
+fn growth_is_as_strict_about_transparent_pages_as_the_start() {
+    if task().is_none() {
+        return run_child(0, Path::new(""));
+    }
+    let builder = Pool::builder().size(4 << 20).max_size(16 << 20);
+    let builder = builder.huge_pages(numapool::HugePages::Transparent);
+    let strict = builder.clone().placement(numapool::Placement::Strict);
+    let Ok(pool) = strict.clone().build() else {
+        return eprintln!("skipped: this machine cannot give a strict pool transparent huge pages");
+    };
+    let lenient = builder.build().unwrap();
+    // SAFETY: it takes no pointer.
+    assert_eq!(unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize) }, 0);
+    for error in [strict.build().unwrap_err(), pool.resize(16 << 20).unwrap_err()] {
+        assert_eq!(error.kind(), ErrorKind::Memory);
+        assert!(error.to_string().contains("transparent huge pages are off"), "{error}");
+    }
+    assert_eq!(pool.size(), 4 << 20);
+    pool.resize(2 << 20).and(lenient.resize(16 << 20)).unwrap();
+}
+
+#[test]
+fn statistics_tell_of_huge_pages_after_growth_where_that_takes_an_audit() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    if task().is_none() {
+        return run_child(0, Path::new(""));
+    }
+    // As before Linux 6.7, which cannot be asked about the huge pages of one range.
+    let calls = [(libc::SYS_ioctl, Vec::new())].into();
+    let (refusal, arch) = (SeccompAction::Errno(libc::ENOTTY as u32), std::env::consts::ARCH);
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, refusal, arch.try_into().unwrap());
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+
+    let pool = Pool::builder().size(4 << 20).max_size(16 << 20);
+    let pool = pool.huge_pages(numapool::HugePages::Transparent).build().unwrap();
+    // The second changes nothing.
+    for _ in 0..2 {
+        pool.resize(16 << 20).unwrap();
+        assert!(pool.stats().nodes.iter().all(|node| node.huge_bytes.is_some()));
+    }
+}
+
 /// Runs `work` in each of `children` forked children, and requires that all end well.
 fn fork(children: usize, work: impl Fn(usize)) {
     let start = |index| {

@@ -144,9 +144,7 @@ impl Draft<'_> {
         let asked = self.request.huge_pages;
         let transparent = LazyCell::new(transparent_page_size);
         if asked == HugePages::Transparent && transparent.is_none() {
-            let message = "transparent huge pages are off for this machine or process: \
-                run `echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled`";
-            self.fall_back(Error::new(ErrorKind::HugePages, message), "pages are ordinary")?;
+            self.fall_back(transparent_is_off(), "pages are ordinary")?;
         }
         let pages = |bytes: u64, nodes: &[NodeId], insist: bool| {
             let suits = |size| insist || suits_huge_pages(bytes, nodes, size);
@@ -202,6 +200,12 @@ impl Draft<'_> {
         }
         Error::new(ErrorKind::Binding, message)
     }
+}
+
+pub(crate) fn transparent_is_off() -> Error {
+    let message = "transparent huge pages are off for this machine or process: \
+        run `echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled`";
+    Error::new(ErrorKind::HugePages, message)
 }
 
 /// Fails unless `needs` more bytes fit in `room`.

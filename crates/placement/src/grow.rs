@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use numapool_segment::{Extension, Headroom, Pages, Region};
+use numapool_segment::{Extension, Headroom, Pages, Region, transparent_page_size};
 use numapool_topology::{Courtesy, Topology};
 
-use crate::acquire::within;
+use crate::acquire::{transparent_is_off, within};
 use crate::draft::Draft;
 use crate::populate::{SMALL, extents, on_nodes};
-use crate::{Binding, Error, ErrorKind, Placement, RegionReport, Size, text};
+use crate::{Binding, Error, ErrorKind, HugePages, Placement, RegionReport, Size, text};
 
 /// The program goes on allocating, so the room that is left is read again after so many bytes.
 const STEP: usize = 64 << 20;
@@ -47,6 +47,11 @@ impl Draft<'_> {
             extensions.extend(self.extend_explicit(same_size)?);
         }
         if !ordinary.is_empty() {
+            let insists = self.placement == Placement::Strict
+                && self.request.huge_pages == HugePages::Transparent;
+            if insists && transparent_page_size().is_none() {
+                return Err(transparent_is_off());
+            }
             self.check_headroom(ordinary.iter().map(Want::bytes).sum())?;
             for supplied in self.supply_all(&ordinary) {
                 extensions.extend(supplied?);

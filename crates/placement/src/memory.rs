@@ -97,14 +97,18 @@ impl Memory {
             filters_for_pinning: if is_spread { draft.filters } else { 0 },
             last_audit: Mutex::default(),
         };
-        // An audit now stands in for what later estimates cannot ask.
-        let mut estimates = memory.layout.nodes().iter().map(|share| memory.estimate(share.rank()));
-        if draft.placement != Placement::FirstTouch
+        memory.audit_for_estimates();
+        memory
+    }
+
+    /// An audit now stands in for what later estimates cannot ask.
+    fn audit_for_estimates(&self) {
+        let mut estimates = self.layout.nodes().iter().map(|share| self.estimate(share.rank()));
+        if self.report.placement != Placement::FirstTouch
             && estimates.any(|found| found.placed_bytes.and(found.huge_bytes).is_none())
         {
-            let _ = memory.audit();
+            let _ = self.audit();
         }
-        memory
     }
 
     /// The frames, partitions and logical nodes at the start, after any fallback.
@@ -141,8 +145,11 @@ impl Memory {
             notices: Vec::new(),
             filters: seccomp_filters(),
         };
+        let before = self.mapped();
         draft.extend(&self.regions, &self.report.regions)?;
-        self.publish(draft.layout);
+        if self.publish(draft.layout, before) {
+            self.audit_for_estimates();
+        }
         Ok(())
     }
 
@@ -154,14 +161,14 @@ impl Memory {
     /// Nothing reads, writes or borrows the other frames, until [`grow`](Self::grow) supplies them.
     pub unsafe fn shrink(&self, wanted: &Layout) -> Result<(), Error> {
         let _alone = lock(&self.resizing);
-        let layout = self.blend(wanted, usize::min);
+        let (layout, before) = (self.blend(wanted, usize::min), self.mapped());
         let released = layout.nodes().iter().zip(&self.regions).try_for_each(|(share, region)| {
             // What follows the share is the rounding of its last page.
             let rest = share.span() as usize..region.addresses().len();
             // SAFETY: the caller's promise, and the lock keeps extensions out.
             unsafe { region.release_all_but(&[extents(share), vec![rest]].concat()) }
         });
-        self.publish(layout);
+        self.publish(layout, before);
         Ok(released?)
     }
 
@@ -171,9 +178,16 @@ impl Memory {
             .with_frames(|own| choose(own.frames(), others[own.id().index()].frames()))
     }
 
-    fn publish(&self, layout: Layout) {
+    fn mapped(&self) -> usize {
+        self.regions.iter().map(Region::size).sum()
+    }
+
+    /// Tells whether other bytes are mapped than `before`, which outdates the last audit.
+    fn publish(&self, layout: Layout, before: usize) -> bool {
         *lock(&self.current) = Arc::new(layout);
-        *lock(&self.last_audit) = None;
+        let has_changed = self.mapped() != before;
+        lock(&self.last_audit).take_if(|_| has_changed);
+        has_changed
     }
 
     /// The CPUs of the logical nodes, and the distances between them.
@@ -254,9 +268,9 @@ impl Memory {
 
     /// Asks the kernel about one rank's segment alone, and samples the nodes of a large one.
     ///
-    /// Some figures need a full audit, and come from the last one or from the pool's start. These
+    /// Some figures need a full audit, and come from the last one, or from the pool's start or growth. These
     /// are transparent huge pages before Linux 6.7, the nodes under a seccomp filter, and
-    /// everything after the process has changed its user. Resizing makes them unknown until the next.
+    /// everything after the process has changed its user. Shrinking makes them unknown until the next.
     pub fn estimate(&self, rank: NodeRank) -> Estimate {
         let last = lock(&self.last_audit).clone();
         let (index, report) = (rank.index(), &self.report.regions[rank.index()]);

@@ -175,10 +175,10 @@ pub struct NodeStats {
     pub bytes: u64,
     /// How many of them the kernel says are where they should be, if it tells. The nodes of a
     /// large share are sampled. Under a seccomp filter they are as of the last
-    /// [audit](crate::Pool::audit), or of the start.
+    /// [audit](crate::Pool::audit), start or growth.
     pub placed_bytes: Option<u64>,
     /// How many of them the kernel says are in huge pages, if it tells. Before Linux 6.7,
-    /// transparent ones are as of the last audit, or of the start.
+    /// transparent ones are as of the last audit, start or growth, and unknown after a shrink.
     pub huge_bytes: Option<u64>,
 }
 
