@@ -97,22 +97,23 @@ impl CachedStore {
         first.chain(rest).boxed()
     }
 
-    /// For an object that keeps changing, and was last seen as `old`. The store's own call may take
-    /// each range from another version.
-    async fn uncached_ranges(
-        &self,
-        path: &Path,
-        old: &Version,
-        ranges: &[Range<u64>],
-    ) -> Result<Vec<Bytes>> {
-        let first = &OnceLock::new();
+    /// For an object that keeps changing. The store's own call may take each range from another version.
+    async fn uncached_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let (first, since) = (&OnceLock::new(), self.versions.generation(path));
         let fetch = |range: Range<u64>| async move {
             let options = GetOptions::new().with_range(Some(range));
             let response = self.source.store.get_opts(path, options).await?;
-            let differs =
-                |first| !are_alike(first, &response.meta) || self.versions.is_in_doubt(path, old);
+            let differs = |first| {
+                !are_alike(first, &response.meta)
+                    || !is_tagged(first) && self.versions.was_written(path, since)
+            };
             if first.set(response.meta.clone()).is_err() && first.get().is_some_and(differs) {
                 return Err(changed(path));
+            }
+            // The object may have shrunk, and `coalesce_ranges` panics for a range past its end.
+            for range in ranges {
+                let within = GetRange::from(range.clone()).as_range(response.meta.size);
+                within.map_err(|it| Error::Generic { store: "CachedStore", source: it.into() })?;
             }
             response.bytes().await
         };
@@ -187,7 +188,7 @@ impl ObjectStore for CachedStore {
             match read.inspect_err(|error| self.note_failure(path, &version, error)) {
                 Err(error) if is_stale(&error) && tries < TRIES => {}
                 Err(error) if is_stale(&error) => {
-                    return self.uncached_ranges(path, &version, ranges).await;
+                    return self.uncached_ranges(path, ranges).await;
                 }
                 read => return read,
             }

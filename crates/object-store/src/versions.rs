@@ -3,6 +3,7 @@
 //! Every version gets page numbers that no other has had. So its bytes can never pass for another's,
 //! and forgetting it costs nothing: the pool evicts its pages as they grow cold.
 
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
@@ -11,8 +12,9 @@ use object_store::path::Path;
 use object_store::{Attributes, ObjectMeta};
 use parking_lot::Mutex;
 
-/// Paths that share a count of changes only cost each other a chance to be cached.
 const STRIPES: usize = 64;
+/// A stripe remembers the paths of so many changes. Any earlier one may have been to any path.
+const REMEMBERED: usize = 64;
 
 /// One version of an object. Its page n is page `first_page + n` of `file`.
 pub(crate) struct Version {
@@ -46,13 +48,15 @@ pub(crate) fn strong_tag(meta: &ObjectMeta) -> Option<&String> {
     meta.e_tag.as_ref().filter(|tag| !tag.starts_with("W/"))
 }
 
-/// How often a path had been forgotten when a request for its version began.
+/// How many changes the stripe of a path had seen when a request for its version began.
 #[derive(Clone, Copy)]
 pub(crate) struct Generation(u64);
 
 #[derive(Default)]
 struct Stripe {
     generation: u64,
+    /// The hashes of the paths that were forgotten last, newest first.
+    forgotten: VecDeque<u64>,
     /// The path of each write that is under way.
     writes: Vec<Path>,
 }
@@ -105,7 +109,7 @@ impl Versions {
         let (file, first_page) = self.take_pages(meta.size)?;
         let version = Arc::new(Version { meta, attributes, file, first_page, since });
         // A write that ended meanwhile may have replaced it. It is then good for this read alone.
-        if stripe.generation == since.0 {
+        if !self.was_forgotten(&stripe, path, since) {
             self.current.insert(path.clone(), version.clone());
         }
         Some(version)
@@ -119,7 +123,20 @@ impl Versions {
         }
         let stripe = self.stripe(path).lock();
         let is_current = || self.current.peek(path).is_some_and(|it| std::ptr::eq(&*it, version));
-        stripe.writes.contains(path) || stripe.generation != version.since.0 && !is_current()
+        stripe.writes.contains(path)
+            || self.was_forgotten(&stripe, path, version.since) && !is_current()
+    }
+
+    /// Whether a write to `path` may have been under way at any time `since`.
+    pub(crate) fn was_written(&self, path: &Path, since: Generation) -> bool {
+        let stripe = self.stripe(path).lock();
+        stripe.writes.contains(path) || self.was_forgotten(&stripe, path, since)
+    }
+
+    fn was_forgotten(&self, stripe: &Stripe, path: &Path, since: Generation) -> bool {
+        let (changes, hash) = (stripe.generation - since.0, self.hasher.hash_one(path));
+        changes > REMEMBERED as u64
+            || stripe.forgotten.iter().take(changes as usize).any(|&it| it == hash)
     }
 
     pub(crate) fn begin_write(&self, path: &Path) {
@@ -138,6 +155,8 @@ impl Versions {
     pub(crate) fn forget(&self, path: &Path) {
         let mut stripe = self.stripe(path).lock();
         stripe.generation += 1;
+        stripe.forgotten.truncate(REMEMBERED - 1);
+        stripe.forgotten.push_front(self.hasher.hash_one(path));
         self.current.remove(path);
     }
 
@@ -169,6 +188,18 @@ impl Versions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_counts_however_many_others_follow_it() {
+        let pool = Pool::builder().size(1 << 20).background(false).build().unwrap();
+        let (versions, path) = (Versions::new(&pool, "busy".into()).unwrap(), Path::from("own"));
+        let since = versions.generation(&path);
+        versions.forget(&path);
+        for other in 0..4 * STRIPES * REMEMBERED {
+            assert!(versions.was_written(&path, since));
+            versions.forget(&Path::from(other.to_string()));
+        }
+    }
 
     #[test]
     fn no_page_is_given_twice_when_the_numbers_run_out() {

@@ -176,3 +176,52 @@ async fn ranges_of_an_object_that_keeps_changing_are_of_one_version_or_fail() {
     let apart = store.get_ranges(&path(), &[0..9, (2 << 20) - 9..2 << 20]).await;
     assert!(matches!(apart, Err(Error::Precondition { .. })), "{apart:?}");
 }
+
+/// Runs `read`, and `meanwhile` before each of the first two answers to `HEAD` is delivered.
+async fn during_two_heads<T>(
+    spy: &Spy,
+    read: impl Future<Output = T>,
+    meanwhile: impl AsyncFn(usize),
+) -> T {
+    let (mut read, gate) = (pin!(read), spy.head_gate.write().await);
+    assert!(poll_immediate(&mut read).await.is_none());
+    meanwhile(0).await;
+    // The lock is fair, so the gate shuts again right behind the first answer.
+    let mut next_gate = pin!(spy.head_gate.write());
+    assert!(poll_immediate(&mut next_gate).await.is_none());
+    drop(gate);
+    if let Some(outcome) = poll_immediate(&mut read).await {
+        return outcome;
+    }
+    meanwhile(1).await;
+    drop(next_gate.await);
+    read.await
+}
+
+#[tokio::test]
+async fn ranges_without_tags_do_not_fail_for_writes_that_are_over_or_to_other_objects() {
+    let others = Vec::from_iter((0..1000).map(|other| Path::from(other.to_string())));
+    for (written, requests) in [(others, 2..=2), (vec![path()], 4..=6)] {
+        let ((spy, bytes), path) = (Spy::holding(2 << 20).await, path());
+        spy.hides_tags.store(true, SeqCst);
+        let store = CachedStore::immutable(&pool(64), spy.clone()).unwrap();
+        let ranges = [0..9, (2 << 20) - 9..2 << 20];
+        let write = async |_| {
+            for path in &written {
+                store.put(path, bytes.clone().into()).await.unwrap();
+            }
+        };
+        let found = during_two_heads(&spy, store.get_ranges(&path, &ranges), write).await;
+        assert_eq!(found.unwrap(), ranges.map(|range| part(&bytes, &range)));
+        assert!(requests.contains(&spy.take_pages().len()));
+    }
+}
+
+#[tokio::test]
+async fn ranges_that_a_changing_object_has_lost_are_an_error() {
+    let ((spy, _), path) = (Spy::holding(PAGE).await, path());
+    let store = CachedStore::new(&pool(64), spy.clone()).unwrap();
+    let replace = async |nth| _ = spy.put(&path, random(1, [PAGE, 20][nth]).into()).await.unwrap();
+    let found = during_two_heads(&spy, store.get_ranges(&path, &[0..9, 90..99]), replace).await;
+    assert!(matches!(found, Err(Error::Generic { .. })), "{found:?}");
+}
