@@ -234,9 +234,13 @@ fn abandon_while_a_task_reads(lacks_room: bool) {
     model(3, move || {
         let engine = Arc::new(HungReads::default());
         let rig = Rig::with(2, |it| it.wait_timeout(Duration::ZERO).task_engine(engine.clone()));
-        assert!(!lacks_room || poll_up_to(1, rig.read_async(0)).is_none());
+        let mut reading = Box::pin(rig.read_async(0));
+        assert!(poll_up_to(1, &mut reading).is_none());
+        if lacks_room {
+            reading = Box::pin(rig.read_async(1));
+        }
         let abandoner = rig.spawn(|rig| rig.file.abandon(&rig.worker).unwrap());
-        assert_eq!(block_on(rig.read_async(1)).unwrap_err().kind(), ErrorKind::Closed);
+        assert_eq!(block_on(reading).unwrap_err().kind(), ErrorKind::Closed);
         abandoner.join().unwrap();
         let hung = std::mem::take(&mut *engine.0.lock().unwrap());
         hung.into_iter().for_each(perform);
