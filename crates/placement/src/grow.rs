@@ -7,7 +7,7 @@ use numapool_topology::{Courtesy, Topology};
 
 use crate::acquire::{transparent_is_off, within};
 use crate::draft::Draft;
-use crate::populate::{SMALL, extents, on_nodes};
+use crate::populate::extents;
 use crate::{Binding, Error, ErrorKind, HugePages, Placement, RegionReport, Size, text};
 
 /// The program goes on allocating, so the room that is left is read again after so many bytes.
@@ -133,12 +133,8 @@ impl Draft<'_> {
     }
 
     fn supply_all(&self, wants: &[Want<'_>]) -> Vec<Result<Vec<Extension>, Error>> {
-        let supply = |index: usize| self.supply(&wants[index], wants.len());
-        if wants.len() == 1 || wants.iter().map(Want::bytes).sum::<u64>() < SMALL {
-            return (0..wants.len()).map(supply).collect();
-        }
-        let nodes = wants.iter().map(|want| Some(self.nodes[want.rank]));
-        on_nodes(self.machine, nodes, |index, _| supply(index))
+        let shares = Vec::from_iter(wants.iter().map(|want| (want.rank, want.bytes())));
+        self.side_by_side(&shares, |index| self.supply(&wants[index], wants.len()))
     }
 
     /// `rivals` ranks, this one among them, are being supplied at once.

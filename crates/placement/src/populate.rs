@@ -29,18 +29,26 @@ impl Draft<'_> {
         &self,
         ranks: &[(usize, Pages)],
     ) -> Vec<Result<Populated, Error>> {
-        let bytes = |rank: usize| self.layout.nodes()[rank].bytes();
-        let populate = |index: usize| {
+        let share = |&(rank, _): &(usize, Pages)| (rank, self.layout.nodes()[rank].bytes());
+        self.side_by_side(&Vec::from_iter(ranks.iter().map(share)), |index| {
             let (rank, pages) = ranks[index];
             let segment = self.map_share(&self.layout.nodes()[rank], pages)?;
             self.populate(segment, self.nodes_of(rank), self.placement)
-        };
-        let total: u64 = ranks.iter().map(|&(rank, _)| bytes(rank)).sum();
-        if ranks.len() == 1 || total < SMALL || self.placement == Placement::FirstTouch {
-            return (0..ranks.len()).map(populate).collect();
+        })
+    }
+
+    /// Calls `populate` with the index of each of `shares`: a rank, and the bytes that it needs.
+    pub(crate) fn side_by_side<T: Send>(
+        &self,
+        shares: &[(usize, u64)],
+        populate: impl Fn(usize) -> T + Sync,
+    ) -> Vec<T> {
+        let total: u64 = shares.iter().map(|&(_, bytes)| bytes).sum();
+        if shares.len() == 1 || total < SMALL || self.placement == Placement::FirstTouch {
+            return (0..shares.len()).map(populate).collect();
         }
         // Zeroing is fastest from the node itself.
-        let nodes = ranks.iter().map(|&(rank, _)| Some(self.nodes[rank]));
+        let nodes = shares.iter().map(|&(rank, _)| Some(self.nodes[rank]));
         on_nodes(self.machine, nodes, |index, _| populate(index))
     }
 
@@ -154,7 +162,7 @@ pub(crate) fn extents(share: &NodeShare) -> Vec<Range<usize>> {
 
 /// Runs `work` for each item of `nodes` in a thread of its own, pinned to the node if the host can
 /// spare a CPU there. `work` is told the item's index, and whether it is pinned.
-pub(crate) fn on_nodes<T: Send>(
+fn on_nodes<T: Send>(
     machine: &Topology,
     nodes: impl Iterator<Item = Option<NodeId>>,
     work: impl Fn(usize, bool) -> T + Sync,

@@ -52,10 +52,12 @@ fn membind_is_respected_even_where_it_cannot_be_asked_for() {
     });
 }
 
-/// A pool that is built, and has run each of its threads, under a filter that kills.
+/// A pool that is built, resized and has run each of its threads under a filter that kills.
 fn survivor(builder: Builder) -> Pool {
     child::kill_on_numa_calls();
     let pool = builder.build().unwrap();
+    let size = pool.size();
+    pool.resize(size / 4).and_then(|_| pool.resize(size)).unwrap();
     workload::start_every_thread(&pool);
     assert_eq!(
         (pool.stats().nodes.len(), &pool.placement().notices[..]),
