@@ -229,7 +229,8 @@ impl FrameShortage {
 
 impl fmt::Display for FrameShortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} frames are pinned", self.pinned, self.frames)?;
+        let verb = if self.pinned == 1 { "is" } else { "are" };
+        write!(f, "{} of {} frames {verb} pinned", self.pinned, self.frames)?;
         let others = [
             (self.poisoned, "poisoned"),
             (self.in_transfer, "being read or written"),

@@ -262,7 +262,8 @@ impl PageFile {
 
     /// The node whose partition has the page, if it is in the pool. This is not a use of it.
     pub fn node_of(&self, page: u64) -> Option<NodeId> {
-        self.pool.check_process().ok()?;
+        // A forked child has no worker. Asking so makes no system call.
+        self.worker().ok()?;
         self.file.node_of(page).map(|rank| self.pool.node_at(rank))
     }
 

@@ -150,7 +150,7 @@ fn partition(
         node: layout.node().get(),
         first_frame: layout.first_frame() as u64,
         frames,
-        hand: now.hand % frames,
+        hand: now.hand % u64::from(now.frames),
         passes: now.passes,
         requested: now.requested.saturating_sub(before.requested),
         served: now.served.saturating_sub(before.served),
