@@ -31,18 +31,19 @@ impl WalPages {
         let is_ours = now.salt == self.state.salt && len == self.state.page_size as usize;
         frame_at(offset, len as u64).filter(|&frame| is_ours && frame < self.state.frames.into())
     }
+}
 
-    fn is_in(&self, wal: StockFile) -> Result<bool, Code> {
-        let WalState { salt, frames, checksum, page_size, .. } = self.state;
-        let mut header = [0; FRAME_HEADER as usize];
-        match wal.read(&mut header, frame_offset(u64::from(frames - 1), page_size.into())) {
-            ffi::IOERR_SHORT_READ => return Ok(false),
-            code => ffi::check(code)?,
-        }
-        // The index has the salt as bytes, and the checksum as numbers.
-        let expected = [salt.map(u32::to_ne_bytes), checksum.map(u32::to_be_bytes)];
-        Ok(header[8..] == *expected.as_flattened().as_flattened())
+/// Whether the file has the frames of `state`.
+fn has_frames(wal: StockFile, state: WalState) -> Result<bool, Code> {
+    let WalState { salt, frames, checksum, page_size, .. } = state;
+    let mut header = [0; FRAME_HEADER as usize];
+    match wal.read(&mut header, frame_offset(u64::from(frames - 1), page_size.into())) {
+        ffi::IOERR_SHORT_READ => return Ok(false),
+        code => ffi::check(code)?,
     }
+    // The index has the salt as bytes, and the checksum as numbers.
+    let expected = [salt.map(u32::to_ne_bytes), checksum.map(u32::to_be_bytes)];
+    Ok(header[8..] == *expected.as_flattened().as_flattened())
 }
 
 /// What all connections to one database share.
@@ -62,12 +63,17 @@ impl WalCache {
         let is_cacheable =
             |now: &WalState| now.frames > 0 && now.page_size as usize == pool.page_size();
         let Some(now) = now().filter(is_cacheable) else { return Ok(None) };
+        // While a backup is being copied in, the index may belong to another WAL than the file's.
+        if !has_frames(wal, now)? {
+            return Ok(None);
+        }
+        let end = |state: WalState| (state.frames, state.checksum);
         let pages = match &seen {
             // Recovery can shorten a WAL and leave the headers of its later frames in the file.
             Some(seen)
                 if seen.state.salt == now.salt
                     && seen.state.frames <= now.frames
-                    && seen.is_in(wal)? =>
+                    && (end(seen.state) == end(now) || has_frames(wal, seen.state)?) =>
             {
                 Some(seen.pages.clone())
             }

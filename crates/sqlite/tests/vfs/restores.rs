@@ -218,6 +218,29 @@ isolated! {
         }
     }
 
+    /// The order is that of `cp app.db* …`, so for a moment the index belongs to another WAL.
+    fn a_backup_is_copied_over_with_its_wal_and_read_meanwhile() {
+        fn story(site: &Site, shares_frames: bool) -> String {
+            let [file, backup] = [&site.file.path, &site.backup.path].map(AsRef::as_ref);
+            let copy = |suffix, paths| shell(&format!("dd if=$1{suffix} of=$2{suffix} conv=notrunc"), paths);
+            let _idle = site.warm("", "UPDATE t SET padding = randomblob(900)");
+            if shares_frames {
+                ["", "-wal"].into_iter().for_each(|suffix| copy(suffix, [file, backup]));
+            }
+            succeed(&mut site.file.shell("UPDATE t SET word = 'bad'"));
+            let keeps_its_wal = site.backup.stock();
+            run(&keeps_its_wal, "UPDATE t SET word = 'new', padding = randomblob(900)");
+            ["", "-shm"].into_iter().for_each(|suffix| copy(suffix, [backup, file]));
+            let meanwhile = site.scan();
+            copy("-wal", [backup, file]);
+            format!("{meanwhile}; {}", site.scan())
+        }
+        let stories: [Story; 2] = [|site| story(site, false), |site| story(site, true)];
+        for story in stories {
+            assert!(compare("with its WAL", "wal", "", ROWS, story).ends_with("; 0 old, 200 new"));
+        }
+    }
+
     /// No event tells of these writes.
     fn a_backup_is_copied_through_a_mapping() {
         for journal in ["delete", "wal"] {
