@@ -3,11 +3,12 @@
 use std::ffi::CStr;
 use std::sync::atomic::Ordering;
 
-use numapool::{FileStats, MissEstimate, NodeStats};
+use numapool::{Counters, FileStats, MissEstimate, NodeStats};
 
 use crate::process::{Process, pool};
 use crate::wal;
 
+#[derive(Debug, PartialEq)]
 pub(crate) enum Value {
     Null,
     Count(u64),
@@ -48,8 +49,11 @@ pub(crate) static REPORTS: [Report; 4] = [
 ];
 
 fn totals() -> Rows {
+    totals_with(pool().map(|pool| pool.counters()).unwrap_or_default())
+}
+
+fn totals_with(counters: Counters) -> Rows {
     let (process, pool) = (Process::current(), pool());
-    let counters = pool.as_ref().map(|pool| pool.counters()).unwrap_or_default();
     let max_size = pool.as_ref().map_or(0, |pool| pool.max_size());
     let (frames, page_size) =
         pool.map_or((0, 0), |pool| (pool.frames() as u64, pool.page_size() as u64));
@@ -83,19 +87,43 @@ fn files() -> Rows {
 }
 
 fn nodes() -> Rows {
-    let row = |node: NodeStats| {
-        let NodeStats { hits, misses, local_allocations, remote_allocations, bytes, .. } = node;
-        let counts = [node.id.into(), hits, misses, local_allocations, remote_allocations, bytes];
-        let if_known = [node.placed_bytes, node.huge_bytes].map(|it| it.map_or(Null, Count));
-        let locality =
-            [node.local_hit_ratio().map_or(Null, Real), Count(node.moves), Count(node.demotions)];
-        counts.map(Count).into_iter().chain(if_known).chain(locality).collect()
-    };
-    pool().into_iter().flat_map(|pool| pool.stats().nodes).map(row).collect()
+    pool().into_iter().flat_map(|pool| pool.stats().nodes).map(node_row).collect()
+}
+
+fn node_row(node: NodeStats) -> Vec<Value> {
+    let NodeStats { hits, misses, local_allocations, remote_allocations, bytes, .. } = node;
+    let counts = [node.id.into(), hits, misses, local_allocations, remote_allocations, bytes];
+    let if_known = [node.placed_bytes, node.huge_bytes].map(|it| it.map_or(Null, Count));
+    let locality =
+        [node.local_hit_ratio().map_or(Null, Real), Count(node.moves), Count(node.demotions)];
+    counts.map(Count).into_iter().chain(if_known).chain(locality).collect()
 }
 
 fn estimates() -> Rows {
     let Some(stats) = pool().map(|pool| pool.stats()) else { return Rows::new() };
     let row = |it: &MissEstimate| vec![Count(it.frames * stats.page_size), Real(it.miss_ratio)];
     stats.estimates.iter().map(row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A machine with one node moves nothing, so the figures are made up.
+    #[test]
+    fn local_hits_and_moves_stand_under_their_own_names() {
+        let mut stats = numapool::Pool::builder().size(1 << 20).build().unwrap().stats();
+        let (mut all, mut node) = (stats.counters, stats.nodes.remove(0));
+        (all.local_hits, all.remote_hits, all.moves, all.demotions) = (3, 1, 5, 7);
+        (node.local_hits, node.remote_hits, node.moves, node.demotions) = (3, 1, 5, 7);
+        let (totals, row) = (totals_with(all), node_row(node));
+        let columns: Vec<_> = REPORTS[2].schema.to_str().unwrap().split(", ").collect();
+        assert_eq!(columns.len(), row.len());
+        for (name, value) in
+            [("local_hit_ratio", Real(0.75)), ("moves", Count(5)), ("demotions", Count(7))]
+        {
+            assert_eq!(row[columns.iter().position(|it| it.starts_with(name)).unwrap()], value);
+            assert!(totals.contains(&vec![Text(name.into()), value]), "{name}");
+        }
+    }
 }
