@@ -112,9 +112,12 @@ impl Database {
         });
     }
 
-    /// Drops the pages if others have written the file.
-    pub(crate) fn check(&self, inode: &Inode) {
-        self.detect(|state, detector| state.apply(detector.check(inode)));
+    /// We are about to give up the file's exclusive lock, or the checkpoint lock.
+    pub(crate) fn end_exclusive(&self, source: &impl VersionSource, inode: &Inode) {
+        self.detect(|state, detector| {
+            state.apply(detector.end_exclusive(inode));
+            state.end_exclusive(source);
+        });
     }
 
     /// What is written from here to [`end_write`](Self::end_write) counts as ours.

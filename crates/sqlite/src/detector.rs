@@ -173,6 +173,15 @@ impl Detector {
         }
     }
 
+    /// Takes the stat that our writes left, before anybody else's can be mistaken for it.
+    pub(crate) fn end_exclusive(&mut self, inode: &Inode) -> Change {
+        let is_ours = self.writes == 0 && self.baseline == Baseline::OwnWrite;
+        let Some(stat) = is_ours.then(|| inode.stat()).flatten() else { return self.check(inode) };
+        // What the watch has heard since our write can wait, as the next look will ask it.
+        self.baseline = Baseline::Recent(stat);
+        Change::None
+    }
+
     /// Whether there is a watch from now on.
     fn keep_watch(&mut self, inode: &Inode) -> bool {
         if self.watch.is_none() {

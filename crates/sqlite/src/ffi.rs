@@ -29,6 +29,7 @@ pub(crate) const WAL_WRITE_LOCK: c_int = 0;
 pub(crate) const WAL_CHECKPOINT_LOCK: c_int = 1;
 
 pub(crate) const FCNTL_SIZE_HINT: c_int = 5;
+pub(crate) const FCNTL_CHUNK_SIZE: c_int = 6;
 pub(crate) const FCNTL_FILE_POINTER: c_int = 7;
 pub(crate) const FCNTL_VFSNAME: c_int = 12;
 pub(crate) const FCNTL_PRAGMA: c_int = 14;

@@ -26,6 +26,7 @@ pub(crate) struct Shim {
     /// `None` makes this a stock connection in all but name, which is always safe.
     handle: Option<Box<Handle>>,
     mmap_size: MmapSize,
+    has_chunk_size: bool,
     role: Role,
 }
 
@@ -48,8 +49,9 @@ impl Shim {
     ) {
         let (base, handle) = (File { methods: &METHODS }, handle.map(Box::new));
         let mmap_size = MmapSize::default();
+        let shim = Self { base, stock, handle, mmap_size, has_chunk_size: false, role };
         // SAFETY: the caller's promise.
-        unsafe { file.cast::<Self>().write(Self { base, stock, handle, mmap_size, role }) }
+        unsafe { file.cast::<Self>().write(shim) }
         if let Role::Database(wal_name) = role {
             Process::current()
                 .wal_owners
@@ -219,8 +221,9 @@ callbacks! {
                     return code;
                 }
             }
-            // With a chunk size, it grows the file.
-            ffi::FCNTL_SIZE_HINT => {
+            ffi::FCNTL_CHUNK_SIZE => shim.has_chunk_size = true,
+            // Only with a chunk size does it grow the file, since the stock VFS maps nothing.
+            ffi::FCNTL_SIZE_HINT if shim.has_chunk_size => {
                 return shim.pooled(|handle| handle.session().writing(pass_on))
                     .unwrap_or_else(|| pass_on(shim.stock));
             }

@@ -205,7 +205,8 @@ impl Pages {
                 FrameGuesses::new(pages.min(self.pool.max_size() >> self.shift) as usize)
             });
         }
-        self.file.extend(pages.saturating_sub(self.file.pages())).map(drop)
+        // Unlike `extend`, this makes no system call.
+        if pages > self.file.pages() { self.file.set_size(pages << self.shift) } else { Ok(()) }
     }
 
     /// Takes bytes that were just written to the file. A frame that they fill only in part is removed.

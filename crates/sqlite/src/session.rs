@@ -224,9 +224,7 @@ impl Session {
     }
 
     fn end_exclusive(&self) {
-        // This takes the stat that our writes left, before anybody else's can be mistaken for it.
-        self.database.check(&self.source.inode);
-        self.database.update(|state| state.end_exclusive(&self.source));
+        self.database.end_exclusive(&self.source, &self.source.inode);
     }
 
     pub(crate) fn mapped(&mut self, index: WalIndex) {

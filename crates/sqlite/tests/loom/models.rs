@@ -73,6 +73,11 @@ impl Rig {
     }
 
     fn own_checkpoint(&self, session: &mut Session) {
+        self.own_checkpoint_and(session, || {});
+    }
+
+    /// Runs `last` after the checkpoint's writes, under its lock.
+    fn own_checkpoint_and(&self, session: &mut Session, last: impl FnOnce()) {
         session.shm_lock(WAL_CHECKPOINT_LOCK, 1, SHM_LOCK | SHM_EXCLUSIVE);
         self.checkpoint(|| {
             session.set_batch(true);
@@ -80,6 +85,7 @@ impl Rig {
             session.set_batch(false);
             session.truncate(u64::MAX);
         });
+        last();
         session.shm_lock(WAL_CHECKPOINT_LOCK, 1, SHM_EXCLUSIVE);
     }
 
@@ -128,6 +134,13 @@ fn our_checkpoint_hides_no_write_before_or_after_it() {
     beside_a_reader(false, |rig, session| {
         rig.own_checkpoint(session);
         rig.write_without_locks();
+    });
+}
+
+#[test]
+fn giving_up_our_lock_hides_no_write_since_our_last() {
+    beside_a_reader(false, |rig, session| {
+        rig.own_checkpoint_and(session, || rig.write_without_locks());
     });
 }
 

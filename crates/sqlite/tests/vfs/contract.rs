@@ -9,7 +9,7 @@ use rusqlite::{Connection, ffi};
 use crate::ledger;
 use crate::support::{Scratch, growth, one, run, stat};
 
-fn control<T>(db: &Connection, operation: i32, mut value: T) -> T {
+pub(crate) fn control<T>(db: &Connection, operation: i32, mut value: T) -> T {
     // SAFETY: each caller gives the type that its operation takes.
     let code = unsafe {
         ffi::sqlite3_file_control(db.handle(), c"main".as_ptr(), operation, (&raw mut value).cast())

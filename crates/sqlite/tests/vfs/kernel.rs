@@ -1,10 +1,19 @@
 //! A lesser kernel than the one that runs the tests. These functions take the C library's place.
 
-use std::ffi::{c_char, c_int, c_uint};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 
 static WHOLE_SECONDS: AtomicBool = AtomicBool::new(false);
 static NO_INOTIFY: AtomicBool = AtomicBool::new(false);
+static INOTIFY: AtomicI64 = AtomicI64::new(-1);
+static CALLS: AtomicU64 = AtomicU64::new(0);
+
+/// How often `work` reads `inotify`'s events or asks for the process's id.
+pub(crate) fn calls(work: impl FnOnce()) -> u64 {
+    let before = CALLS.load(Ordering::Relaxed);
+    work();
+    CALLS.load(Ordering::Relaxed) - before
+}
 
 /// From now on, writes within one second give a file the same times.
 pub(crate) fn coarsen_file_times() {
@@ -44,6 +53,25 @@ extern "C" fn inotify_init1(flags: c_int) -> c_int {
             *libc::__errno_location() = libc::EMFILE;
             return -1;
         }
-        libc::syscall(libc::SYS_inotify_init1, flags) as c_int
+        let descriptor = libc::syscall(libc::SYS_inotify_init1, flags);
+        INOTIFY.store(descriptor, Ordering::Relaxed);
+        descriptor as c_int
     }
+}
+
+// SAFETY: it has the signature of the function that it replaces.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn read(descriptor: c_int, bytes: *mut c_void, len: usize) -> isize {
+    let is_inotify = INOTIFY.load(Ordering::Relaxed) == descriptor.into();
+    CALLS.fetch_add(is_inotify.into(), Ordering::Relaxed);
+    // SAFETY: the caller's own arguments.
+    unsafe { libc::syscall(libc::SYS_read, descriptor, bytes, len) as isize }
+}
+
+// SAFETY: it has the signature of the function that it replaces.
+#[unsafe(no_mangle)]
+extern "C" fn getpid() -> libc::pid_t {
+    CALLS.fetch_add(1, Ordering::Relaxed);
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_getpid) as libc::pid_t }
 }

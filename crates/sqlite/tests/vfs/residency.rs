@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, thread};
 
+use crate::contract::control;
 use crate::kernel;
 use crate::ledger::{self, audit, commit};
 use crate::support::{Scratch, growth, one, run, stat};
@@ -30,6 +31,26 @@ isolated! {
                 assert_eq!(misses, 0, "{journal}, round {round}");
             }
         }
+    }
+
+    fn a_commit_that_grows_the_file_asks_the_watch_twice_and_nothing_for_each_page() {
+        let [stock, pooled] = [Scratch::stock, Scratch::pooled].map(|connect| {
+            let file = Scratch::new();
+            let db = connect(&file);
+            run(&db, "PRAGMA cache_size = 100; CREATE TABLE t(x); INSERT INTO t VALUES (1)");
+            kernel::calls(|| run(&db, "INSERT INTO t VALUES (zeroblob(200000))"))
+        });
+        assert_eq!(pooled, stock + 2);
+    }
+
+    fn growing_by_chunks_costs_no_miss() {
+        let file = Scratch::new();
+        let db = file.pooled();
+        ledger::create(&db, 4096, "delete");
+        control(&db, rusqlite::ffi::SQLITE_FCNTL_CHUNK_SIZE, 1i32 << 20);
+        run(&db, "CREATE TABLE big AS SELECT zeroblob(9999)");
+        assert_eq!(fs::metadata(&file.path).unwrap().len(), 1 << 20);
+        assert_eq!(growth("misses", || _ = audit(&file.pooled())), 0);
     }
 
     fn pages_outlast_the_last_connection_unless_the_file_changes() {
@@ -94,6 +115,23 @@ isolated! {
         settle(&files[69]);
         files.iter().for_each(|file| drop(file.pooled()));
         assert_eq!(one::<u64>(&files[69].stock(), "SELECT count(*) FROM numapool_files"), 64);
+    }
+
+    fn the_tables_tell_of_local_hits_and_moves() {
+        let file = Scratch::new();
+        let db = file.pooled();
+        assert_eq!(stat::<Option<f64>>("local_hit_ratio"), None);
+        ledger::create(&db, 4096, "delete");
+        (0..50).for_each(|_| _ = audit(&db));
+        let stats = numapool_sqlite::pool().unwrap().stats();
+        assert_eq!(Some(stat("local_hit_ratio")), stats.counters.local_hit_ratio());
+        assert_eq!(["moves", "demotions"].map(stat::<u64>), [stats.counters.moves, stats.counters.demotions]);
+        let asker = rusqlite::Connection::open_in_memory().unwrap();
+        for node in stats.nodes {
+            let sql = "SELECT local_hit_ratio, moves, demotions FROM numapool_nodes WHERE node = ?";
+            let row = asker.query_row(sql, [u64::from(node.id)], |row| row.try_into());
+            assert_eq!(row, Ok((node.local_hit_ratio(), node.moves, node.demotions)));
+        }
     }
 
     fn the_tables_agree_with_each_other_and_with_the_file() {
