@@ -247,6 +247,10 @@ impl Coherence {
         self.mappings += 1;
     }
 
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.mappings > 0
+    }
+
     /// Without our mapping, others may rebuild the index and count from zero again.
     pub(crate) fn end_mapping(&mut self, source: &impl VersionSource) {
         self.mappings -= 1;

@@ -112,6 +112,17 @@ impl Database {
         });
     }
 
+    /// A connection is about to unmap the WAL's index.
+    pub(crate) fn end_mapping(&self, source: &impl VersionSource) {
+        self.detect(|state, detector| {
+            state.end_mapping(source);
+            // The next connection makes the index anew, which would look like a copy over it.
+            if !state.is_mapped() {
+                detector.stop_counting();
+            }
+        });
+    }
+
     /// We are about to give up the file's exclusive lock, or the checkpoint lock.
     pub(crate) fn end_exclusive(&self, source: &impl VersionSource, inode: &Inode) {
         self.detect(|state, detector| {

@@ -140,7 +140,13 @@ impl Detector {
     /// We have begun a transaction that writes the WAL.
     pub(crate) fn note_commit(&mut self) {
         self.commits_to_count = self.commits_to_count.saturating_sub(1);
-        if self.commits_to_count == 0 && std::mem::take(&mut self.is_counting) {
+        if self.commits_to_count == 0 {
+            self.stop_counting();
+        }
+    }
+
+    pub(crate) fn stop_counting(&mut self) {
+        if std::mem::take(&mut self.is_counting) {
             self.watch.iter().for_each(Watch::stop_counting);
         }
     }

@@ -146,6 +146,12 @@ impl Watches {
                 tally.count = tally.count.and_then(|count| count.checked_add(1));
                 tally.unpaired += 1;
             }
+            // SQLite writes the WAL's index by a call only to grow it. A backup's index, copied in,
+            // would tell of a checkpoint that never wrote this file.
+            let indexed = name.strip_suffix(b"-shm").and_then(|name| names.get(name));
+            if let Some(tally) = indexed.and_then(|file| self.files.get_mut(file)) {
+                (tally.written, tally.count) = (true, None);
+            }
         } else if let Some(tally) = self.files.get_mut(&id) {
             tally.written |= mask & libc::IN_MODIFY != 0;
             tally.has_moved |= mask & libc::IN_MOVE_SELF != 0;

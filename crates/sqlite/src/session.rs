@@ -239,7 +239,7 @@ impl Session {
         self.hold_index_locks(ffi::WAL_WRITE_LOCK..ffi::WAL_CHECKPOINT_LOCK + 1, false);
         if self.source.index.is_some() {
             // Not even a panic may leave the address behind.
-            catch_panic(|| self.database.update(|state| state.end_mapping(&self.source)));
+            catch_panic(|| self.database.end_mapping(&self.source));
             self.source.index = None;
         }
     }

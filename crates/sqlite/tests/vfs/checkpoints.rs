@@ -58,9 +58,12 @@ isolated! {
 
     fn a_wal_may_be_longer_than_the_first_region_of_its_index() {
         let (file, db) = warm(512);
-        let big = "PRAGMA wal_autocheckpoint = 0; CREATE TABLE big AS SELECT zeroblob(2200000);";
-        outside(&file, &(big.to_owned() + &ledger::commit_sql()), "PASSIVE");
-        assert_eq!(growth("invalidations", || assert_eq!(audit(&db), 1)), 0);
+        // Growing the index costs the pages, once.
+        for (commits, invalidations) in [(1, 1), (2, 0)] {
+            let big = format!("PRAGMA wal_autocheckpoint = 0; CREATE TABLE big{commits} AS SELECT zeroblob(2200000);");
+            outside(&file, &(big + &ledger::commit_sql()), "PASSIVE");
+            assert_eq!(growth("invalidations", || assert_eq!(audit(&db), commits)), invalidations);
+        }
     }
 
     /// The one write is to a page that the checkpoint does not name, through a file that stays open.
@@ -86,6 +89,27 @@ isolated! {
         succeed(command("/usr/bin/python3").args(["-c", store]).arg(&file.path));
         outside(&file, "UPDATE head SET commits = 7;", "PASSIVE");
         assert_eq!(one::<i64>(&db, "SELECT sum(padding != zeroblob(900)) FROM ledger"), 1);
+    }
+
+    /// The copy takes two calls, as did the checkpoint of one page that the backup's index tells of.
+    fn a_backup_with_its_index_is_not_taken_for_a_checkpoint() {
+        let ((file, db), (backup, keeps_its_wal)) = (warm(4096), warm(4096));
+        outside(&backup, "UPDATE ledger SET stamp = 5;", "TRUNCATE");
+        outside(&backup, "UPDATE head SET commits = 7;", "PASSIVE");
+        let copy = "for end in '' -shm -wal; do dd if=$1$end of=$2$end bs=9M; done";
+        succeed(command("sh").args(["-ec", copy, "sh"]).args([&backup.path, &file.path]));
+        for db in [keeps_its_wal, file.stock(), db] {
+            assert_eq!(one::<i64>(&db, "SELECT sum(stamp) FROM ledger"), 1200);
+        }
+    }
+
+    fn pages_are_followed_again_after_the_index_was_made_anew() {
+        let (file, db) = warm(4096);
+        drop(db);
+        let db = pooled(&file);
+        assert_eq!(audit(&db), 0);
+        outside(&file, &ledger::commit_sql(), "PASSIVE");
+        assert_eq!((audit(&db), stat::<u64>("invalidations")), (1, 0));
     }
 
     fn a_checkpoint_hides_no_earlier_one() {
