@@ -175,7 +175,7 @@ impl Handle {
             if let Some(Some(cached)) = &self.wal
                 && let Some(frame) = cached.frame(now, offset, buffer.len())
             {
-                served = Some(cached.pages.read_frame(wal, frame, buffer));
+                served = Some(cached.pages.read_frame(wal, now.salt, frame, buffer));
             }
         }
         self.or_from_file(served, wal, buffer, offset)

@@ -156,13 +156,14 @@ impl Pages {
     pub(crate) fn read_frame(
         &self,
         wal: StockFile,
+        salt: [u32; 2],
         frame: u64,
         buffer: &mut [u8],
     ) -> Result<(), NotServed> {
         if frame >= self.file.pages() {
             self.grow((frame + 1).next_power_of_two()).map_err(|_| NotServed::Refused)?;
         }
-        let (page, loaded) = Supply::Wal(wal).during(|| self.file.read(frame));
+        let (page, loaded) = Supply::Wal(wal, salt).during(|| self.file.read(frame));
         buffer.copy_from_slice(&page.map_err(|error| NotServed::new(&error, loaded))?);
         Ok(())
     }

@@ -24,12 +24,22 @@ pub(crate) fn frame_at(offset: u64, page_size: u64) -> Option<u64> {
     at.is_multiple_of(len).then_some(at / len)
 }
 
+/// A frame with another salt counts as missing. An index that was copied in can name such frames.
+fn read_frame(wal: StockFile, salt: [u32; 2], frame: u64, page: &mut [u8]) -> Result<(), Code> {
+    let mut whole = vec![0; FRAME_HEADER as usize + page.len()];
+    ffi::check(wal.read(&mut whole, frame_offset(frame, page.len() as u64)))?;
+    let (header, stored) = whole.split_at(FRAME_HEADER as usize);
+    page.copy_from_slice(stored);
+    let is_ours = header[8..].starts_with(salt.map(u32::to_ne_bytes).as_flattened());
+    if is_ours { Ok(()) } else { Err(ffi::IOERR_SHORT_READ) }
+}
+
 /// Where a load that this thread makes gets its bytes.
 #[derive(Clone, Copy)]
 pub(crate) enum Supply {
     File(StockFile),
-    /// The pool's page n is the page in frame n.
-    Wal(StockFile),
+    /// The pool's page n is the page in frame n of the WAL with this salt.
+    Wal(StockFile, [u32; 2]),
     /// One frame's bytes. The rule: they are borrowed for the whole of [`during`](Self::during).
     Bytes(NonNull<[u8]>),
 }
@@ -87,9 +97,8 @@ impl Store for CallerStore {
         }
         let code = match supply.ok_or(io::ErrorKind::NotConnected)? {
             Supply::File(stock) => stock.read(buffer, offset),
-            Supply::Wal(stock) => {
-                let len = buffer.len() as u64;
-                stock.read(buffer, frame_offset(offset / len, len) + FRAME_HEADER)
+            Supply::Wal(stock, salt) => {
+                ffi::code(read_frame(stock, salt, offset / buffer.len() as u64, buffer))
             }
             Supply::Bytes(bytes) => {
                 // SAFETY: by the rule of `Supply::Bytes` they outlast the call.

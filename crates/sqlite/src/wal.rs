@@ -1,7 +1,8 @@
 //! The committed frames of a database's WAL in the pool.
 //!
 //! A committed frame stays as it is until the WAL restarts, and each frame's header has a checksum
-//! over the whole WAL so far. So one header, read from the file, vouches for all frames before it.
+//! over the whole WAL so far. So one header, read from the file, vouches for all frames before it,
+//! unless a restart has written over them. Their salt shows that when they are loaded.
 
 use std::path::Path;
 use std::sync::Arc;

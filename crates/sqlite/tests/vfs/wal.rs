@@ -47,6 +47,23 @@ isolated! {
         assert_eq!(one::<i64>(&file.pooled(), "SELECT sum(stamp) FROM ledger"), 105);
     }
 
+    /// The restarted WAL is short, so the earlier one's last frame is still in the file.
+    fn the_index_is_put_back_and_read_before_its_wal_is() {
+        let file = Scratch::new();
+        let db = file.pooled();
+        ledger::create(&db, 4096, "wal");
+        run(&db, "PRAGMA wal_checkpoint(TRUNCATE); UPDATE ledger SET stamp = 1");
+        let copy = |script| succeed(command("sh").args(["-ec", script, "sh"]).arg(&file.path));
+        copy("cp $1-wal $1.a; cp $1-shm $1.b");
+        succeed(&mut file.shell("PRAGMA wal_checkpoint; UPDATE ledger SET stamp = 2 WHERE id < 40"));
+        let sums = || [file.stock(), file.pooled()].map(|db| one::<i64>(&db, "SELECT sum(stamp) FROM ledger"));
+        copy("dd if=$1.b of=$1-shm conv=notrunc status=none");
+        let [stock, pooled] = sums();
+        assert!(stock != 240 && pooled == stock);
+        copy("cp $1.a $1-wal");
+        assert_eq!(sums(), [240; 2]);
+    }
+
     /// The frames are then written again under the same salt.
     fn the_wal_and_its_index_are_put_back_to_an_earlier_commit() {
         let file = Scratch::new();
