@@ -164,7 +164,9 @@ impl Handle {
     ) -> Result<(), Code> {
         let mut served = None;
         // A checkpoint reads each page once, and nobody needs it from the WAL afterwards.
-        let index = self.session.source.index.filter(|_| !self.session.is_in_batch());
+        // Recovery reads pages with their headers, and has no index yet that is worth waiting for.
+        let is_a_page = buffer.len() == self.session.database.pool.page_size();
+        let index = self.session.source.index.filter(|_| is_a_page && !self.session.is_in_batch());
         if let Some(now) = index.and_then(|index| index.state()) {
             self.recheck_if_due();
             let Session { database, source, .. } = &self.session;

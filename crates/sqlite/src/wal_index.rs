@@ -61,6 +61,10 @@ impl WalIndex {
                     page_size: page_size & 0xfe00 | (page_size & 1) << 16,
                 });
             }
+            // Whoever opens a leftover index first keeps three bytes of it, and nobody is writing.
+            if self.word(HEADER) != FORMAT {
+                return None;
+            }
             thread::yield_now();
         }
         None

@@ -6,13 +6,16 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 static WHOLE_SECONDS: AtomicBool = AtomicBool::new(false);
 static NO_INOTIFY: AtomicBool = AtomicBool::new(false);
 static INOTIFY: AtomicI64 = AtomicI64::new(-1);
-static CALLS: AtomicU64 = AtomicU64::new(0);
 
-/// How often `work` reads `inotify`'s events or asks for the process's id.
-pub(crate) fn calls(work: impl FnOnce()) -> u64 {
-    let before = CALLS.load(Ordering::Relaxed);
+/// Reads of `inotify`'s events, and requests for the process's id.
+pub(crate) static QUESTIONS: AtomicU64 = AtomicU64::new(0);
+pub(crate) static YIELDS: AtomicU64 = AtomicU64::new(0);
+
+/// How many calls of one of those kinds `work` makes.
+pub(crate) fn calls(kind: &AtomicU64, work: impl FnOnce()) -> u64 {
+    let before = kind.load(Ordering::Relaxed);
     work();
-    CALLS.load(Ordering::Relaxed) - before
+    kind.load(Ordering::Relaxed) - before
 }
 
 /// From now on, writes within one second give a file the same times.
@@ -63,7 +66,7 @@ extern "C" fn inotify_init1(flags: c_int) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn read(descriptor: c_int, bytes: *mut c_void, len: usize) -> isize {
     let is_inotify = INOTIFY.load(Ordering::Relaxed) == descriptor.into();
-    CALLS.fetch_add(is_inotify.into(), Ordering::Relaxed);
+    QUESTIONS.fetch_add(is_inotify.into(), Ordering::Relaxed);
     // SAFETY: the caller's own arguments.
     unsafe { libc::syscall(libc::SYS_read, descriptor, bytes, len) as isize }
 }
@@ -71,7 +74,15 @@ unsafe extern "C" fn read(descriptor: c_int, bytes: *mut c_void, len: usize) -> 
 // SAFETY: it has the signature of the function that it replaces.
 #[unsafe(no_mangle)]
 extern "C" fn getpid() -> libc::pid_t {
-    CALLS.fetch_add(1, Ordering::Relaxed);
+    QUESTIONS.fetch_add(1, Ordering::Relaxed);
     // SAFETY: the call takes no pointer.
     unsafe { libc::syscall(libc::SYS_getpid) as libc::pid_t }
+}
+
+// SAFETY: it has the signature of the function that it replaces.
+#[unsafe(no_mangle)]
+extern "C" fn sched_yield() -> c_int {
+    YIELDS.fetch_add(1, Ordering::Relaxed);
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_sched_yield) as c_int }
 }

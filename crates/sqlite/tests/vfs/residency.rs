@@ -38,7 +38,7 @@ isolated! {
             let file = Scratch::new();
             let db = connect(&file);
             run(&db, "PRAGMA cache_size = 100; CREATE TABLE t(x); INSERT INTO t VALUES (1)");
-            kernel::calls(|| run(&db, "INSERT INTO t VALUES (zeroblob(200000))"))
+            kernel::calls(&kernel::QUESTIONS, || run(&db, "INSERT INTO t VALUES (zeroblob(200000))"))
         });
         assert_eq!(pooled, stock + 2);
     }

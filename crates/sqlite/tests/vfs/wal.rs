@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::kernel;
 use crate::ledger::{self, audit, commit};
 use crate::support::{Scratch, command, one, replace_system_call, run, succeed};
 
@@ -31,6 +32,21 @@ isolated! {
             assert!((1..20).contains(&pages_read(|| assert_eq!(audit(&first), commits))));
             assert_eq!(pages_read(|| assert_eq!(audit(&second), commits)), 0);
         }
+    }
+
+    /// On a busy machine each yield takes milliseconds, while every other connection waits.
+    fn recovery_does_not_wait_for_the_index_that_it_rebuilds() {
+        let (file, after_a_kill) = (Scratch::new(), Scratch::new());
+        let keeps_its_wal = file.stock();
+        ledger::create(&keeps_its_wal, 4096, "wal");
+        let yields = |script, recovered: &Scratch| {
+            succeed(command("sh").args(["-ec", script, "sh"]).args([&file.path, &recovered.path]));
+            kernel::calls(&kernel::YIELDS, || assert_eq!(audit(&recovered.pooled()), 0))
+        };
+        assert_eq!(yields("for end in '' -shm -wal; do cp $1$end $2$end; done", &after_a_kill), 0);
+        // A torn header looks like a writer at work, but not anew for each of the 60 frames.
+        let torn = yields("dd if=/dev/zero of=$1-shm bs=1 seek=88 count=8 conv=notrunc", &file);
+        assert!(torn < 400, "{torn}");
     }
 
     /// The header of the last frame that was cached is still in the file.
