@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use numapool::topology::Topology;
@@ -149,13 +150,15 @@ fn frames_are_not_offered_for_merging() {
     });
 }
 
-/// Keeps other threads off `cpu` until `is_over`.
+/// Keeps other threads off `cpu` until `is_over`. That may never come if the kernel places memory
+/// another way, and they would crawl, so it gives up after a while.
 fn hog(cpu: usize, is_over: impl Fn() -> bool) {
     kernel::set_affinity(0, &[cpu]);
     let priority = libc::sched_param { sched_priority: 1 };
     // SAFETY: the pointer is to a live local.
     assert_eq!(unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) }, 0);
-    while !is_over() {}
+    let start = Instant::now();
+    while !is_over() && start.elapsed() < Duration::from_secs(10) {}
 }
 
 #[test]
