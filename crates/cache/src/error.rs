@@ -117,6 +117,13 @@ impl Error {
         self
     }
 
+    /// This, unless `other` is of its kind and names an earlier page. Pages are written side by side,
+    /// and the one that an error names should not depend on a race.
+    pub(crate) fn or_earlier(self, other: Self) -> Self {
+        let is_earlier = other.page().zip(self.page()).is_some_and(|(theirs, ours)| theirs < ours);
+        if is_earlier && other.kind() == self.kind() { other } else { self }
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

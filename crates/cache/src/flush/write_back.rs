@@ -186,7 +186,11 @@ impl WriteBack {
         let mut state = self.state.lock();
         state.taken -= taken;
         state.busy.extend(busy);
-        let Some(error) = outcome.err().filter(|_| state.first_failure.is_none()) else { return };
+        let Err(error) = outcome else { return };
+        if let Some(first) = &mut state.first_failure {
+            *first = first.clone().or_earlier(error);
+            return;
+        }
         state.first_failure = Some(error.clone());
         if !self.origin.is_thorough() {
             state.waiting.iter_mut().for_each(VecDeque::clear);

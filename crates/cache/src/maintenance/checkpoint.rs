@@ -138,7 +138,10 @@ impl Checkpoint {
             let (busy, outcome) = writes.finish();
             let outcome = match outcome {
                 Err(error) if error.is_stalled() => Err(error),
-                outcome => outcome.and(self.save_busy(worker, &writes.file, &busy)),
+                outcome => match (outcome, self.save_busy(worker, &writes.file, &busy)) {
+                    (Err(first), Err(second)) => Err(first.or_earlier(second)),
+                    (first, second) => first.and(second),
+                },
             };
             let covered = self.files.get_mut(&writes.file.id).expect("its file was listed");
             match outcome {

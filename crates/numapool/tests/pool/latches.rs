@@ -1,5 +1,7 @@
 //! Guards and pins.
 
+use std::time::Duration;
+
 use numapool::{ErrorKind, FrameHint};
 
 use crate::support::*;
@@ -163,4 +165,23 @@ fn a_store_that_panics_is_an_error_and_poisons_nothing() {
     drop(held);
     spy.heal();
     assert_eq!([0, 1].map(|page| stamp_of(&file.read(page).unwrap())), [0, 1]);
+}
+
+#[test]
+fn a_checkpoint_names_the_first_page_that_failed_although_it_was_latched() {
+    let (file, spy) =
+        numbered(&small(16).wait_timeout(Duration::from_secs(60)).build().unwrap(), 8);
+    stamp(&mut file.write(5).unwrap(), 777);
+    let mut guard = file.write(1).unwrap();
+    stamp(&mut guard, 777);
+    spy.fail(|call| matches!(call, Call::Write(..)));
+    std::thread::scope(|scope| {
+        let checkpoint = scope.spawn(|| file.checkpoint());
+        while !spy.take_calls().contains(&Call::Write(5, 1)) {
+            std::thread::yield_now();
+        }
+        drop(guard);
+        assert_eq!(checkpoint.join().unwrap().unwrap_err().page(), Some(1));
+    });
+    spy.heal();
 }
