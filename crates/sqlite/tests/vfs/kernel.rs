@@ -1,21 +1,26 @@
 //! A lesser kernel than the one that runs the tests. These functions take the C library's place.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::thread::LocalKey;
 
 static WHOLE_SECONDS: AtomicBool = AtomicBool::new(false);
 static NO_INOTIFY: AtomicBool = AtomicBool::new(false);
 static INOTIFY: AtomicI64 = AtomicI64::new(-1);
 
-/// Reads of `inotify`'s events, and requests for the process's id.
-pub(crate) static QUESTIONS: AtomicU64 = AtomicU64::new(0);
-pub(crate) static YIELDS: AtomicU64 = AtomicU64::new(0);
+// The pool's own threads make such calls too, whenever they get a CPU.
+thread_local! {
+    /// Reads of `inotify`'s events, and requests for the process's id.
+    pub(crate) static QUESTIONS: Cell<u64> = const { Cell::new(0) };
+    pub(crate) static YIELDS: Cell<u64> = const { Cell::new(0) };
+}
 
-/// How many calls of one of those kinds `work` makes.
-pub(crate) fn calls(kind: &AtomicU64, work: impl FnOnce()) -> u64 {
-    let before = kind.load(Ordering::Relaxed);
+/// How many calls of one of those kinds `work` makes on this thread.
+pub(crate) fn calls(kind: &'static LocalKey<Cell<u64>>, work: impl FnOnce()) -> u64 {
+    let before = kind.get();
     work();
-    kind.load(Ordering::Relaxed) - before
+    kind.get() - before
 }
 
 /// From now on, writes within one second give a file the same times.
@@ -66,7 +71,7 @@ extern "C" fn inotify_init1(flags: c_int) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn read(descriptor: c_int, bytes: *mut c_void, len: usize) -> isize {
     let is_inotify = INOTIFY.load(Ordering::Relaxed) == descriptor.into();
-    QUESTIONS.fetch_add(is_inotify.into(), Ordering::Relaxed);
+    QUESTIONS.set(QUESTIONS.get() + u64::from(is_inotify));
     // SAFETY: the caller's own arguments.
     unsafe { libc::syscall(libc::SYS_read, descriptor, bytes, len) as isize }
 }
@@ -74,7 +79,7 @@ unsafe extern "C" fn read(descriptor: c_int, bytes: *mut c_void, len: usize) -> 
 // SAFETY: it has the signature of the function that it replaces.
 #[unsafe(no_mangle)]
 extern "C" fn getpid() -> libc::pid_t {
-    QUESTIONS.fetch_add(1, Ordering::Relaxed);
+    QUESTIONS.set(QUESTIONS.get() + 1);
     // SAFETY: the call takes no pointer.
     unsafe { libc::syscall(libc::SYS_getpid) as libc::pid_t }
 }
@@ -82,7 +87,7 @@ extern "C" fn getpid() -> libc::pid_t {
 // SAFETY: it has the signature of the function that it replaces.
 #[unsafe(no_mangle)]
 extern "C" fn sched_yield() -> c_int {
-    YIELDS.fetch_add(1, Ordering::Relaxed);
+    YIELDS.set(YIELDS.get() + 1);
     // SAFETY: the call takes no pointer.
     unsafe { libc::syscall(libc::SYS_sched_yield) as c_int }
 }

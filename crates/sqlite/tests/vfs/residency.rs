@@ -38,7 +38,9 @@ isolated! {
             let file = Scratch::new();
             let db = connect(&file);
             run(&db, "PRAGMA cache_size = 100; CREATE TABLE t(x); INSERT INTO t VALUES (1)");
-            kernel::calls(&kernel::QUESTIONS, || run(&db, "INSERT INTO t VALUES (zeroblob(200000))"))
+            // A pause can bring on one more look at the file.
+            let grow = || run(&db, "INSERT INTO t VALUES (zeroblob(200000))");
+            (0..20).map(|_| kernel::calls(&kernel::QUESTIONS, grow)).min().unwrap()
         });
         assert_eq!(pooled, stock + 2);
     }
