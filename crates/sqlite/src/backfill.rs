@@ -18,7 +18,7 @@ pub(crate) fn written_pages(
     cached: &Pages,
 ) -> Result<Option<Vec<u32>>, Code> {
     let was_emptied = now.frames == 0;
-    let Some(mut pages) = listed_pages(stock, index, before, now) else { return Ok(None) };
+    let Some(mut pages) = listed_pages(stock, index, before, now)? else { return Ok(None) };
     pages.retain(|page| (1..=now.database_pages).contains(page));
     pages.sort_unstable();
     pages.dedup();
@@ -41,14 +41,16 @@ fn listed_pages(
     index: WalIndex,
     before: WalState,
     now: WalState,
-) -> Option<Vec<u32>> {
+) -> Result<Option<Vec<u32>>, Code> {
     if now.frames == 0 {
         let had_work = now.commits > before.commits || !before.is_backfilled();
-        let leftovers = index.leftover_pages().filter(|_| had_work && now.salt != before.salt)?;
-        return Some(leftovers.get(before.backfilled as usize..)?.to_vec());
+        let leftovers = index.leftover_pages().filter(|_| had_work && now.salt != before.salt);
+        return Ok(leftovers.and_then(|it| Some(it.get(before.backfilled as usize..)?.to_vec())));
     }
     // A checkpoint that stops early skips the pages that come again later, and sets no size.
-    now.is_backfilled().then_some(())?;
+    if !now.is_backfilled() {
+        return Ok(None);
+    }
     let first = if now.salt == before.salt { before.backfilled } else { 0 };
     (first..now.backfilled).map(|frame| index.page_in(stock, frame)).collect()
 }

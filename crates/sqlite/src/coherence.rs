@@ -105,7 +105,8 @@ impl Coherence {
                 _ => None,
             };
             let since = *self.set_aside.get_or_insert_with(Instant::now);
-            if !self.follow_checkpoint(now, source)? {
+            // The stock VFS would not have made the call that failed, so it is not made again.
+            if !self.follow_checkpoint(now, source).inspect_err(|_| self.invalidate())? {
                 let may_be_explained = self.pages.is_some() && self.counted_writes.is_some();
                 if may_be_explained
                     && !is_quiet(source.version())

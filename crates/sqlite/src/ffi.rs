@@ -8,6 +8,7 @@ pub(crate) type Code = c_int;
 pub(crate) const OK: Code = 0;
 pub(crate) const ERROR: Code = 1;
 pub(crate) const NOMEM: Code = 7;
+pub(crate) const READONLY: Code = 8;
 pub(crate) const IOERR: Code = 10;
 pub(crate) const CANTOPEN: Code = 14;
 pub(crate) const WARNING: Code = 28;

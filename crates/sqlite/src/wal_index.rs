@@ -4,6 +4,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 use std::{array, thread};
 
+use crate::ffi::{self, Code};
 use crate::stock::StockFile;
 use crate::version::WalState;
 
@@ -71,15 +72,19 @@ impl WalIndex {
     }
 
     /// The page in this frame, counted from 0, of the WAL of `stock`, whose index this is.
-    pub(crate) fn page_in(self, stock: StockFile, frame: u32) -> Option<u32> {
+    pub(crate) fn page_in(self, stock: StockFile, frame: u32) -> Result<Option<u32>, Code> {
         let (region, word) = match frame as usize + HEADERS {
-            word @ ..PAGE_NUMBERS => return Some(self.word(word)),
+            word @ ..PAGE_NUMBERS => return Ok(Some(self.word(word))),
             word => (word / PAGE_NUMBERS, word % PAGE_NUMBERS),
         };
         let mut start = ptr::null_mut();
-        stock.shm_map(region as i32, REGION_BYTES, 0, &mut start);
+        match stock.shm_map(region as i32, REGION_BYTES, 0, &mut start) {
+            // This only says that the index cannot be written.
+            code if code & 0xff == ffi::READONLY => {}
+            code => ffi::check(code)?,
+        }
         // SAFETY: the regions stay mapped together.
-        Some(unsafe { Self::new(NonNull::new(start)?.cast()) }.word(word))
+        Ok(NonNull::new(start).map(|start| unsafe { Self::new(start.cast()) }.word(word)))
     }
 
     /// The pages of the WAL that was last emptied, if the first region has them all. The numbers

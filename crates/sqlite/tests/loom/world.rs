@@ -69,8 +69,12 @@ impl WalIndex {
         Some(self.0.index.lock().0)
     }
 
-    pub(crate) fn page_in(self, _: StockFile, frame: u32) -> Option<u32> {
-        self.0.index.lock().1.get(frame as usize).copied()
+    pub(crate) fn page_in(
+        self,
+        _: StockFile,
+        frame: u32,
+    ) -> std::result::Result<Option<u32>, Code> {
+        Ok(self.0.index.lock().1.get(frame as usize).copied())
     }
 
     pub(crate) fn leftover_pages(self) -> Option<Vec<u32>> {

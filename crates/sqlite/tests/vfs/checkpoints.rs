@@ -6,7 +6,9 @@ use std::os::unix::fs::FileExt;
 use rusqlite::Connection;
 
 use crate::ledger::{self, audit, commit};
-use crate::support::{Scratch, assert_intact, command, growth, one, run, stat, succeed};
+use crate::support::{
+    Scratch, assert_intact, code, command, growth, one, refuse_mappings, run, stat, succeed,
+};
 
 const MODES: [&str; 4] = ["PASSIVE", "FULL", "RESTART", "TRUNCATE"];
 
@@ -64,6 +66,18 @@ isolated! {
             outside(&file, &(big + &ledger::commit_sql()), "PASSIVE");
             assert_eq!(growth("invalidations", || assert_eq!(audit(&db), commits)), invalidations);
         }
+    }
+
+    /// SQLite itself does not need the second region, since the WAL is all copied.
+    fn a_failure_to_map_the_index_is_reported_once() {
+        let (file, db) = warm(512);
+        let big = |name| format!("PRAGMA wal_autocheckpoint = 0; CREATE TABLE {name} AS SELECT zeroblob(2200000);");
+        outside(&file, &big("first"), "TRUNCATE");
+        assert_eq!(audit(&db), 0);
+        outside(&file, &(big("second") + &ledger::commit_sql()), "PASSIVE");
+        refuse_mappings();
+        assert_eq!(code(db.execute_batch("SELECT * FROM head")), rusqlite::ffi::SQLITE_IOERR_SHMMAP);
+        assert_eq!(audit(&db), 1);
     }
 
     /// The one write is to a page that the checkpoint does not name, through a file that stays open.

@@ -125,11 +125,26 @@ pub(crate) type Transfer = unsafe extern "C" fn(i32, *mut libc::c_void, usize, i
 
 /// Makes the `unix` VFS call `hook` in place of `pread` or `pwrite`.
 pub(crate) fn replace_system_call(names: [&CStr; 2], hook: Transfer) {
-    // SAFETY: the hook has the call's signature, and no other thread uses SQLite.
-    let replace = |name: &CStr| unsafe {
+    // SAFETY: the hook has the call's signature.
+    assert!(names.map(|name| unsafe { replace(name, hook as *const ()) }).contains(&true));
+}
+
+/// Makes every `mmap` of the `unix` VFS fail.
+pub(crate) fn refuse_mappings() {
+    extern "C" fn refuse(_: usize, _: usize, _: i32, _: i32, _: i32, _: i64) -> *mut libc::c_void {
+        libc::MAP_FAILED
+    }
+    // SAFETY: the hook has the call's signature.
+    assert!(unsafe { replace(c"mmap", refuse as *const ()) });
+}
+
+/// # Safety
+/// `hook` is a function with the signature of the call.
+unsafe fn replace(name: &CStr, hook: *const ()) -> bool {
+    // SAFETY: the caller's promise, and no other thread uses SQLite.
+    unsafe {
         let unix = ffi::sqlite3_vfs_find(c"unix".as_ptr());
-        let hook = std::mem::transmute::<Transfer, unsafe extern "C" fn()>(hook);
-        (*unix).xSetSystemCall.unwrap()(unix, name.as_ptr(), Some(hook))
-    };
-    assert!(names.map(replace).contains(&ffi::SQLITE_OK));
+        let hook = std::mem::transmute::<*const (), unsafe extern "C" fn()>(hook);
+        (*unix).xSetSystemCall.unwrap()(unix, name.as_ptr(), Some(hook)) == ffi::SQLITE_OK
+    }
 }
