@@ -5,6 +5,7 @@ use numapool::placement::Size;
 
 use crate::error::Error;
 use crate::process::pool;
+use crate::settings::switch;
 
 /// Carries out a pragma and gives its answer. `None` if it is not one of ours.
 pub(crate) fn run(name: &str, value: Option<&str>) -> Option<Result<String, Error>> {
@@ -29,13 +30,8 @@ fn size(pool: &Pool, value: Option<&str>) -> Result<String, Error> {
 }
 
 fn estimate(pool: &Pool, value: Option<&str>) -> Result<String, Error> {
-    match value.map(str::to_ascii_lowercase).as_deref() {
-        Some("on" | "true" | "yes" | "1") => pool.set_estimate(true),
-        Some("off" | "false" | "no" | "0") => pool.set_estimate(false),
-        Some(other) => {
-            return Err(Error::new(format!("numapool_estimate takes on or off, not {other:?}")));
-        }
-        None => {}
+    if let Some(text) = value {
+        pool.set_estimate(switch("numapool_estimate", text)?);
     }
     Ok(u8::from(pool.is_estimating()).to_string())
 }

@@ -12,7 +12,7 @@ use crate::databases::Databases;
 use crate::error::Error;
 use crate::ffi;
 use crate::host::Host;
-use crate::settings::Settings;
+use crate::settings::{Settings, unread_variables};
 
 #[derive(Default)]
 pub(crate) struct Process {
@@ -71,6 +71,7 @@ impl Process {
     ) -> Result<&Pool, Error> {
         let building = self.building.lock();
         let Some((pool, in_force)) = self.pool.get() else {
+            unread_variables().iter().for_each(|warning| Host::get().report(ffi::WARNING, warning));
             let pool = settings.build(page_size)?;
             return Ok(&self.pool.get_or_init(|| (pool, settings)).0);
         };

@@ -139,6 +139,7 @@ fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Han
     stock.forbid_mapping();
     let process = Process::current();
     let page_size = if process.has_pool() { None } else { Header::read(stock)?.page_size() };
+    let has_mapped_writers = settings.has_mapped_writers();
     let pool = match process.pool_for(settings, page_size) {
         Err(error) if IS_DEFAULT.load(Relaxed) && uri.parameters().all(|(key, _)| key != "vfs") => {
             do_without_pool(error);
@@ -151,7 +152,7 @@ fn connect(stock: StockFile, uri: &Uri, settings: Settings) -> Result<Option<Han
     let shared = identity.and_then(|it| process.databases.connect(pool, &path, it));
     Ok(shared.map(|(database, inode)| {
         let mut source = Source::new(stock, path, inode, uri.is_immutable());
-        source.has_mapped_writers = uri.has_mapped_writers();
+        source.has_mapped_writers = has_mapped_writers;
         Handle::new(process, Session::new(source, database))
     }))
 }
@@ -180,16 +181,6 @@ impl Uri {
     fn wal_name(&self) -> *const c_char {
         // SAFETY: the name is one that this function takes.
         unsafe { (Host::get().filename_wal)(self.0) }
-    }
-
-    /// Only the user can know that it has none.
-    fn has_mapped_writers(&self) -> bool {
-        let unless_named =
-            std::env::var_os("NUMAPOOL_MAPPED_WRITERS").is_none_or(|value| value != "0");
-        // SAFETY: the name is one that this function takes.
-        unsafe {
-            (Host::get().uri_boolean)(self.0, c"mapped_writers".as_ptr(), unless_named.into()) != 0
-        }
     }
 
     fn is_immutable(&self) -> bool {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use numapool::{Builder, IoEngine, Pool};
 
+use crate::failure::usage;
 use crate::output::{note, plain};
 
 /// Each is read from `NUMAPOOL_NAME`.
@@ -28,6 +29,7 @@ impl SqliteFlag {
     pub(crate) fn builder(&self) -> Result<Builder> {
         let Some(database) = &self.sqlite else { return Ok(Pool::builder()) };
         warn_of_unread_variables();
+        check_mapped_writers()?;
         let page_size = database.as_deref().map_or(Ok(USUAL_PAGE_SIZE), page_size_of)?;
         let builder =
             Pool::builder().page_size(page_size).writer(false).io_engine(IoEngine::Inline);
@@ -50,6 +52,18 @@ fn warn_of_unread_variables() {
             note(format!("warning: the VFS ignores {variable}; it reads {}", known.join(", ")));
         }
     }
+}
+
+/// It shapes no pool, but the VFS refuses to load with a bad value.
+fn check_mapped_writers() -> Result<()> {
+    const VARIABLE: &str = "NUMAPOOL_MAPPED_WRITERS";
+    let value = env::var_os(VARIABLE).unwrap_or_default();
+    let value = value.to_string_lossy();
+    // Every switch takes the same words.
+    if value.is_empty() || Pool::builder().set("moves", &value).is_ok() {
+        return Ok(());
+    }
+    Err(usage(format!("{VARIABLE} takes on or off, not {value:?}")))
 }
 
 fn page_size_of(database: &Path) -> Result<usize> {

@@ -158,6 +158,9 @@ fn plan_and_doctor_take_the_pool_of_the_sqlite_vfs() {
 
     let refused = numapool("doctor --sqlite").env("NUMAPOOL_SIZE", "big").exits(2);
     assert!(refused.stderr.contains("NUMAPOOL_SIZE"), "{refused:?}");
+    in_4_mib("plan --sqlite").env("NUMAPOOL_MAPPED_WRITERS", " Off").exits(0);
+    let refused = in_4_mib("plan --sqlite").env("NUMAPOOL_MAPPED_WRITERS", "never").exits(2);
+    assert!(refused.stderr.contains("NUMAPOOL_MAPPED_WRITERS takes on or off"), "{refused:?}");
     fs::write(&database, "text").unwrap();
     let refused = numapool("plan").flag("--sqlite", &database).exits(1);
     assert!(refused.stderr.contains("not a SQLite database"), "{refused:?}");

@@ -121,6 +121,58 @@ fn a_bad_variable_fails_the_load_by_name() {
     assert!(said.contains("NUMAPOOL_SIZE: pool-size cannot be \"big\": it takes a size"), "{said}");
 }
 
+/// What the shell prints, with its log, when it opens a database with these settings and runs `lines`.
+fn opened_with(variable: [&str; 2], parameters: &str, lines: &[&str]) -> String {
+    let file = Scratch::new();
+    ledger::create(&file.stock(), 4096, "wal");
+    let open = format!(".open 'file:{}?vfs=numapool&{parameters}'", file.path.display());
+    let mut shell = shell(&[".log stderr", &open]);
+    let output = shell.args(lines).env(variable[0], variable[1]).env("DB", &file.path).output();
+    output.map(|it| String::from_utf8([it.stdout, it.stderr].concat()).unwrap()).unwrap()
+}
+
+#[test]
+fn mapped_writers_is_read_like_any_switch() {
+    let lines = [
+        "SELECT * FROM head",
+        r#".system sqlite3 $DB "UPDATE head SET commits = 1; PRAGMA wal_checkpoint" >/dev/null"#,
+        "SELECT * FROM head",
+        "SELECT value FROM numapool_stats WHERE name = 'invalidations'",
+    ];
+    for (variable, parameter, outcome) in [
+        ("", "", "0\n1\n1\n"),
+        ("Off", "", "0\n1\n0\n"),
+        (" 0 ", "", "0\n1\n0\n"),
+        ("no", "mapped_writers=TRUE", "0\n1\n1\n"),
+        ("1", " Mapped-Writers = false ", "0\n1\n0\n"),
+        ("never", "", "NUMAPOOL_MAPPED_WRITERS takes on or off, not \"never\""),
+        ("0", "mapped_writers=none", "mapped_writers takes on or off, not \"none\""),
+    ] {
+        let said = opened_with(["NUMAPOOL_MAPPED_WRITERS", variable], parameter, &lines);
+        assert!(said.contains(outcome), "{variable:?}, {parameter:?}: {said}");
+    }
+}
+
+#[test]
+fn letter_case_and_spaces_change_no_setting() {
+    let parameters = " Pool-Size = 2 mib &pool_moves=OFF&pool_replacement= Clock&pool_huge_pages=Off \
+        &pool_placement=AUTO&pool_balance=Local&pool_partitions= 2&pool_page_size=4 kib";
+    let lines = [
+        "PRAGMA numapool_size; PRAGMA numapool_estimate = ' On '",
+        "ATTACH 'file:' || (SELECT file FROM pragma_database_list) || '?pool_size=2MiB' AS again",
+    ];
+    assert_eq!(opened_with(["NUMAPOOL_MAX_SIZE", " 4 MIB "], parameters, &lines), "2097152\n1\n");
+}
+
+#[test]
+fn a_misspelt_variable_is_in_the_error_log() {
+    for name in ["NUMAPOOL_POOL_SIZE", "numapool_size"] {
+        let said = opened_with([name, "1MiB"], "", &["PRAGMA numapool_size"]);
+        let start = format!("134217728\n(28) numapool: the VFS ignores {name}; it reads");
+        assert!(said.starts_with(&start) && said.ends_with("MAPPED_WRITERS\n"), "{said}");
+    }
+}
+
 #[test]
 fn a_bad_parameter_is_in_the_error_log() {
     let file = Scratch::new();
