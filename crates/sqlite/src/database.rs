@@ -21,7 +21,7 @@ pub(crate) struct Database {
     pub(crate) identity: Identity,
     pub(crate) pool: &'static Pool,
     pub(crate) wal: WalCache,
-    inotify: &'static Inotify,
+    pub(crate) inotify: &'static Inotify,
     invalidations: &'static AtomicU64,
     state: Mutex<(Coherence, Detector)>,
 }

@@ -12,13 +12,13 @@ use numapool::PagePin;
 
 use crate::ffi::{self, Code};
 use crate::hot::HotPages;
-use crate::inode::Stat;
+use crate::inode::{Identity, Stat, identify};
 use crate::pages::{NotServed, Pages, Reader};
 use crate::process::Process;
 use crate::recheck::RecheckTimer;
 use crate::session::Session;
 use crate::stock::StockFile;
-use crate::wal::WalPages;
+use crate::wal::{self, WalPages};
 
 /// Cloning it writes nothing that other threads share. All clones stay inside one handle, and go
 /// from thread to thread together.
@@ -49,6 +49,8 @@ pub(crate) struct Handle {
     read_path: ReadPath,
     /// As `read_path`, for the WAL. The outer `None` is undecided.
     wal: Option<Option<WalPages>>,
+    /// The WAL that it has open, which keeps that when another is renamed over it.
+    wal_identity: Option<Identity>,
     recheck: RecheckTimer,
     reader: Reader,
     fetched: Vec<Fetched>,
@@ -63,6 +65,7 @@ impl Handle {
             session,
             read_path: ReadPath::Undecided,
             wal: None,
+            wal_identity: None,
             recheck: RecheckTimer::starting(Instant::now()),
             fetched: Vec::new(),
             hot: HotPages::default(),
@@ -155,6 +158,17 @@ impl Handle {
         self.or_from_file(served, self.reader.stock, buffer, offset)
     }
 
+    pub(crate) fn wal_opened(&mut self) {
+        self.wal_identity = identify(&wal::path_of(&self.session.source.path));
+    }
+
+    pub(crate) fn close_wal(&mut self, close: impl FnOnce() -> Code) -> Code {
+        match self.wal_identity.take() {
+            Some(identity) => self.session.database.wal.closing(identity, close),
+            None => close(),
+        }
+    }
+
     /// Reads this connection's WAL.
     pub(crate) fn read_wal(
         &mut self,
@@ -167,12 +181,14 @@ impl Handle {
         // Recovery reads pages with their headers, and has no index yet that is worth waiting for.
         let is_a_page = buffer.len() == self.session.database.pool.page_size();
         let index = self.session.source.index.filter(|_| is_a_page && !self.session.is_in_batch());
-        if let Some(now) = index.and_then(|index| index.state()) {
+        if let Some((now, identity)) = index.and_then(|index| index.state()).zip(self.wal_identity)
+        {
             self.recheck_if_due();
             let Session { database, source, .. } = &self.session;
             if self.wal.is_none() {
                 let state = || index.and_then(|index| index.state());
-                self.wal = Some(database.wal.pages((database.pool, &source.path), wal, state)?);
+                self.wal =
+                    Some(database.wal.pages((database, &source.path), (wal, identity), state)?);
             }
             if let Some(Some(cached)) = &self.wal
                 && let Some(frame) = cached.frame(now, offset, buffer.len())

@@ -43,6 +43,8 @@ struct Watches {
 /// A file's events since it was last polled.
 #[derive(Default)]
 struct Tally {
+    /// This one is never reset, since two databases may have one WAL after a renaming.
+    closes: u64,
     written: bool,
     count: Option<u32>,
     /// Events of the directory that the file's own have yet to follow.
@@ -55,13 +57,21 @@ struct Tally {
 impl Inotify {
     /// `None` if the kernel refuses.
     pub(crate) fn watch(&'static self, inode: &Inode) -> Option<Watch> {
+        self.add(inode, libc::IN_MODIFY | libc::IN_ATTRIB | libc::IN_MOVE_SELF)
+    }
+
+    /// A watch for [`Watch::closes`] alone, which slows no write.
+    pub(crate) fn watch_closes(&'static self, inode: &Inode) -> Option<Watch> {
+        self.add(inode, libc::IN_CLOSE_WRITE)
+    }
+
+    fn add(&'static self, inode: &Inode, mask: u32) -> Option<Watch> {
         let mut queue = self.queue.lock();
         if queue.is_none() {
             *queue = Queue::new();
         }
         let queue = queue.as_mut()?;
         self.descriptor.get_or_init(|| queue.events.as_raw_fd());
-        let mask = libc::IN_MODIFY | libc::IN_ATTRIB | libc::IN_MOVE_SELF;
         let id = queue.add(inode.path().as_ref(), mask)?;
         queue.watches.files.entry(id).or_default();
         Some(Watch { inotify: self, id })
@@ -154,6 +164,7 @@ impl Watches {
             }
         } else if let Some(tally) = self.files.get_mut(&id) {
             tally.written |= mask & libc::IN_MODIFY != 0;
+            tally.closes += u64::from(mask & libc::IN_CLOSE_WRITE != 0);
             tally.has_moved |= mask & libc::IN_MOVE_SELF != 0;
             tally.has_ended |= mask & libc::IN_IGNORED != 0;
             // Otherwise it was written under another name, or may have had one for a while.
@@ -168,6 +179,7 @@ impl Watches {
     fn suspect_all(&mut self) {
         for tally in self.files.values_mut() {
             (tally.written, tally.count, tally.unpaired) = (true, None, 0);
+            tally.closes += 1;
         }
     }
 }
@@ -194,6 +206,17 @@ impl Watch {
         let restart = tally.directory.filter(|_| !tally.has_moved).map(|_| 0);
         let count = std::mem::replace(&mut tally.count, restart);
         Some(Writes { any: std::mem::take(&mut tally.written) || count > Some(0), count })
+    }
+
+    /// A count that grows when somebody closes the file who could write it. `is_drained` is a
+    /// fresh answer of [`Inotify::is_drained`]. `None` once the watch has ended.
+    pub(crate) fn closes(&self, is_drained: bool) -> Option<u64> {
+        let mut queue = self.inotify.queue.lock();
+        let queue = queue.as_mut()?;
+        if !is_drained {
+            queue.drain();
+        }
+        queue.watches.files.get(&self.id).filter(|tally| !tally.has_ended).map(|tally| tally.closes)
     }
 
     /// Whether the events that have been read leave nothing for a poll to tell.

@@ -52,12 +52,13 @@ impl Shim {
         let shim = Self { base, stock, handle, mmap_size, has_chunk_size: false, role };
         // SAFETY: the caller's promise.
         unsafe { file.cast::<Self>().write(shim) }
-        if let Role::Database(wal_name) = role {
-            Process::current()
-                .wal_owners
-                .lock()
-                .entry(wal_name)
-                .or_insert(file.expose_provenance());
+        match role {
+            Role::Database(wal_name) => {
+                let mut owners = Process::current().wal_owners.lock();
+                owners.entry(wal_name).or_insert(file.expose_provenance());
+            }
+            // SAFETY: the rule of `Role::Wal`.
+            Role::Wal(mut owner) => unsafe { owner.as_mut() }.notify(Handle::wal_opened),
         }
     }
 
@@ -143,7 +144,10 @@ callbacks! {
             handle => _ = catch_panic(|| drop(handle)),
         }
         // SAFETY: the handle is gone, and SQLite makes no more calls.
-        unsafe { shim.stock.close() }
+        let close = || unsafe { shim.stock.close() };
+        let Role::Wal(mut owner) = shim.role else { return close() };
+        // SAFETY: the rule of `Role::Wal`.
+        unsafe { owner.as_mut() }.pooled(|handle| handle.close_wal(close)).unwrap_or_else(close)
     }
 
     fn read(shim, buffer: *mut c_void, len: c_int, offset: i64) -> Code {

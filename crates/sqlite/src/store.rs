@@ -30,7 +30,9 @@ fn read_frame(wal: StockFile, salt: [u32; 2], frame: u64, page: &mut [u8]) -> Re
     ffi::check(wal.read(&mut whole, frame_offset(frame, page.len() as u64)))?;
     let (header, stored) = whole.split_at(FRAME_HEADER as usize);
     page.copy_from_slice(stored);
-    let is_ours = header[8..].starts_with(salt.map(u32::to_ne_bytes).as_flattened());
+    // After a rollback to a savepoint, SQLite may commit frames whose salt it never filled in.
+    let is_ours =
+        [salt, [0; 2]].iter().any(|it| header[8..16] == *it.map(u32::to_ne_bytes).as_flattened());
     if is_ours { Ok(()) } else { Err(ffi::IOERR_SHORT_READ) }
 }
 

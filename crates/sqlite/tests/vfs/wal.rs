@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::kernel;
 use crate::ledger::{self, audit, commit};
-use crate::support::{Scratch, command, one, replace_system_call, run, succeed};
+use crate::support::{
+    Scratch, assert_intact, command, one, replace_system_call, run, stat, succeed,
+};
 
 static PAGES_READ: AtomicUsize = AtomicUsize::new(0);
 
@@ -78,6 +80,57 @@ isolated! {
         assert!(stock != 240 && pooled == stock);
         copy("cp $1.a $1-wal");
         assert_eq!(sums(), [240; 2]);
+    }
+
+    /// The short write leaves the later state's last header in the file, under the same salt.
+    fn the_wal_is_put_back_and_written_and_then_its_later_state_is_copied_in() {
+        for method in ["cp $1.a $1-wal", "dd if=$1.a of=$1-wal conv=notrunc status=none", "mv $1.a $1-wal"] {
+            let file = Scratch::new();
+            let db = file.pooled();
+            ledger::create(&db, 4096, "wal");
+            let copy = |script| succeed(command("sh").args(["-ec", script, "sh"]).arg(&file.path));
+            copy("cp $1-shm $1.early");
+            run(&db, "UPDATE ledger SET stamp = 1");
+            copy("cp $1-wal $1.a; cp $1-shm $1.b; dd if=$1.early of=$1-shm conv=notrunc status=none");
+            succeed(&mut file.shell("UPDATE ledger SET stamp = 2 WHERE id < 40"));
+            copy("dd if=$1.b of=$1-shm conv=notrunc status=none");
+            let sum = |db: &_| one::<i64>(db, "SELECT sum(stamp) FROM ledger");
+            assert_eq!([sum(&file.stock()), sum(&file.pooled())], [280; 2]);
+            let (stock, pooled) = (file.stock(), file.pooled());
+            assert_eq!([sum(&stock), sum(&pooled)], [280; 2]);
+            copy(method);
+            // After the renaming, these two still read the other file.
+            assert_eq!(sum(&pooled), sum(&stock), "{method}");
+            assert_eq!([sum(&file.pooled()), sum(&file.stock())], [240; 2], "{method}");
+        }
+    }
+
+    fn closing_a_connection_costs_the_others_no_frame() {
+        replace_system_call([c"pread", c"pread64"], read);
+        let file = Scratch::new();
+        let db = file.pooled();
+        ledger::create(&db, 4096, "wal");
+        assert!(pages_read(|| _ = audit(&file.pooled())) >= 60);
+        assert_eq!(pages_read(|| (0..3).for_each(|_| _ = audit(&file.pooled()))), 0);
+    }
+
+    /// SQLite leaves the headers blank from the savepoint up to the first frame that it had written twice.
+    fn frames_without_a_salt_are_cached_and_are_no_error() {
+        replace_system_call([c"pread", c"pread64"], read);
+        let file = Scratch::new();
+        let db = file.pooled();
+        ledger::create(&db, 4096, "wal");
+        run(
+            &file.stock(),
+            "BEGIN; UPDATE head SET commits = 0; SAVEPOINT s; UPDATE ledger SET stamp = 7;
+             UPDATE ledger SET stamp = 8 WHERE id > 120; ROLLBACK TO s;
+             INSERT INTO head VALUES (zeroblob(200000)); COMMIT",
+        );
+        let wal = std::fs::read(file.path.with_extension("db-wal")).unwrap();
+        assert!(wal[32..].chunks(24 + 4096).any(|frame| frame[8..16] == [0; 8]));
+        let scan = || assert_intact(&db);
+        scan();
+        assert_eq!((stat::<u64>("errors"), pages_read(scan)), (0, 0));
     }
 
     /// The frames are then written again under the same salt.
