@@ -21,5 +21,5 @@ pub(crate) use double_write::CopyStores;
 pub(crate) use state::FileState;
 pub(crate) use storage::{Storage, StorageSettings, Stores, read_failed};
 pub(crate) use table::{FileTable, NewFile};
-pub(crate) use transfers::{Errand, Permit, SLOW, Transfers};
+pub(crate) use transfers::{Errand, Permit, RoomWatch, SLOW, Transfers};
 pub(crate) use write::Run;

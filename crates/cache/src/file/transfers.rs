@@ -115,6 +115,10 @@ struct Writes {
 /// A transfer's part of the budget, which is given back when this is dropped.
 pub(crate) struct Permit(Arc<Transfers>, Amounts);
 
+/// A task's wait for room. Only a few tasks are woken for each errand that ends, so one that leaves
+/// the room unused wakes the next when this is dropped.
+pub(crate) struct RoomWatch<'t>(&'t Transfers, Errand, Watch);
+
 /// A write in flight, with the log flush before it.
 pub(crate) struct WriteInFlight<'t>(&'t Transfers, u64);
 
@@ -149,8 +153,8 @@ impl Transfers {
     ///
     /// A file's first errand needs only a thread. So a task waits for an errand of its own file to
     /// end, unless all the threads are taken.
-    pub(crate) fn watch_for_room(&self, errand: Errand, waker: &Waker) -> Option<Watch> {
-        let ((kind, most), budget) = (errand.kind(), &*self.budget);
+    pub(crate) fn watch_for_room(&self, errand: Errand, waker: &Waker) -> Option<RoomWatch<'_>> {
+        let ((kind, _), budget) = (errand.kind(), &*self.budget);
         loop {
             let words = [self.ended.of(kind), budget.ended.of(kind)];
             let seen = words.map(|word| word.load(Ordering::Acquire));
@@ -158,16 +162,13 @@ impl Transfers {
             if self.is_shut.load(Ordering::Acquire) {
                 return None;
             }
-            let is_first = self.held[kind].load(Relaxed) == 0;
-            let mut wanted = errand.amounts().into_iter().enumerate();
-            if is_first && budget.held[kind].load(Relaxed) < most
-                || !is_first && wanted.all(|(kind, count)| count == 0 || self.has_room(kind, count))
-            {
+            let is_first = self.is_first(errand);
+            if self.has_room_for(errand, is_first) {
                 return None;
             }
             let whose = usize::from(is_first);
             if let Some(watch) = budget.parking.watch(words[whose], seen[whose], waker) {
-                return Some(watch);
+                return Some(RoomWatch(self, errand, watch));
             }
         }
     }
@@ -193,12 +194,24 @@ impl Transfers {
     /// One of `kind` has ended, of so many that this file and all files had.
     fn announce_room(&self, (kind, most): (usize, usize), own: usize, in_all: usize) {
         let Budget { ended, parking, .. } = &*self.budget;
-        // A task that is woken may be gone or need no room, so the last errand wakes them all.
+        // A task that is woken may never be polled, so the last errand wakes them all.
         self.ended.of(kind).fetch_add(1, Ordering::Release);
         parking.wake_tasks(self.ended.of(kind), if own == 1 { usize::MAX } else { 2 });
         if in_all >= most {
             ended.of(kind).fetch_add(1, Ordering::Release);
             parking.wake_tasks(ended.of(kind), usize::MAX);
+        }
+    }
+
+    fn is_first(&self, errand: Errand) -> bool {
+        self.held[errand.kind().0].load(Relaxed) == 0
+    }
+
+    fn has_room_for(&self, errand: Errand, is_first: bool) -> bool {
+        let ((kind, most), mut wanted) = (errand.kind(), errand.amounts().into_iter().enumerate());
+        match is_first {
+            true => self.budget.held[kind].load(Relaxed) < most,
+            false => wanted.all(|(kind, count)| count == 0 || self.has_room(kind, count)),
         }
     }
 
@@ -294,6 +307,15 @@ impl Drop for Permit {
             if amounts[kind] > 0 {
                 transfers.announce_room((kind, most), own[kind], in_all[kind]);
             }
+        }
+    }
+}
+
+impl Drop for RoomWatch<'_> {
+    fn drop(&mut self) {
+        let Self(transfers, errand, ref watch) = *self;
+        if transfers.has_room_for(errand, transfers.is_first(errand)) && watch.was_woken() {
+            transfers.budget.parking.wake_tasks(transfers.ended.of(errand.kind().0), 1);
         }
     }
 }

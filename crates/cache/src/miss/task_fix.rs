@@ -20,7 +20,7 @@ use super::strategy::AccessStrategy;
 use super::victim::{VictimSearch, Victims};
 use crate::buffers::{Mapping, OwnedVictim, PendingLoad};
 use crate::error::Result;
-use crate::file::{Errand, FileState};
+use crate::file::{Errand, FileState, RoomWatch};
 use crate::task::Answer;
 use crate::worker::{Counter, Worker};
 
@@ -36,7 +36,7 @@ pub(crate) struct TaskFix<'b> {
 enum Wait<'b> {
     Nothing,
     /// For room among the file's reads in flight.
-    Room(#[expect(dead_code, reason = "it is kept for its drop")] Watch),
+    Room(#[expect(dead_code, reason = "it is kept for its drop")] RoomWatch<'b>),
     /// For an I/O thread, or else for the file to be abandoned.
     Errand(Answer<Help>, Option<Watch>),
     Latch(LatchWait<'b>),

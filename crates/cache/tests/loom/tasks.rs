@@ -1,5 +1,6 @@
 //! Waking and cancelling tasks. A wake-up that is lost shows as a deadlock.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -218,6 +219,33 @@ impl Engine for HungReads {
     fn spawn(&self, _: NodeRank, job: Job) {
         job();
     }
+}
+
+#[test]
+fn room_passes_over_cancelled_tasks_while_another_read_hangs() {
+    model(3, || {
+        // There is room for two reads.
+        let engine = Arc::new(HungReads::default());
+        let rig = Rig::with(16, |it| it.task_engine(engine.clone()));
+        let mut tasks = Vec::from([0, 1, 2, 2].map(|page| Box::pin(rig.read_async(page))));
+        tasks.iter_mut().for_each(|task| assert!(poll_up_to(1, task).is_none()));
+        let (mut read, mut reader) = (engine.0.lock().unwrap().pop(), None);
+        let mut last = Box::pin(rig.read_async(2));
+        let cancel_once_it_waits = poll_fn(|context| {
+            let polled = last.as_mut().poll(context);
+            if let Some(read) = read.take() {
+                reader = Some(spawn(|| perform(read)));
+                tasks.clear();
+            }
+            polled
+        });
+        assert!(poll_up_to(2, cancel_once_it_waits).is_none());
+        reader.unwrap().join().unwrap();
+        let begun = std::mem::take(&mut *engine.0.lock().unwrap());
+        assert_eq!(begun.len(), 2);
+        begun.into_iter().for_each(perform);
+        assert_eq!(block_on(last).unwrap(), 30);
+    });
 }
 
 #[test]

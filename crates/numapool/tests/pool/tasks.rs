@@ -191,6 +191,25 @@ fn tasks_on_a_store_that_hangs_hold_only_their_files_share_of_the_pool() {
 }
 
 #[test]
+fn room_that_a_woken_task_does_not_use_goes_to_the_next_while_other_reads_hang() {
+    let (file, spy) = numbered(&patient(64).build().unwrap(), 64);
+    let gate = Gate::before(&spy, reads);
+    let _hung = Vec::from_iter((0..7).map(|page| Task::pending(stamp_at(&file, page))));
+    gate.await_calls(7);
+    for (page, dropped) in [(10, 0), (20, 5)] {
+        // It replaces the first gate, which still holds its calls.
+        let last_gate = Gate::before(&spy, reads);
+        let last = Task::pending(stamp_at(&file, page + 1));
+        last_gate.await_calls(1);
+        let mut waiting = Vec::from_iter((0..20).map(|_| Task::pending(stamp_at(&file, page))));
+        drop(last_gate);
+        last.finish().unwrap();
+        waiting.drain(..dropped);
+        assert!(finish_all(waiting).into_iter().all(|found| found.unwrap() == page));
+    }
+}
+
+#[test]
 fn abandoning_a_hung_file_fails_the_tasks_that_wait_for_room() {
     let (file, spy) = numbered(&small(64).build().unwrap(), 64);
     let gate = Gate::before(&spy, reads);
