@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use crossbeam_utils::CachePadded;
 use numapool_allocator::Allocator;
 use numapool_arena::Placed;
 use numapool_descriptor::{
@@ -39,6 +40,8 @@ pub(crate) struct Buffers {
     pub(super) frame_count: AtomicUsize,
     nodes: usize,
     pub(crate) allocator: Allocator,
+    /// How many [`OwnedPin`](super::OwnedPin)s there are.
+    pub(super) pinned_for_tasks: CachePadded<AtomicUsize>,
 }
 
 /// An unmapped frame that the caller owns, and the usage at which its next page starts.
@@ -102,6 +105,7 @@ impl Buffers {
             estimator: Estimator::new(),
             nodes: nodes.len(),
             allocator,
+            pinned_for_tasks: CachePadded::default(),
         };
         if let Some(sizes) = sizes.filter(|sizes| *sizes != buffers.sizes()) {
             buffers.allocator.resize(&sizes);

@@ -1,6 +1,7 @@
 //! Frames that an I/O thread hands to a task. If the task has gone, dropping them gives them back.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use numapool_descriptor::{Frame, Pin, Reserved};
 use numapool_ids::FrameId;
@@ -13,8 +14,16 @@ pub(crate) struct OwnedPin {
     frame: FrameId,
 }
 
+impl Buffers {
+    /// Whether a page is pinned only until its task is polled.
+    pub(crate) fn has_pins_for_tasks(&self) -> bool {
+        self.pinned_for_tasks.load(Relaxed) > 0
+    }
+}
+
 impl OwnedPin {
     pub(crate) fn new(buffers: &Arc<Buffers>, pin: Pin<'_>) -> Self {
+        buffers.pinned_for_tasks.fetch_add(1, Relaxed);
         let frame = std::mem::ManuallyDrop::new(pin).frame().id();
         Self { buffers: buffers.clone(), frame }
     }
@@ -27,6 +36,7 @@ impl OwnedPin {
 impl Drop for OwnedPin {
     fn drop(&mut self) {
         self.buffers.frame(self.frame).unpin();
+        self.buffers.pinned_for_tasks.fetch_sub(1, Relaxed);
     }
 }
 

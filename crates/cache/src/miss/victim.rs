@@ -114,6 +114,8 @@ impl<'b, 'w> VictimSearch<'b, 'w> {
         let trouble = self.trouble.get_or_insert_default();
         let begin = || (Deadline::after(full_timeout), Deadline::after(wait_timeout));
         let (for_pins, for_others) = *trouble.deadlines.get_or_insert_with(begin);
+        // Tasks that queue for a busy executor can pin every frame, although nobody holds a guard.
+        let had_tasks = self.buffers.has_pins_for_tasks();
         let shortage = self.buffers.shortage(|file| trouble.has_given_up_on(file));
         let may_search = shortage.available() > 0 && self.buffers.allocator.search();
         let deadline = match (
@@ -121,6 +123,7 @@ impl<'b, 'w> VictimSearch<'b, 'w> {
             shortage.unwritable,
         ) {
             (true, _) => for_others,
+            (false, 0) if had_tasks || self.buffers.has_pins_for_tasks() => for_others,
             (false, 0) => for_pins,
             (false, _) => Deadline::NOW,
         };

@@ -175,6 +175,25 @@ fn a_full_pool_is_awaited_until_a_frame_is_free_or_the_timeout() {
 }
 
 #[test]
+fn pages_that_wait_for_a_busy_executor_do_not_make_the_pool_full() {
+    let pool = patient(16).full_timeout(Duration::ZERO).build().unwrap();
+    let (file, spy) = numbered(&pool, 32);
+    let answered = |page| {
+        let gate = Gate::before(&spy, reads);
+        let task = Task::pending(stamp_at(&file, page));
+        drop(gate);
+        task.await_wake();
+        task
+    };
+    let mut queued = Vec::from_iter((0..16).map(answered));
+    queued.push(Task::pending(stamp_at(&file, 16)));
+    // Time for the last one to find every frame pinned.
+    thread::sleep(Duration::from_millis(100));
+    assert!(finish_all(queued).into_iter().map(Result::unwrap).eq(0..17));
+    assert_eq!(spy.take_calls().len(), 17);
+}
+
+#[test]
 fn tasks_on_a_store_that_hangs_hold_only_their_files_share_of_the_pool() {
     let pool = patient(64).build().unwrap();
     let ((hung, spy), (healthy, _)) = (numbered(&pool, 200), numbered(&pool, 200));
