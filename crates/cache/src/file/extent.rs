@@ -50,7 +50,7 @@ pub(crate) struct Extent {
     /// Held while the size changes, and to begin a close. A close must not keep it, since it waits
     /// for guards whose holders may want it.
     pub(super) resize_lock: Mutex<()>,
-    /// Held while the file closes.
+    /// Held while the file closes, and while a shrink latches one of its pages.
     pub(super) close_lock: Mutex<()>,
 }
 

@@ -121,6 +121,10 @@ impl FileState {
         self.lock(&self.extent.close_lock)
     }
 
+    pub(crate) fn try_lock_for_close(&self) -> Option<impl Sized> {
+        self.extent.close_lock.lock_until(Deadline::NOW)
+    }
+
     pub(crate) fn begin_close(&self) -> Result<()> {
         self.lock_for_resize().map(|_between_resizes| self.extent.begin_close())
     }

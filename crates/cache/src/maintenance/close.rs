@@ -16,9 +16,9 @@ use crate::file::FileState;
 use crate::flush::{Batch, Jobs, Origin};
 use crate::worker::{Tally, Worker};
 
-/// A file without handles can have no guard in use, but a shrink latches pages for a moment too.
-/// A latch that outlasts this was forgotten.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(1);
+/// A file without handles can have no guard in use, but a hit can latch the wrong frame for an
+/// instant. A latch that outlasts this was forgotten. Models have no time, so they do not wait.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(if cfg!(loom) { 0 } else { 1 });
 
 /// What becomes of changes that are not yet durable.
 #[derive(Clone, Copy, PartialEq, Eq)]

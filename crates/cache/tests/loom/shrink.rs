@@ -166,6 +166,22 @@ fn a_checkpoint_saves_a_page_that_it_moves_or_evicts() {
 }
 
 #[test]
+fn its_latch_is_not_taken_for_a_guard_that_a_dropped_file_forgot() {
+    model(2, || {
+        let rig = Rig::with_a_page_to_move();
+        let guard = rig.file.read(&rig.worker, 1).unwrap();
+        let shrinker = rig.spawn(|rig| rig.shrink(|| ()));
+        drop(guard);
+        // The two preemptions are needed to catch the shrink with its latch.
+        loom::thread::yield_now();
+        loom::stop_exploring();
+        rig.file.close_unused(&rig.worker).unwrap();
+        shrinker.join().unwrap();
+        assert_eq!(rig.disk.synced()[1], 21);
+    });
+}
+
+#[test]
 fn a_truncation_finds_a_page_in_a_frame_that_has_just_come_back() {
     model(2, || {
         let rig = Rig::impatient(2);

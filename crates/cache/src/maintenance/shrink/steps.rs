@@ -205,28 +205,31 @@ impl<'c> Shrink<'c> {
             return;
         };
         let (buffers, reader) = (self.buffers, self.worker.reader());
+        let Some(file) = buffers.file_of(frame, page) else { return };
         let wait = LATCH_WAIT.min(self.maintainer.wait_timeout);
         let latch = || {
-            let latch =
-                frame.write(reader, page, Touch::None, PinPolicy::Nobody, Deadline::after(wait));
-            latch.ok().map(|mut latch| {
-                latch.leave_unchanged();
-                latch
-            })
+            // A file that has lost its last handle would take this latch for a forgotten guard.
+            let open = file.try_lock_for_close()?;
+            let by = Deadline::after(wait);
+            let mut latch = frame.write(reader, page, Touch::None, PinPolicy::Nobody, by).ok()?;
+            latch.leave_unchanged();
+            Some((latch, open))
         };
         // Finding room evicts a page and may wait for a store, so it comes between two latches:
         // one that shows that the page can be had at all, and one for the copy.
-        let Some(is_clean) = latch().map(|latch| latch.found_clean()) else { return };
+        let Some(is_clean) = latch().map(|held| held.0.found_clean()) else { return };
         let home = buffers.node_of(frame).index();
         let target = self.room_for(frame);
         let target =
             target.or_else(|| (!is_clean).then(|| self.refuges[home].any(&mut self.cleaner))?);
         // This may drop the target's last file, with its codec and its log, so it comes before the latch.
         target.iter().for_each(|target| buffers.assign_file(target.frame(), None));
-        match (latch(), target) {
+        let (latch, open) = latch().unzip();
+        match (latch, target) {
             (Some(latch), Some(target)) => match buffers.move_latched(latch, target) {
                 Ok(spare) => spare.into_iter().for_each(|spare| buffers.free(spare)),
                 Err(spare) => {
+                    drop(open);
                     buffers.free(spare);
                     // Its file lets no page move. That is mostly over soon, but may be for good.
                     if self.stalled >= MOVE_WAIT.min(self.maintainer.wait_timeout / 2) {
