@@ -125,7 +125,8 @@ impl FileState {
 
     fn sync_data(&self, tally: Tally<'_>) -> Result<()> {
         let sync = || self.storage.sync().map_err(|error| self.failed(error));
-        let outcome = self.sync.sync(tally, self.transfers.deadline(), sync);
+        let deadline = self.transfers.deadline();
+        let outcome = self.wal.save_destructions(|| self.sync.sync(tally, deadline, sync));
         outcome.map_err(|error| error.in_file(&self.name))
     }
 }

@@ -44,8 +44,10 @@ struct History {
     oldest: BTreeMap<Epoch, Lsn>,
     /// The epoch in which recovery ended, until a checkpoint covers it. Its changes have no LSNs.
     replayed: Option<Epoch>,
-    /// The same for the last time that pages were cut off or cleared, which has no LSN either.
-    destroyed: Option<Epoch>,
+    /// How often pages were cut off or cleared, which has no LSN either, and how many of those
+    /// times a sync has covered.
+    destructions: u64,
+    saved_destructions: u64,
     /// How often an LSN was given that a flush had already asked for.
     rewinds: u64,
 }
@@ -91,7 +93,6 @@ impl FileWal {
         let mut history = self.history.lock();
         history.oldest.retain(|&other, _| other >= epoch);
         history.replayed.take_if(|replayed| *replayed < epoch);
-        history.destroyed.take_if(|destroyed| *destroyed < epoch);
     }
 
     /// The redo point: the LSN from which the log is needed to recover this file.
@@ -112,12 +113,21 @@ impl FileWal {
 
     /// Call it once the sync that makes the destruction durable has been requested.
     pub(crate) fn note_destruction(&self) {
+        self.history.lock().destructions += 1;
+    }
+
+    /// Runs `sync`. If that succeeds, it has saved the destructions that came before it.
+    pub(crate) fn save_destructions(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        let before = self.history.lock().destructions;
+        sync()?;
         let mut history = self.history.lock();
-        history.destroyed = Some(self.epoch());
+        history.saved_destructions = history.saved_destructions.max(before);
+        Ok(())
     }
 
     pub(crate) fn has_unsaved_destruction(&self) -> bool {
-        self.history.lock().destroyed.is_some()
+        let history = self.history.lock();
+        history.saved_destructions < history.destructions
     }
 
     /// As [`redo_lsn`](Self::redo_lsn), for a file that can no longer be synced.

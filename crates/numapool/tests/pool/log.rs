@@ -381,6 +381,21 @@ fn replayed_changes_that_are_lost_again_keep_the_whole_log() {
 }
 
 #[test]
+fn a_truncation_that_is_durable_costs_no_more_syncs_and_keeps_no_log() {
+    let (pool, _) = logging_pool();
+    let (file, spy) = numbered(&pool, 4);
+    file.truncate(3).and_then(|()| pool.oldest_dirty_position()).unwrap();
+    change(&file, 0, 9);
+    file.flush().unwrap();
+    spy.take_calls();
+    assert_eq!((pool.oldest_dirty_position().unwrap(), spy.take_calls()), (Some(9), vec![]));
+
+    spy.fail(|call| call == Call::Sync);
+    assert_eq!(kind(file.close()), ErrorKind::SyncFailed);
+    assert_eq!(pool.oldest_dirty_position().unwrap(), Some(9));
+}
+
+#[test]
 fn the_oldest_position_does_not_pass_a_truncation_that_is_not_durable() {
     let (pool, _) = logging_pool();
     let (file, spy) = numbered(&pool, 4);
