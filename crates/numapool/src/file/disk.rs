@@ -124,7 +124,7 @@ impl DiskFile {
                 (true, Err(error)) if !is_there() => aftermath = Err(error),
                 (_, outcome) => outcome?,
             }
-            if let Some(Err(cause)) = self.copies.upgrade().map(|copies| copies.file.remove()) {
+            if let Some(Err(cause)) = self.copies.upgrade().map(|copies| copies.remove()) {
                 let error =
                     refuse(ErrorKind::Io, "the file is removed, but not its double-write file");
                 aftermath = Err(error.caused_by(cause));

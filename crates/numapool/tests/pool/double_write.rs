@@ -281,3 +281,54 @@ fn two_files_cannot_keep_their_copies_in_one_store() {
     let outcome = pool.attach_with("both", both.clone(), &with(Box::new(both)));
     assert_eq!(kind(outcome), ErrorKind::Config);
 }
+
+#[test]
+fn a_file_whose_copies_lose_their_name_gets_it_back() {
+    for (is_renamed, is_taken_over) in [(false, false), (true, false), (true, true)] {
+        let mut rig = Rig::new(FileOptions::new());
+        let (file, old_path) = (rig.open(), rig.path.clone());
+        if is_renamed {
+            rig.path.set_file_name("renamed");
+            fs::rename(&old_path, &rig.path).unwrap();
+            file.checkpoint().unwrap();
+        }
+        if is_taken_over {
+            let other = rig.pool.create_with(old_path.with_extension("new"), &rig.options).unwrap();
+            fs::rename(other.name(), &old_path).unwrap();
+            other.close().unwrap();
+        } else {
+            fs::remove_file(double_write_path(&old_path)).unwrap();
+        }
+        for (page, version) in [(1, 2), (2, 3)] {
+            file.write(page).unwrap().fill(version);
+            file.flush().unwrap();
+        }
+        file.abandon().unwrap();
+        rig.put(0, &[9]);
+        assert_eq!(rig.page_1().unwrap(), 2);
+    }
+}
+
+#[test]
+fn a_file_that_was_replaced_leaves_its_successors_copies_alone() {
+    let mut rig = Rig::new(FileOptions::new());
+    let (old, backup) = (rig.open(), fs::read(&rig.path).unwrap());
+    rig.path.set_file_name("renamed");
+    fs::rename(old.name(), &rig.path).unwrap();
+    old.checkpoint().unwrap();
+    fs::remove_file(&rig.path).and_then(|()| fs::write(&rig.path, backup)).unwrap();
+    rig.write_and_crash(&[2]);
+
+    old.write(1).unwrap().fill(3);
+    old.flush().and_then(|()| old.abandon()).unwrap();
+    rig.put(0, &[9]);
+    assert_eq!(rig.page_1().unwrap(), 2);
+}
+
+#[test]
+fn a_file_is_removed_although_its_copies_are_gone() {
+    let rig = Rig::new(FileOptions::new());
+    let file = rig.open();
+    fs::remove_file(double_write_path(&rig.path)).unwrap();
+    file.remove().unwrap();
+}
