@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use numapool_cache::{File, Worker};
 use numapool_fs::{FileIdentity, FileStore, OpenError, OpenOptions};
 
+use super::claims::Target;
 use super::copies::CopiesFile;
 use super::format;
 use super::options::FileOptions;
@@ -23,6 +24,8 @@ pub(crate) enum Mode {
 /// The cache owns the stores, so that closing the file gives back their descriptors and locks.
 pub(super) struct DiskFile {
     pub(super) identity: FileIdentity,
+    /// The name under which it was opened.
+    pub(super) name: Target,
     store: Weak<FileStore>,
     copies: Weak<CopiesFile>,
     options: FileOptions,
@@ -51,6 +54,7 @@ impl DiskFile {
     pub(super) fn new(
         pool: &PoolInner,
         path: &Path,
+        name: Target,
         store: &Arc<FileStore>,
         options: &FileOptions,
     ) -> Result<(File, Self)> {
@@ -65,6 +69,7 @@ impl DiskFile {
         }
         let disk = Self {
             identity: store.identity(),
+            name,
             store: Arc::downgrade(store),
             copies: copies.as_ref().map_or_else(Weak::new, Arc::downgrade),
             options: options.clone(),

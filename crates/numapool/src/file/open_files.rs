@@ -40,8 +40,8 @@ pub(crate) struct OpenFiles {
 #[derive(Default)]
 struct Listed {
     on_disk: HashMap<FileIdentity, Arc<OpenFile>>,
-    /// The last file on disk that was opened under each name.
-    by_name: HashMap<PathBuf, Arc<OpenFile>>,
+    /// The last file on disk that was opened under each name, however its folder was spelled.
+    by_name: HashMap<Target, Arc<OpenFile>>,
     /// Files that could not be saved when they lost their last handle, by their address.
     orphans: HashMap<usize, Arc<OpenFile>>,
 }
@@ -126,13 +126,14 @@ impl OpenFiles {
         self.pool.check_open()?;
         options.settings(&self.pool)?;
         let claim = |target| self.claims.claim(target, self.pool.timeout);
-        let _name = claim(Target::name(path))?;
+        let name = Target::name(path);
+        let _name = claim(name.clone())?;
         let named = FileIdentity::of(path).ok().filter(|_| mode == Mode::Open);
         let _file = named.map(|identity| claim(Target::File(identity))).transpose()?;
         let listed = self.listed.lock();
         let (same, namesake) = (
             named.and_then(|it| listed.on_disk.get(&it)).cloned(),
-            listed.by_name.get(path).cloned(),
+            listed.by_name.get(&name).cloned(),
         );
         drop(listed);
         if let Some(open) = same {
@@ -147,7 +148,8 @@ impl OpenFiles {
         if mode == Mode::Open && named != Some(store.identity()) {
             return Ok(None);
         }
-        let (file, disk) = DiskFile::new(&self.pool, path, &store, options).inspect_err(|_| {
+        let opened = DiskFile::new(&self.pool, path, name.clone(), &store, options);
+        let (file, disk) = opened.inspect_err(|_| {
             if mode == Mode::Create {
                 // It is empty, and would be in the way of another attempt.
                 let _ = store.remove();
@@ -157,7 +159,7 @@ impl OpenFiles {
         let handle = self.new_handle(&open, &mut open.handle.lock());
         let mut listed = self.listed.lock();
         listed.on_disk.insert(store.identity(), open.clone());
-        listed.by_name.insert(path.into(), open);
+        listed.by_name.insert(name, open);
         Ok(Some(handle))
     }
 
@@ -235,8 +237,8 @@ impl OpenFiles {
         if listed.on_disk.get(&disk.identity).is_some_and(is_it) {
             listed.on_disk.remove(&disk.identity);
         }
-        if listed.by_name.get(open.file.name()).is_some_and(is_it) {
-            listed.by_name.remove(open.file.name());
+        if listed.by_name.get(&disk.name).is_some_and(is_it) {
+            listed.by_name.remove(&disk.name);
         }
     }
 }
