@@ -29,6 +29,8 @@ pub(super) struct Monitor {
     cut_to: Option<u64>,
     modified: Option<SystemTime>,
     samples: VecDeque<Sample>,
+    /// The first page of those last cut off or cleared. An older copy can have every sample, and data there.
+    cleared: Option<Sample>,
     /// Whether the cache has changed it since it was last verified.
     pub(super) is_unverified: bool,
 }
@@ -77,6 +79,11 @@ impl Monitor {
         let now = metadata(store).unwrap_or(Metadata::new(len));
         (self.greatest_size, self.cut_to, self.is_unverified) = (now.size.max(len), None, true);
         self.modified = now.modified.or(self.modified);
+    }
+
+    /// The page at `offset` will read as zeros until the cache writes it.
+    pub(super) fn cleared(&mut self, offset: u64, page_size: usize) {
+        self.cleared = Some(Sample::of(offset, &vec![0; page_size]));
     }
 
     /// Lets `mend` write pages again, unless the store is no longer as the cache left it.
@@ -130,7 +137,9 @@ impl Monitor {
     }
 
     fn forget_samples(&mut self, bytes: &Range<u64>) {
-        self.samples.retain(|old| old.bytes.end <= bytes.start || old.bytes.start >= bytes.end);
+        let is_apart = |old: &Sample| old.bytes.end <= bytes.start || old.bytes.start >= bytes.end;
+        self.samples.retain(is_apart);
+        self.cleared.take_if(|old| !is_apart(old));
     }
 
     /// Checks the first `kept` bytes, and gives the store's size.
@@ -147,7 +156,11 @@ impl Monitor {
         if self.writes == 0 && modified != self.modified {
             // A cut that the caller accepts explains the new time too.
             let mut is_intact = size < len;
-            for sample in self.samples.iter().filter(|sample| sample.bytes.end <= kept) {
+            let is_kept = |sample: &&Sample| sample.bytes.end <= kept;
+            // Zeros alone vouch for nothing.
+            let cleared =
+                self.cleared.iter().filter(|_| self.samples.iter().any(|it| is_kept(&it)));
+            for sample in self.samples.iter().chain(cleared).filter(is_kept) {
                 is_intact = sample.is_in(store).map_err(unexamined)?;
                 if !is_intact {
                     break;

@@ -293,6 +293,9 @@ impl Storage {
         })?;
         self.len.store(len, Ordering::Release);
         monitor.changed(store, len, len..u64::MAX);
+        if len < before {
+            monitor.cleared(len.next_multiple_of(self.offset_of(1)), self.page_size);
+        }
         Ok(())
     }
 
@@ -302,6 +305,9 @@ impl Storage {
         monitor.check(&*stores.data, len, len)?;
         let outcome = call_store(|| stores.data.deallocate(bytes.clone()));
         monitor.changed(&*stores.data, len, bytes);
+        if outcome.is_ok() {
+            monitor.cleared(self.offset_of(pages.start), self.page_size);
+        }
         outcome.map_err(|cause| Error::new(ErrorKind::Io, "cannot deallocate").caused_by(cause))
     }
 

@@ -89,6 +89,28 @@ fn a_backup_is_noticed_before_the_pool_has_written_anything() {
 }
 
 #[test]
+fn a_backup_is_noticed_that_lacks_only_the_clearing_of_pages() {
+    let clearings: [fn(&PageFile) -> numapool::Result<()>; 2] = [
+        |file| file.deallocate(2..4),
+        |file| file.truncate(2).and_then(|()| file.extend(2).map(drop)),
+    ];
+    for clear in clearings {
+        let (_dir, file) = table();
+        file.write(0).unwrap().fill(3);
+        file.checkpoint().unwrap();
+        let backup = fs::read(file.name()).unwrap();
+        clear(&file).unwrap();
+        opened(file.name()).set_modified(SystemTime::now()).unwrap();
+        file.checkpoint().unwrap();
+
+        fs::write(file.name(), backup).unwrap();
+        touch(file.name());
+        assert_eq!(kind(file.checkpoint()), ErrorKind::Changed);
+        file.abandon().unwrap();
+    }
+}
+
+#[test]
 fn what_leaves_the_contents_alone_fails_nothing() {
     let (dir, file) = table();
     let (path, moved) = (file.name(), dir.path().join("moved"));
@@ -109,11 +131,13 @@ fn what_leaves_the_contents_alone_fails_nothing() {
 #[test]
 fn a_draft_may_be_renamed_into_place_and_its_name_used_again() {
     let (dir, pool) = (tempfile::tempdir().unwrap(), small(16).build().unwrap());
-    let _segments = ["1", "2"].map(|name| {
-        let file = pool.create(dir.path().join("draft")).unwrap();
+    std::os::unix::fs::symlink(".", dir.path().join("here")).unwrap();
+    let _segments = [("draft", "1"), ("here/draft", "2")].map(|(draft, name)| {
+        let file = pool.create(dir.path().join(draft)).unwrap();
         fs::rename(file.name(), dir.path().join(name)).unwrap();
         file
     });
+    let _draft = pool.create(dir.path().join("draft")).unwrap();
     pool.close().unwrap();
 }
 
