@@ -34,7 +34,7 @@ impl Database {
         invalidations: &'static AtomicU64,
     ) -> Self {
         let state = Mutex::new((Coherence::default(), Detector::new(inotify)));
-        Self { identity, pool, wal: WalCache::default(), inotify, invalidations, state }
+        Self { identity, pool, wal: WalCache::new(inotify), inotify, invalidations, state }
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Coherence) -> T) -> T {

@@ -187,8 +187,11 @@ impl Handle {
             let Session { database, source, .. } = &self.session;
             if self.wal.is_none() {
                 let state = || index.and_then(|index| index.state());
-                self.wal =
-                    Some(database.wal.pages((database, &source.path), (wal, identity), state)?);
+                self.wal = Some(database.wal.pages(
+                    (database.pool, &source.path),
+                    (wal, identity),
+                    state,
+                )?);
             }
             if let Some(Some(cached)) = &self.wal
                 && let Some(frame) = cached.frame(now, offset, buffer.len())

@@ -10,9 +10,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use numapool::Pool;
 use parking_lot::Mutex;
 
-use crate::database::Database;
 use crate::ffi::{self, Code};
 use crate::inode::{Identity, Inode};
 use crate::inotify::{Inotify, Watch};
@@ -94,17 +94,21 @@ impl Witness {
 }
 
 /// What all connections to one database share.
-#[derive(Default)]
 pub(crate) struct WalCache {
     pages: Mutex<Option<WalPages>>,
     witness: Mutex<Witness>,
+    inotify: &'static Inotify,
 }
 
 impl WalCache {
+    pub(crate) fn new(inotify: &'static Inotify) -> Self {
+        Self { pages: Mutex::default(), witness: Mutex::default(), inotify }
+    }
+
     /// The frames that are committed `now`, for a caller whose lock keeps the WAL from restarting.
     pub(crate) fn pages(
         &self,
-        (&Database { pool, inotify, .. }, database): (&Database, &Path),
+        (pool, database): (&Pool, &Path),
         (wal, identity): (StockFile, Identity),
         now: impl FnOnce() -> Option<WalState>,
     ) -> Result<Option<WalPages>, Code> {
@@ -117,10 +121,10 @@ impl WalCache {
         if !has_frames(wal, now)? {
             return Ok(None);
         }
-        let is_drained = inotify.is_drained();
+        let is_drained = self.inotify.is_drained();
         let mut witness = self.witness.lock();
         let epoch = witness.look(identity, is_drained);
-        let Some(epoch) = epoch.or_else(|| witness.start(inotify, database, identity)) else {
+        let Some(epoch) = epoch.or_else(|| witness.start(self.inotify, database, identity)) else {
             return Ok(None);
         };
         drop(witness);

@@ -6,6 +6,7 @@ mod cleaning;
 mod close;
 mod invalidate;
 mod maintainer;
+mod redo;
 mod resize;
 mod shrink;
 

@@ -52,6 +52,13 @@ struct History {
     rewinds: u64,
 }
 
+impl History {
+    /// The number of the last destruction, unless a sync has covered it.
+    fn unsaved_destruction(&self) -> Option<u64> {
+        (self.saved_destructions < self.destructions).then_some(self.destructions)
+    }
+}
+
 impl FileWal {
     pub(crate) fn new(log: Option<Log>, nodes: usize) -> Self {
         Self {
@@ -118,7 +125,7 @@ impl FileWal {
 
     /// Runs `sync`. If that succeeds, it has saved the destructions that came before it.
     pub(crate) fn save_destructions(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
-        let before = self.history.lock().destructions;
+        let Some(before) = self.history.lock().unsaved_destruction() else { return sync() };
         sync()?;
         let mut history = self.history.lock();
         history.saved_destructions = history.saved_destructions.max(before);
@@ -126,8 +133,7 @@ impl FileWal {
     }
 
     pub(crate) fn has_unsaved_destruction(&self) -> bool {
-        let history = self.history.lock();
-        history.saved_destructions < history.destructions
+        self.history.lock().unsaved_destruction().is_some()
     }
 
     /// As [`redo_lsn`](Self::redo_lsn), for a file that can no longer be synced.
