@@ -124,7 +124,8 @@ impl<'f> Frame<'f> {
         (is_valid && self.has(page)).then_some(latch)
     }
 
-    /// A write latch for an ordinary use, if the frame holds `page` and nothing stands in the way.
+    /// A write latch for an ordinary use, if the frame holds `page`, nothing stands in the way and
+    /// no other thread gets in between.
     #[inline]
     pub fn write_at_once<'r>(
         self,
@@ -133,14 +134,14 @@ impl<'f> Frame<'f> {
     ) -> Option<WriteLatch<'f>> {
         // The caller's code may panic, so it runs before the frame is taken.
         let reader = reader.into();
-        if self.state().any(SLOTTED) && !(self.has(page) && self.revoke(0)) {
+        let mut before = self.state();
+        if before.any(SLOTTED) && self.has(page) && self.revoke(0) {
+            before = self.state();
+        }
+        if !before.admits_writer() || !self.has(page) {
             return None;
         }
-        let latch = |state: State| {
-            let open = state.admits_writer() && self.has(page);
-            open.then(|| state.write_latched(Touch::Use, &self.common.scale))
-        };
-        let before = self.try_update(latch).ok()?;
+        self.replace(before, before.write_latched(Touch::Use, &self.common.scale)).ok()?;
         if !self.has(page) {
             self.give_back(before);
             return None;
