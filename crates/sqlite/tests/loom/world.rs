@@ -82,8 +82,13 @@ impl WalIndex {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct WalCache(());
+pub(crate) struct WalCache;
+
+impl WalCache {
+    pub(crate) fn new(_: &Inotify) -> Self {
+        Self
+    }
+}
 
 pub(crate) type Identity = ();
 pub(crate) struct Inode;
