@@ -134,8 +134,10 @@ impl<'f> Frame<'f> {
     ) -> Option<WriteLatch<'f>> {
         // The caller's code may panic, so it runs before the frame is taken.
         let reader = reader.into();
+        // A cold call on `self` would put it in memory, and the CPU stalls on copying it from there.
+        let cold = || self.common.frame(self.id).expect("a frame has its id");
         let mut before = self.state();
-        if before.any(SLOTTED) && self.has(page) && self.revoke(0) {
+        if before.any(SLOTTED) && self.has(page) && cold().revoke(0) {
             before = self.state();
         }
         if !before.admits_writer() || !self.has(page) {
@@ -143,7 +145,7 @@ impl<'f> Frame<'f> {
         }
         self.replace(before, before.write_latched(Touch::Use, &self.common.scale)).ok()?;
         if !self.has(page) {
-            self.give_back(before);
+            cold().give_back(before);
             return None;
         }
         Some(WriteLatch::new(
