@@ -164,6 +164,8 @@ fn hog(cpu: usize, is_over: impl Fn() -> bool) {
 #[test]
 #[ignore = "needs a guest"]
 fn a_node_full_of_page_cache_does_not_crowd_out_its_neighbours_share() {
+    // Linux 6.1 can answer ESRCH for a path in /proc whose inode reclaim is just evicting.
+    let _unreclaimable = File::open("/proc/self/task").unwrap();
     let share = kernel::free_bytes(0).min(kernel::free_bytes(1)) * 3 / 4;
     let left_beside_the_spill = kernel::free_bytes(0) - share * 3 / 4;
     let (_cache, built) = (fill_with_cache(1), AtomicBool::new(false));
