@@ -2,7 +2,7 @@
 
 use numapool_cache::ErrorKind;
 
-use crate::rig::{Rig, model, unless};
+use crate::rig::{PAGES, Rig, model, unless};
 
 fn is_reported_until_synced(rig: &Rig) {
     match rig.cache.oldest_dirty_position(&rig.worker).unwrap() {
@@ -70,6 +70,22 @@ fn a_truncation_follows_every_position_while_others_flush() {
         assert_eq!(rig.disk.contents().logged, 21);
         flusher.join().unwrap();
     });
+}
+
+/// A truncation has no position, so the answer must wait until it is durable.
+#[test]
+fn a_sync_beside_a_truncation_is_not_taken_to_have_saved_it() {
+    for pages_before in [PAGES.len() as u64, 2] {
+        model(2, move || {
+            let rig = Rig::new(1);
+            rig.file.truncate(&rig.worker, pages_before).unwrap();
+            let syncer = rig.spawn(|rig| rig.checkpoint().unwrap());
+            rig.file.truncate(&rig.worker, 1).unwrap();
+            syncer.join().unwrap();
+            rig.cache.oldest_dirty_position(&rig.worker).unwrap();
+            assert_eq!(rig.disk.synced(), PAGES[..1]);
+        });
+    }
 }
 
 #[test]

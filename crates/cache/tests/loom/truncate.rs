@@ -16,20 +16,26 @@ fn nothing_comes_back(rig: &Rig) {
     rig.has_all_frames();
 }
 
+fn against_write_back(write_back: fn(&Rig)) {
+    model(2, move || {
+        let rig = Rig::new(2);
+        rig.change(1).unwrap();
+        rig.read(2).unwrap();
+        let writer = rig.spawn(write_back);
+        keep_one_page(&rig);
+        writer.join().unwrap();
+        nothing_comes_back(&rig);
+    });
+}
+
 #[test]
-fn against_write_back() {
-    let flush: fn(&Rig) = |rig| rig.flush().unwrap();
-    for write_back in [flush, |rig| rig.evict_for(0)] {
-        model(2, move || {
-            let rig = Rig::new(2);
-            rig.change(1).unwrap();
-            rig.read(2).unwrap();
-            let writer = rig.spawn(write_back);
-            keep_one_page(&rig);
-            writer.join().unwrap();
-            nothing_comes_back(&rig);
-        });
-    }
+fn against_a_flush() {
+    against_write_back(|rig| rig.flush().unwrap());
+}
+
+#[test]
+fn against_an_eviction() {
+    against_write_back(|rig| rig.evict_for(0));
 }
 
 #[test]
