@@ -32,6 +32,7 @@ mod tables;
 mod version;
 mod vfs;
 mod wal;
+mod wal_frames;
 mod wal_index;
 
 pub use error::Error;

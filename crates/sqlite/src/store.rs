@@ -9,32 +9,7 @@ use parking_lot::Mutex;
 
 use crate::ffi::{self, Code};
 use crate::stock::StockFile;
-
-const WAL_HEADER: u64 = 32;
-pub(crate) const FRAME_HEADER: u64 = 24;
-
-/// Where a frame, counted from 0, begins in the WAL.
-pub(crate) fn frame_offset(frame: u64, page_size: u64) -> u64 {
-    WAL_HEADER + frame * (FRAME_HEADER + page_size)
-}
-
-/// The frame whose page begins at `offset`.
-pub(crate) fn frame_at(offset: u64, page_size: u64) -> Option<u64> {
-    let (at, len) = (offset.checked_sub(WAL_HEADER + FRAME_HEADER)?, FRAME_HEADER + page_size);
-    at.is_multiple_of(len).then_some(at / len)
-}
-
-/// A frame with another salt counts as missing. An index that was copied in can name such frames.
-fn read_frame(wal: StockFile, salt: [u32; 2], frame: u64, page: &mut [u8]) -> Result<(), Code> {
-    let mut whole = vec![0; FRAME_HEADER as usize + page.len()];
-    ffi::check(wal.read(&mut whole, frame_offset(frame, page.len() as u64)))?;
-    let (header, stored) = whole.split_at(FRAME_HEADER as usize);
-    page.copy_from_slice(stored);
-    // After a rollback to a savepoint, SQLite may commit frames whose salt it never filled in.
-    let is_ours =
-        [salt, [0; 2]].iter().any(|it| header[8..16] == *it.map(u32::to_ne_bytes).as_flattened());
-    if is_ours { Ok(()) } else { Err(ffi::IOERR_SHORT_READ) }
-}
+use crate::wal_frames::read_frame;
 
 /// Where a load that this thread makes gets its bytes.
 #[derive(Clone, Copy)]

@@ -11,15 +11,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use numapool::Pool;
-use parking_lot::Mutex;
+use numapool_sync::Mutex;
 
-use crate::ffi::{self, Code};
+use crate::ffi::Code;
 use crate::inode::{Identity, Inode};
 use crate::inotify::{Inotify, Watch};
 use crate::pages::Pages;
 use crate::stock::StockFile;
-use crate::store::{FRAME_HEADER, frame_at, frame_offset};
 use crate::version::WalState;
+use crate::wal_frames::{frame_at, has_frames};
 
 /// What the pool's name for a WAL adds to that of its database.
 pub(crate) const NAME_SUFFIX: &str = "-wal frames";
@@ -45,19 +45,6 @@ impl WalPages {
         let is_ours = now.salt == self.state.salt && len == self.state.page_size as usize;
         frame_at(offset, len as u64).filter(|&frame| is_ours && frame < self.state.frames.into())
     }
-}
-
-/// Whether the file has the frames of `state`.
-fn has_frames(wal: StockFile, state: WalState) -> Result<bool, Code> {
-    let WalState { salt, frames, checksum, page_size, .. } = state;
-    let mut header = [0; FRAME_HEADER as usize];
-    match wal.read(&mut header, frame_offset(u64::from(frames - 1), page_size.into())) {
-        ffi::IOERR_SHORT_READ => return Ok(false),
-        code => ffi::check(code)?,
-    }
-    // The index has the salt as bytes, and the checksum as numbers.
-    let expected = [salt.map(u32::to_ne_bytes), checksum.map(u32::to_be_bytes)];
-    Ok(header[8..] == *expected.as_flattened().as_flattened())
 }
 
 /// Tells when another file may have been copied over the WAL, or put in its place.

@@ -22,11 +22,15 @@ mod ffi;
 mod session;
 #[path = "../../src/version.rs"]
 mod version;
+#[path = "../../src/wal.rs"]
+mod wal;
+#[path = "../../src/wal_frames.rs"]
+mod wal_frames;
 
-mod models;
+mod database_pages;
+mod wal_pages;
 mod world;
 
 use world::{
-    self as inode, self as inotify, self as pages, self as stock, self as wal, self as wal_index,
-    Pool, Result,
+    self as inode, self as inotify, self as pages, self as stock, self as wal_index, Pool, Result,
 };

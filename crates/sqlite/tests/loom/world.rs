@@ -1,4 +1,4 @@
-//! One file of three small pages, with its WAL's index and its events. Each call is one step.
+//! One small file, a database or a WAL, with the WAL's index and its events. Each call is one step.
 //!
 //! The file's times never change, as within one tick of the clock, so only its events show a write.
 
@@ -10,14 +10,17 @@ use numapool_sync::Mutex;
 
 use crate::ffi::{self, Code};
 use crate::version::WalState;
+use crate::wal_frames::read_frame;
 
 pub(crate) const PAGE: usize = 64;
-const PAGES: usize = 3;
+const PAGES: usize = 4;
 
 pub(crate) struct World {
     pub(crate) file: Mutex<[u8; PAGES * PAGE]>,
     /// Those that are queued. Only a poll reads them, so none is ever read and yet untold.
     pub(crate) events: Mutex<u32>,
+    /// How often the file was closed after writing, and how many of those events have been read.
+    closes: Mutex<(u64, u64)>,
     /// With the page in each frame.
     pub(crate) index: Mutex<(WalState, Vec<u32>)>,
 }
@@ -27,7 +30,12 @@ impl World {
         let (page_size, database_pages) = (PAGE as u32, PAGES as u32);
         let state = WalState { page_size, database_pages, ..WalState::default() };
         let (file, index) = (Mutex::new([0; PAGES * PAGE]), Mutex::new((state, Vec::new())));
-        Box::leak(Box::new(Self { file, events: Mutex::new(0), index }))
+        Box::leak(Box::new(Self { file, events: Mutex::new(0), closes: Mutex::default(), index }))
+    }
+
+    pub(crate) fn close(&self) -> Code {
+        self.closes.lock().0 += 1;
+        ffi::OK
     }
 }
 
@@ -82,14 +90,6 @@ impl WalIndex {
     }
 }
 
-pub(crate) struct WalCache;
-
-impl WalCache {
-    pub(crate) fn new(_: &Inotify) -> Self {
-        Self
-    }
-}
-
 pub(crate) type Identity = ();
 pub(crate) struct Inode;
 
@@ -99,6 +99,10 @@ pub(crate) struct Stat {
 }
 
 impl Inode {
+    pub(crate) fn open(_: &Path, (): Identity) -> Option<Self> {
+        Some(Self)
+    }
+
     pub(crate) fn is_local(&self) -> bool {
         true
     }
@@ -131,8 +135,13 @@ impl World {
         Some(Watch(self))
     }
 
+    pub(crate) fn watch_closes(&'static self, _: &Inode) -> Option<Watch> {
+        Some(Watch(self))
+    }
+
     pub(crate) fn is_drained(&self) -> bool {
-        *self.events.lock() == 0
+        let (closes, read) = *self.closes.lock();
+        closes == read && *self.events.lock() == 0
     }
 }
 
@@ -140,6 +149,14 @@ impl Watch {
     pub(crate) fn poll(&self) -> Option<Writes> {
         let count = std::mem::take(&mut *self.0.events.lock());
         Some(Writes { any: count > 0, count: Some(count) })
+    }
+
+    pub(crate) fn closes(&self, is_drained: bool) -> Option<u64> {
+        let (closes, read) = &mut *self.0.closes.lock();
+        if !is_drained {
+            *read = *closes;
+        }
+        Some(*read)
     }
 
     pub(crate) fn has_heard_nothing(&self) -> bool {
@@ -152,6 +169,13 @@ impl Watch {
 }
 
 pub(crate) struct Pool;
+
+impl Pool {
+    pub(crate) fn page_size(&self) -> usize {
+        PAGE
+    }
+}
+
 pub(crate) type Result<T> = std::result::Result<T, ()>;
 
 /// The first byte of each page. As in the pool, whoever replaces a page waits for a load of it.
@@ -165,6 +189,14 @@ impl Pages {
 
     pub(crate) fn read(&self, stock: StockFile, page: usize) -> u8 {
         *self.0[page].lock().get_or_insert_with(|| stock.0.file.lock()[page * PAGE])
+    }
+
+    pub(crate) fn read_frame(&self, wal: StockFile, salt: [u32; 2], frame: u64) -> u8 {
+        *self.0[frame as usize].lock().get_or_insert_with(|| {
+            let mut page = [0; PAGE];
+            read_frame(wal, salt, frame, &mut page).unwrap();
+            page[0]
+        })
     }
 
     pub(crate) fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
