@@ -25,7 +25,7 @@ pub(crate) type NotSend = PhantomData<std::sync::MutexGuard<'static, ()>>;
 #[inline(always)]
 fn is_relisting_due(record: &Record) -> bool {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    !record.hits.load(Ordering::Relaxed).wrapping_mul(GOLDEN_RATIO) >> 54 == 0
+    !record.hits.get().wrapping_mul(GOLDEN_RATIO) >> 54 == 0
 }
 
 impl<'f> Frame<'f> {
@@ -92,7 +92,18 @@ impl<'f> Frame<'f> {
     #[inline(always)]
     pub fn read_at_once(self, reader: ReaderRef<'_>, page: PageId) -> Option<ReadLatch<'f>> {
         let record = reader.record_in(self.common)?;
-        let (slot, state) = (record.first_free_slot()?, self.state());
+        self.read_into(record, record.first_free_slot()?, page)
+    }
+
+    /// The same, with a free `slot` of `record`.
+    #[inline(always)]
+    pub(crate) fn read_into(
+        self,
+        record: &Record,
+        slot: &'f ReaderSlot,
+        page: PageId,
+    ) -> Option<ReadLatch<'f>> {
+        let state = self.state();
         if !state.admits_reader() || !self.has(page) {
             return None;
         }
@@ -202,6 +213,25 @@ impl<'f> ReadLatch<'f> {
         id: Option<FrameId>,
     ) -> Self {
         Self { common, bytes, id, hold: Hold::Slot(slot), _thread: PhantomData }
+    }
+
+    /// The page's address, and the descriptor if that counts the latch. The latch stays held.
+    #[inline(always)]
+    pub(crate) fn into_parts(self) -> (NonNull<u8>, Option<&'f Hot>) {
+        let this = ManuallyDrop::new(self);
+        (this.bytes.cast(), if let Hold::Count(hot, _) = this.hold { Some(hot) } else { None })
+    }
+
+    /// The reverse of [`into_parts`](Self::into_parts), for a latch that is noted in `slot`.
+    #[inline(always)]
+    pub(crate) fn from_parts(
+        common: &'f Common,
+        slot: &'f ReaderSlot,
+        bytes: NonNull<[u8]>,
+        count: Option<&'f Hot>,
+    ) -> Self {
+        let hold = count.map_or(Hold::Slot(slot), |hot| Hold::Count(hot, Some(slot)));
+        Self { common, bytes, id: None, hold, _thread: PhantomData }
     }
 
     /// The id of the latched frame.

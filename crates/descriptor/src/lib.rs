@@ -9,6 +9,7 @@ mod directory;
 mod frame;
 mod frames;
 mod group;
+mod hits;
 mod hot;
 mod latch;
 mod lifecycle;

@@ -1,18 +1,20 @@
 //! Holding a page that is listed in the directory, without a look at its descriptor.
 //!
-//! A hit's speed follows its count of instructions, so these take as few as they can.
+//! How many hits a CPU can overlap depends on their instructions, and on AMD's above all on their
+//! loads, spilled registers included. So these take as few as they can.
 
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use numapool_ids::{FileId, FrameId};
+use numapool_ids::{FileId, FrameId, PageId};
 use numapool_sync::atomic::AtomicU64;
 use numapool_sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::common::Common;
 use crate::directory::{Entry, Run, Tag};
 use crate::frames::Frames;
+use crate::hot::Hot;
 use crate::latch::ReadLatch;
 use crate::owned::OwnedLatch;
 use crate::reader::ReaderRef;
@@ -25,6 +27,7 @@ use crate::slots::{Identity, Lasting, LastingSlot, ReaderSlot, Record};
 #[derive(Clone)]
 pub struct ListedPages {
     frames: Arc<Frames>,
+    file: FileId,
     run: Run,
     // Copies of what a hit needs, which its caller can then keep in registers.
     first_lap: NonNull<[AtomicU64]>,
@@ -71,7 +74,7 @@ impl ListedPages {
         let run = frames.0.directory.run_of(file);
         let (first_lap, first_tag) = frames.0.directory.first_lap(run);
         let (identity, page_len) = (frames.0.identity, page_len.min(frames.page_size()));
-        Self { first_lap: first_lap.into(), first_tag, identity, page_len, run, frames }
+        Self { first_lap: first_lap.into(), first_tag, identity, page_len, file, run, frames }
     }
 
     /// A read latch on page `number`.
@@ -82,11 +85,66 @@ impl ListedPages {
         self.latch(reader, listing, record.free_slot()?, None)
     }
 
-    /// The same in the fewest instructions. It also declines if the reader is asleep, or holds
-    /// several latches.
+    /// The same in the fewest instructions, and counted as one of the reader's hits. It also declines
+    /// if the reader has stopped, is asleep or holds several latches. A page that is not listed is
+    /// tried in the frame that `guess` names, as by [`Frame::read_at_once`](crate::Frame::read_at_once).
     #[inline(always)]
-    pub fn read_at_once(&self, reader: ReaderRef<'_>, number: u64) -> Option<ReadLatch<'_>> {
-        self.latch(reader, self.look_up(number)?, reader.record.first_free_slot()?, None)
+    pub fn read_at_once(
+        &self,
+        reader: ReaderRef<'_>,
+        number: u64,
+        guess: impl FnOnce(PageId) -> Option<FrameId>,
+    ) -> Option<ReadLatch<'_>> {
+        let (slot, hits) = (reader.record.first_free_slot()?, &reader.record.hits);
+        let parts = if let Some(entry) = self.in_first_lap(number)
+            && let Some(credit) = hits.credit()
+        {
+            if let Some(listing) = Listing::of(entry) {
+                return self.latch(reader, listing, slot, None).inspect(|_| hits.spend(credit));
+            }
+            self.hit_unlisted(reader, slot, number, guess)?
+        } else {
+            self.hit_in_any_lap(reader, slot, number, guess)?
+        };
+        // SAFETY: those succeed only for a reader of these frames, which keep its record (rule 7).
+        let slot = unsafe { &*std::ptr::from_ref::<ReaderSlot>(slot) };
+        Some(ReadLatch::from_parts(self.common(), slot, self.page_at(parts.0), parts.1))
+    }
+
+    // Inlined, these two would take the listed hit's registers. Their answer fits in two.
+    #[inline(never)]
+    fn hit_in_any_lap(
+        &self,
+        reader: ReaderRef<'_>,
+        slot: &ReaderSlot,
+        number: u64,
+        guess: impl FnOnce(PageId) -> Option<FrameId>,
+    ) -> Option<(NonNull<u8>, Option<&Hot>)> {
+        if reader.has_stopped() {
+            return None;
+        }
+        let Some(listing) = self.look_up(number) else {
+            return self.hit_unlisted(reader, slot, number, guess);
+        };
+        let latch = self.latch(reader, listing, slot, None)?;
+        reader.count_hits(1);
+        Some(latch.into_parts())
+    }
+
+    #[inline(never)]
+    fn hit_unlisted(
+        &self,
+        reader: ReaderRef<'_>,
+        slot: &ReaderSlot,
+        number: u64,
+        guess: impl FnOnce(PageId) -> Option<FrameId>,
+    ) -> Option<(NonNull<u8>, Option<&Hot>)> {
+        let (record, page) = (reader.record_in(self.common())?, PageId::new(self.file, number)?);
+        // SAFETY: the slot is in that record.
+        let slot = unsafe { &*std::ptr::from_ref::<ReaderSlot>(slot) };
+        let latch = self.frames.get(guess(page)?)?.read_into(record, slot, page)?;
+        reader.count_hits(1);
+        Some(latch.into_parts())
     }
 
     /// The same, if the page is in the frame `hint`. The CPU can then fetch the page while it still
@@ -201,9 +259,14 @@ impl ListedPages {
 
     #[inline(always)]
     fn entry(&self, number: u64) -> Option<Entry<'_>> {
+        self.in_first_lap(number).or_else(|| self.common().directory.entry_in(self.run, number))
+    }
+
+    #[inline(always)]
+    fn in_first_lap(&self, number: u64) -> Option<Entry<'_>> {
         if number >= self.first_lap.len() as u64 {
             std::hint::cold_path();
-            return self.common().directory.entry_in(self.run, number);
+            return None;
         }
         // SAFETY: the index is within the slice, which `frames` keeps alive and in place.
         let word = unsafe { self.first_lap.cast::<AtomicU64>().add(number as usize).as_ref() };

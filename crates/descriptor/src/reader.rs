@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 use numapool_arena::{Arena, OutOfRoom};
@@ -54,7 +53,7 @@ impl Reader {
 
     /// Makes [`has_stopped`](ReaderRef::has_stopped) true once so many more hits are counted.
     pub fn stop_after(&self, hits: u64) {
-        self.record.stop_at.store(self.record.hits.load(Relaxed).saturating_add(hits), Relaxed);
+        self.record.hits.stop_after(hits);
     }
 
     /// Whether a latch on `frame` is noted here.
@@ -89,24 +88,24 @@ impl ReaderRef<'_> {
         self.record.of == frames.0.identity
     }
 
-    /// Adds to the reader's [hits](Reader::hits). No latch counts itself: the caller knows which
-    /// were hits, and the count lies here because a hit already has this pointer at hand.
+    /// Adds to the reader's [hits](Reader::hits). Only
+    /// [`ListedPages::read_at_once`](crate::ListedPages::read_at_once) counts its own: for any other
+    /// latch, the caller knows whether it was a hit.
     #[inline]
     pub fn count_hits(self, amount: u64) {
-        let hits = &self.record.hits;
-        hits.store(hits.load(Relaxed).wrapping_add(amount), Relaxed);
+        self.record.hits.add(amount);
     }
 
     /// Whether it has counted the hits that [`stop_after`](Reader::stop_after) allowed.
     #[inline]
     pub fn has_stopped(self) -> bool {
-        self.record.hits.load(Relaxed) >= self.record.stop_at.load(Relaxed)
+        self.record.hits.has_stopped()
     }
 
     /// How many more hits it may count before it [has stopped](Self::has_stopped).
     #[inline]
     pub fn hits_left(self) -> u64 {
-        self.record.stop_at.load(Relaxed).saturating_sub(self.record.hits.load(Relaxed))
+        self.record.hits.left()
     }
 
     /// Its record, if it is a reader of these frames.
@@ -125,6 +124,6 @@ pub struct HitCount(SharedRecord);
 impl HitCount {
     /// The sum, a moment ago.
     pub fn get(&self) -> u64 {
-        self.0.hits.load(Relaxed)
+        self.0.hits.get()
     }
 }

@@ -101,7 +101,7 @@ impl Readers {
     #[cold]
     pub(crate) fn rest(&self) {
         for record in self.awake() {
-            let hits = record.hits.load(Relaxed);
+            let hits = record.hits.get();
             if record.hits_seen.swap(hits, Relaxed) != hits
                 || !record.presence.make_drowsy(record.of)
             {

@@ -8,6 +8,7 @@ use numapool_sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst}
 use numapool_sync::atomic::{AtomicPtr, AtomicU64};
 use numapool_sync::{Parking, seq_cst_pair};
 
+use crate::hits::HitCounter;
 use crate::hot::Hot;
 
 /// Loom pays for each load, and so few cover every case.
@@ -218,8 +219,7 @@ impl Presence {
 #[repr(C)]
 pub(crate) struct Record {
     pub(crate) presence: Presence,
-    pub(crate) hits: PlainU64,
-    pub(crate) stop_at: PlainU64,
+    pub(crate) hits: HitCounter,
     pub(crate) of: Identity,
     pub(crate) slots: [ReaderSlot; SLOTS],
     pub(crate) lasting: [LastingSlot; LASTING_SLOTS],
@@ -232,8 +232,7 @@ impl Record {
     pub(crate) fn new(of: Identity, index: usize) -> Self {
         Self {
             presence: Presence(AtomicU64::new(Presence::ASLEEP)),
-            hits: PlainU64::new(0),
-            stop_at: PlainU64::new(u64::MAX),
+            hits: HitCounter::new(),
             of,
             slots: Default::default(),
             lasting: Default::default(),

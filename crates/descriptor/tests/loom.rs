@@ -75,7 +75,7 @@ impl User {
     }
 
     fn read_listed(&self) -> Option<ReadLatch<'_>> {
-        self.listed.read_at_once((&self.reader).into(), 0)
+        self.listed.read_at_once((&self.reader).into(), 0, |_| None)
     }
 
     fn listed_byte(&self) -> Option<u8> {

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use numapool_descriptor::{ReaderRef, Touch};
-use numapool_ids::{FrameId, PageId};
+use numapool_descriptor::Touch;
+use numapool_ids::PageId;
 
 use super::file::File;
 use super::guard::{FrameHint, ReadGuard, WriteGuard};
@@ -16,16 +16,9 @@ use crate::worker::WorkerRef;
 impl File {
     #[inline(always)]
     pub fn read_at_once(&self, worker: WorkerRef<'_>, number: u64) -> Option<ReadGuard<'_>> {
-        let reader = worker.unless_stopped()?;
-        let guard = match self.0.listed.read_at_once(reader, number) {
-            Some(latch) => ReadGuard::listed(&self.0, latch),
-            None => {
-                let page = PageId::new(self.0.id, number)?;
-                self.read_unlisted(reader, page, self.0.buffers.guess(page))?
-            }
-        };
-        reader.count_hits(1);
-        Some(guard)
+        let buffers = &self.0.buffers;
+        let guess = move |page| (!buffers.estimator.samples(page)).then(|| buffers.guess(page));
+        Some(ReadGuard::listed(&self.0, self.0.listed.read_at_once(worker.0, number, guess)?))
     }
 
     #[inline(always)]
@@ -38,22 +31,15 @@ impl File {
         let reader = worker.unless_stopped()?;
         let guard = match self.0.listed.read_in(reader, number, hint.0) {
             Some(latch) => ReadGuard::listed(&self.0, latch),
-            None => self.read_unlisted(reader, PageId::new(self.0.id, number)?, hint.0)?,
+            None => {
+                let (page, buffers) = (PageId::new(self.0.id, number)?, &self.0.buffers);
+                let latch = buffers.frames.get(hint.0)?.read_at_once(reader, page)?;
+                buffers.note_request(hint.0, page, Touch::Use);
+                ReadGuard::new(&self.0, latch)
+            }
         };
         reader.count_hits(1);
         Some(guard)
-    }
-
-    #[inline(always)]
-    fn read_unlisted(
-        &self,
-        reader: ReaderRef<'_>,
-        page: PageId,
-        guess: FrameId,
-    ) -> Option<ReadGuard<'_>> {
-        let latch = self.0.buffers.frames.get(guess)?.read_at_once(reader, page)?;
-        self.0.buffers.note_request(guess, page, Touch::Use);
-        Some(ReadGuard::new(&self.0, latch))
     }
 
     /// Serves only a page that is listed in the directory, however many the thread holds.

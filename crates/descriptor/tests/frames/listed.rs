@@ -67,6 +67,43 @@ fn a_listed_page_knows_its_frame_and_takes_only_the_right_hint() {
 }
 
 #[test]
+fn a_hit_at_once_is_held_and_counted_however_its_page_is_found() {
+    let rig = Listed::new(&[3]);
+    // Three frames have four entries, so page 6 is in the second lap.
+    drop(rig.frame(2).sweep(|_| None));
+    rig.load(rig.frame(2), 6);
+    rig.frame(1).unlist();
+    for (slot, number) in [(0, 0), (1, 1), (2, 6)] {
+        let (frame, before) = (rig.frame(slot), rig.reader.hits().get());
+        let guess = |wanted| (wanted == page(1)).then(|| rig.frame(1).id());
+        let hit = || rig.pages.read_at_once((&rig.reader).into(), number, guess);
+        // More than a byte of credit, and too few for an unlisted page to be listed again.
+        rig.reader.stop_after(if number == 1 { 3 } else { 700 });
+        let latch = hit().unwrap();
+        assert_eq!((latch.id(), latch.bytes()), (frame.id(), &[number as u8; 500][..]));
+        let hits = 1 + std::iter::from_fn(hit).count() as u64;
+        assert_eq!(hits, if number == 1 { 3 } else { 700 });
+        assert_eq!(rig.reader.hits().get() - before, hits);
+        assert!(frame.write_at_once(&rig.reader, page(number)).is_none());
+        drop(latch);
+        assert!(frame.write_at_once(&rig.reader, page(number)).is_some());
+    }
+}
+
+#[test]
+fn a_wrong_guess_or_a_reader_of_other_frames_gets_nothing() {
+    let (rig, other) = (Listed::new(&[2]), Listed::new(&[1]));
+    rig.frame(1).unlist();
+    for (reader, number, guess) in
+        [(&rig.reader, 1, 0), (&other.reader, 1, 1), (&other.reader, 0, 0)]
+    {
+        let guess = |_| Some(rig.frame(guess).id());
+        assert!(rig.pages.read_at_once(reader.into(), number, guess).is_none());
+        assert!(reader.is_idle() && reader.hits().get() == 0);
+    }
+}
+
+#[test]
 fn the_clock_unlists_a_page_so_that_it_learns_of_the_next_use() {
     let rig = Listed::new(&[2]);
     assert!((0..2).all(|slot| matches!(rig.age(slot), SweepOutcome::Spared)));
@@ -152,7 +189,7 @@ fn only_idle_readers_that_hold_nothing_fall_asleep_and_a_read_wakes_them() {
 
     drop(held);
     rig.pages.unpin(pin);
-    assert!(rig.pages.read_at_once((&readers[5]).into(), 1).is_none());
+    assert!(rig.pages.read_at_once((&readers[5]).into(), 1, |_| None).is_none());
     let _held = read(&readers[5], 1);
     assert_eq!(awake(), [5, 70, 71, 199]);
     assert!(rig.frame(1).write_at_once(&rig.reader, page(1)).is_none());

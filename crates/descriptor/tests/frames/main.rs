@@ -53,7 +53,7 @@ impl Rig {
     }
 
     fn read_listed(&self, reader: &Reader) -> Option<ReadLatch<'_>> {
-        self.1.read_at_once(reader.into(), PAGE.number())
+        self.1.read_at_once(reader.into(), PAGE.number(), |_| None)
     }
 
     fn read(&self, reader: &Reader, by: Deadline) -> Result<ReadLatch<'_>, LatchError> {
