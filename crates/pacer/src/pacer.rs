@@ -152,7 +152,8 @@ impl Pacer {
     ///
     /// That is half the frames presumed ready, so that the other half lasts while the writer works.
     pub fn wake_after(&self) -> u64 {
-        if self.is_idle() {
+        // Under load, a round can be too short to see an allocation. Waking at the next would keep it so.
+        if self.is_idle() && self.demand < 1.0 {
             return 1;
         }
         (self.ready() / 2).max((self.frames / 64).clamp(1, FEWEST_PER_WAKE))

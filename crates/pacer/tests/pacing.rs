@@ -87,6 +87,17 @@ fn a_quiet_partition_of_any_size_goes_idle_until_the_next_allocation() {
 }
 
 #[test]
+fn a_round_that_is_too_short_to_see_an_allocation_does_not_bring_the_next_one_forward() {
+    let mut pacer = pacer(4_096);
+    for elapsed in [DELAY, Duration::from_micros(20)] {
+        let plan = pacer.plan(Observation::new(20_000, 20_000, elapsed));
+        pacer.record(plan.sought, plan.sought);
+    }
+    assert!(pacer.is_idle());
+    assert!(pacer.wake_after() > 200, "it is woken after {}", pacer.wake_after());
+}
+
+#[test]
 fn extreme_observations_give_plans_within_one_lap() {
     let counts = [0, 1, u64::MAX - 5, 1 << 40, u64::MAX, 7];
     let mut pacer = pacer(100);
