@@ -4,7 +4,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The count's lowest byte is its *credit*: so many more hits will not reach the stop. One load thus
+/// The count's lowest byte is its *credit*: so many more hits will not pass the stop. One load thus
 /// serves a hit both to check and to count. The 56 bits above it last for years of hits.
 const CREDIT_BITS: u32 = 8;
 const MAX_CREDIT: u64 = (1 << CREDIT_BITS) - 1;

@@ -142,13 +142,16 @@ impl ListedPages {
         let (record, page) = (reader.record_in(self.common())?, PageId::new(self.file, number)?);
         // SAFETY: the slot is in that record.
         let slot = unsafe { &*std::ptr::from_ref::<ReaderSlot>(slot) };
-        let latch = self.frames.get(guess(page)?)?.read_into(record, slot, page)?;
+        // The caller's code may have used the slot.
+        let frame = self.frames.get(guess(page)?).filter(|_| slot.is_free())?;
+        let latch = frame.read_into(record, slot, page)?;
         reader.count_hits(1);
         Some(latch.into_parts())
     }
 
-    /// The same, if the page is in the frame `hint`. The CPU can then fetch the page while it still
-    /// waits for the directory. Any id is safe to ask for.
+    /// As [`read`](Self::read), if the page is in the frame `hint`. The CPU can then fetch the page
+    /// while it still waits for the directory. Any id is safe to ask for. It also declines if the
+    /// reader is asleep, or holds several latches.
     #[inline(always)]
     pub fn read_in(
         &self,

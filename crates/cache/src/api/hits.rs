@@ -17,6 +17,7 @@ impl File {
     #[inline(always)]
     pub fn read_at_once(&self, worker: WorkerRef<'_>, number: u64) -> Option<ReadGuard<'_>> {
         let buffers = &self.0.buffers;
+        // The loader tells the estimator of the pages that it samples.
         let guess = move |page| (!buffers.estimator.samples(page)).then(|| buffers.guess(page));
         Some(ReadGuard::listed(&self.0, self.0.listed.read_at_once(worker.0, number, guess)?))
     }

@@ -104,6 +104,36 @@ fn a_wrong_guess_or_a_reader_of_other_frames_gets_nothing() {
 }
 
 #[test]
+fn a_latch_that_the_guess_takes_keeps_its_slot() {
+    let (rig, mut kept) = (Listed::new(&[2]), None);
+    rig.frame(1).unlist();
+    drop(rig.pages.read_at_once((&rig.reader).into(), 1, |_| {
+        kept = rig.read(0);
+        Some(rig.frame(1).id())
+    }));
+    assert!(kept.is_some() && rig.frame(0).write_at_once(&rig.reader, page(0)).is_none());
+}
+
+#[test]
+fn a_hit_at_once_on_a_page_without_bias_gives_its_count_back() {
+    let rig = Listed::new(&[1]);
+    let frame = rig.frame(0);
+    let ways: [&dyn Fn(ReadLatch<'_>); 3] = [
+        &|latch| assert_eq!(latch.id(), frame.id()),
+        &|latch| assert!(latch.try_upgrade().is_ok()),
+        &|latch| assert!(latch.into_owned(&rig.reader).is_ok()),
+    ];
+    for end in ways {
+        drop(frame.write_at_once(&rig.reader, PAGE).unwrap());
+        drop(rig.age(0));
+        let latch = rig.pages.read_at_once((&rig.reader).into(), 0, |_| Some(frame.id())).unwrap();
+        assert!(frame.status().is_pinned());
+        end(latch);
+        assert!(!frame.status().is_pinned() && rig.reader.is_idle());
+    }
+}
+
+#[test]
 fn the_clock_unlists_a_page_so_that_it_learns_of_the_next_use() {
     let rig = Listed::new(&[2]);
     assert!((0..2).all(|slot| matches!(rig.age(slot), SweepOutcome::Spared)));
