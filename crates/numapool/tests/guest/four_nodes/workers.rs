@@ -10,12 +10,12 @@ use numapool::{Affinity, NodeId, PageFile, Pool};
 use super::{FRAMES, FRAMES_PER_NODE, NODES, builder};
 use crate::support::{kernel, workload};
 
-/// The nodes where the pool keeps a counter that stands at `count`.
+/// The nodes where the pool keeps a count of hits that stands at `count`. Its word's lowest byte is no part of it.
 fn nodes_counting(count: u64) -> Vec<u32> {
     let mut addresses = Vec::new();
     for mapping in kernel::mappings_under("prefer") {
         let words = mapping.addresses.clone().step_by(8).zip(kernel::words_at(mapping.addresses));
-        addresses.extend(words.filter(|&(_, word)| word == count).map(|(address, _)| address));
+        addresses.extend(words.filter(|&(_, word)| word >> 8 == count).map(|(address, _)| address));
     }
     workload::distinct_nodes(addresses)
 }
