@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::ptr;
 use std::sync::Arc;
+use std::time::Duration;
+use std::{ptr, thread};
 
 use numapool_ids::NodeId;
 
@@ -67,12 +68,35 @@ pub(crate) struct Accounts {
 }
 
 impl Accounts {
-    pub(crate) fn read(process: &str) -> Result<Self, Error> {
+    fn read(process: &str) -> Result<Self, Error> {
+        // In this order, pages that are first touched meanwhile do not pass for migrating ones.
+        let usage = procfs::smaps(&procfs::read(format!("/proc/{process}/smaps"))?);
         let nodes = match procfs::read(format!("/proc/{process}/numa_maps")) {
             Err(Error::Read { cause, .. }) if cause.kind() == ErrorKind::NotFound => None,
             text => Some(procfs::numa_maps(&text?)),
         };
-        Ok(Self { nodes, usage: procfs::smaps(&procfs::read(format!("/proc/{process}/smaps"))?) })
+        Ok(Self { usage, nodes })
+    }
+
+    /// This process's accounts at a moment when no page in `ranges` is migrating, as pages do under
+    /// compaction. After pauses of a second in all, it gives up and leaves such pages out.
+    pub(crate) fn at_rest(ranges: &[Range<usize>]) -> Result<Self, Error> {
+        let mut pauses = (0..10).map(|doublings| Duration::from_millis(1 << doublings));
+        loop {
+            let accounts = Self::read("self")?;
+            match pauses.next() {
+                Some(pause) if ranges.iter().any(|range| accounts.is_migrating(range.clone())) => {
+                    thread::sleep(pause);
+                }
+                _ => return Ok(accounts),
+            }
+        }
+    }
+
+    /// A migrating page is in `smaps`, but not in `numa_maps`.
+    fn is_migrating(&self, addresses: Range<usize>) -> bool {
+        let resident = self.usage.range(addresses.clone()).map(|(_, usage)| usage.resident).sum();
+        self.within(addresses).bytes() < resident
     }
 
     /// The sum over the mappings that start in `addresses`.
@@ -121,16 +145,18 @@ impl Region {
     }
 
     /// Where the segment is now, from `numa_maps` and `smaps`, which containers leave readable.
+    /// While the kernel is moving some of its pages, this waits for up to about a second.
     pub fn audit(&self) -> Result<Residency, Error> {
-        Ok(Accounts::read("self")?.within(self.addresses()))
+        Ok(Accounts::at_rest(&[self.addresses()])?.within(self.addresses()))
     }
 
     /// Audits several regions for the price of one, which is a walk of the process's page tables.
     pub fn audit_all<'a>(
         regions: impl IntoIterator<Item = &'a Self>,
     ) -> Result<Vec<Residency>, Error> {
-        let accounts = Accounts::read("self")?;
-        Ok(regions.into_iter().map(|region| accounts.within(region.addresses())).collect())
+        let ranges = Vec::from_iter(regions.into_iter().map(Self::addresses));
+        let accounts = Accounts::at_rest(&ranges)?;
+        Ok(ranges.into_iter().map(|range| accounts.within(range)).collect())
     }
 
     /// How much of the segment is in memory now. Unlike an audit, it looks at no other mapping.
@@ -140,8 +166,10 @@ impl Region {
         for part in self.mapping.parts().iter() {
             let found = pagemap::count(&self.mapping, &part)?;
             count.resident += found.resident;
+            count.swapped += found.swapped;
             count.huge = count.huge.zip(found.huge).map(|(sum, more)| sum + more);
         }
+        count.resident += migrating_bytes(count.swapped);
         let huge_bytes = match self.pages {
             Pages::Ordinary => Some(0),
             Pages::Transparent => count.huge,
@@ -151,7 +179,7 @@ impl Region {
     }
 
     /// The node of each explicit or base page in turn, from `move_pages`, which containers
-    /// often forbid. An absent page gives `None`; so may one that NUMA balancing is sampling.
+    /// often forbid. An absent page gives `None`; so may one that the kernel is moving or sampling.
     pub fn page_nodes(&self) -> Result<Vec<Option<NodeId>>, Error> {
         self.nodes_every(self.mapping.page_size())
     }
@@ -184,4 +212,13 @@ impl Region {
         }
         Ok(nodes)
     }
+}
+
+/// `pagemap` calls a migrating page swapped. Any beyond what the process has in swap are such.
+fn migrating_bytes(called_swapped: u64) -> u64 {
+    if called_swapped == 0 {
+        return 0;
+    }
+    let status = procfs::read("/proc/self/status").unwrap_or_default();
+    procfs::field(&status, "VmSwap:").map_or(0, |in_swap| called_swapped.saturating_sub(in_swap))
 }

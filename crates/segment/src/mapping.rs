@@ -367,7 +367,8 @@ mod tests {
         }
         // SAFETY: as above.
         assert_eq!(unsafe { word.read() }, 7);
-        let resident = Accounts::read("self").unwrap().within(mapping.addresses());
+        let resident =
+            Accounts::at_rest(&[mapping.addresses()]).unwrap().within(mapping.addresses());
         assert_eq!(resident.bytes(), 2 * page as u64);
     }
 

@@ -71,7 +71,7 @@ fn survey(file: &File, len: u64) -> Result<Option<Residency>, Error> {
         let cached = cached_pages(&window)?;
         if cached.contains(&true) {
             map_cached(&window, &cached)?;
-            total.add(&Accounts::read("self")?.within(window.addresses()));
+            total.add(&Accounts::at_rest(&[window.addresses()])?.within(window.addresses()));
         }
     }
     Ok(Some(total))

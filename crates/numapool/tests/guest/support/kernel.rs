@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 use std::{io, ptr, thread};
 
 pub(crate) const BASE_PAGE: usize = 4096;
@@ -18,6 +19,8 @@ pub(crate) struct Mapping {
     pub(crate) page_size: usize,
     pub(crate) bytes_on: BTreeMap<u32, usize>,
     pub(crate) transparent_bytes: usize,
+    /// Unlike `bytes_on`, it counts the pages that are being moved.
+    anonymous_bytes: usize,
     /// As in ` rd wr lo`.
     pub(crate) flags: String,
 }
@@ -29,14 +32,31 @@ impl Mapping {
     }
 }
 
+/// Pauses before another look, for ten seconds in all. The kernel does not tell the node of a page
+/// while compaction moves it. Looking touches nothing, so a page that is lost stays lost.
+fn pauses() -> impl Iterator<Item = ()> {
+    (0..1000).map(|_| thread::sleep(Duration::from_millis(10)))
+}
+
 pub(crate) fn mappings() -> Vec<Mapping> {
+    let is_moving = |it: &Mapping| it.bytes_on.values().sum::<usize>() < it.anonymous_bytes;
+    let (mut found, mut pauses) = (mappings_now(), pauses());
+    while found.iter().any(is_moving) && pauses.next().is_some() {
+        found = mappings_now();
+    }
+    found
+}
+
+fn mappings_now() -> Vec<Mapping> {
     let address = |text| usize::from_str_radix(text, 16).unwrap();
+    let bytes = |kib: &str| kib.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10;
     let mut found = BTreeMap::new();
     for line in fs::read_to_string("/proc/self/smaps").unwrap().lines() {
         if let Some(kib) = line.strip_prefix("AnonHugePages:") {
             let last: &mut Mapping = found.last_entry().unwrap().into_mut();
-            last.transparent_bytes =
-                kib.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10;
+            last.transparent_bytes = bytes(kib);
+        } else if let Some(kib) = line.strip_prefix("Anonymous:") {
+            found.last_entry().unwrap().get_mut().anonymous_bytes = bytes(kib);
         } else if let Some(flags) = line.strip_prefix("VmFlags:") {
             found.last_entry().unwrap().get_mut().flags = flags.to_owned();
         } else if !line.as_bytes()[0].is_ascii_uppercase() {
@@ -70,15 +90,27 @@ pub(crate) fn mappings_under(prefix: &str) -> Vec<Mapping> {
 
 /// The node of the page at each address, by `move_pages`. Every page must be present.
 pub(crate) fn nodes_at(addresses: impl IntoIterator<Item = usize>) -> Vec<u32> {
-    let pages: Vec<usize> = addresses.into_iter().collect();
+    let (pages, mut pauses) = (Vec::from_iter(addresses), pauses());
+    let node = |(mut status, page): (i32, &usize)| {
+        while status == -libc::ENOENT {
+            status = page_statuses(&[*page])[0];
+            if status == -libc::ENOENT && pauses.next().is_none() {
+                break;
+            }
+        }
+        status.try_into().unwrap_or_else(|_| panic!("page status {status}"))
+    };
+    page_statuses(&pages).into_iter().zip(&pages).map(node).collect()
+}
+
+fn page_statuses(pages: &[usize]) -> Vec<i32> {
     let mut status = vec![-1i32; pages.len()];
     let (count, stay, out) = (pages.len(), ptr::null::<i32>(), status.as_mut_ptr());
     // SAFETY: both lists have `count` items, and without targets nothing moves.
     let result =
         unsafe { libc::syscall(libc::SYS_move_pages, 0, count, pages.as_ptr(), stay, out, 0) };
     assert_eq!(result, 0, "move_pages: {}", io::Error::last_os_error());
-    let node = |status: i32| status.try_into().unwrap_or_else(|_| panic!("page status {status}"));
-    status.into_iter().map(node).collect()
+    status
 }
 
 /// How many of `addresses` are on each node.

@@ -1,5 +1,6 @@
 //! Kinds of pages, shortages and sandboxes.
 
+mod compaction;
 mod full_disk;
 mod locked;
 mod residence;

@@ -21,21 +21,11 @@ fn strict(size: u64) -> Builder {
     builder.placement(Placement::Strict).huge_pages(HugePages::Transparent)
 }
 
-/// The mappings under `policy`. The kernel does not count a page at the moment that compaction
-/// moves it, so it gets several chances to count them all.
-fn counted_mappings(policy: &str) -> Vec<kernel::Mapping> {
-    let is_counted = |mapping: &kernel::Mapping| {
-        mapping.bytes_on.values().sum::<usize>() == mapping.addresses.len()
-    };
-    let mut looks = (0..10).map(|_| kernel::mappings_under(policy));
-    looks.find(|all| all.iter().all(is_counted)).unwrap_or_else(|| kernel::mappings_under(policy))
-}
-
 /// Checks that so many mappings are bound, and wholly on their nodes. Gives their bytes in huge
 /// pages. It touches no frame, which would bring a lost one back.
 #[track_caller]
 fn assert_whole(count: usize) -> usize {
-    let bound = counted_mappings("bind");
+    let bound = kernel::mappings_under("bind");
     assert_eq!(bound.len(), count);
     for mapping in &bound {
         let node = mapping.policy["bind:".len()..].parse().unwrap();
@@ -192,7 +182,7 @@ fn interleaved_memory_keeps_to_a_node_full_of_page_cache() {
     let _cache = fill_with_cache(1);
     let builder = strict(96 * MIB).nodes([NodeId::new(1)]).placement(Placement::Interleave);
     let _pool = builder.build().unwrap();
-    let interleaved = counted_mappings("interleave");
+    let interleaved = kernel::mappings_under("interleave");
     assert_eq!(interleaved.len(), 2);
     for mapping in interleaved {
         assert_eq!(mapping.bytes_on, [(1, mapping.addresses.len())].into(), "{mapping:x?}");
