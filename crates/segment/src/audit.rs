@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{ptr, thread};
+use std::{ptr, slice, thread};
 
 use numapool_ids::NodeId;
 
@@ -25,6 +25,11 @@ impl Residency {
     /// The resident memory of a process, with the files and memory that it shares.
     pub fn of_process(pid: u32) -> Result<Self, Error> {
         Ok(Accounts::read(&pid.to_string())?.within(0..usize::MAX))
+    }
+
+    /// That of this process's mappings that start in `addresses`.
+    pub(crate) fn at(addresses: Range<usize>) -> Result<Self, Error> {
+        Ok(Accounts::at_rest(slice::from_ref(&addresses))?.within(addresses))
     }
 
     /// Each node that holds any of the memory, with its bytes, by rising id.
@@ -61,7 +66,7 @@ impl Residency {
 }
 
 /// The kernel's accounts of every mapping in a process.
-pub(crate) struct Accounts {
+struct Accounts {
     usage: BTreeMap<usize, procfs::Usage>,
     /// `None` on a kernel without NUMA, where everything is on node 0.
     nodes: Option<BTreeMap<usize, Vec<(NodeId, u64)>>>,
@@ -80,7 +85,7 @@ impl Accounts {
 
     /// This process's accounts at a moment when no page in `ranges` is migrating, as pages do under
     /// compaction. After pauses of a second in all, it gives up and leaves such pages out.
-    pub(crate) fn at_rest(ranges: &[Range<usize>]) -> Result<Self, Error> {
+    fn at_rest(ranges: &[Range<usize>]) -> Result<Self, Error> {
         let mut pauses = (0..10).map(|doublings| Duration::from_millis(1 << doublings));
         loop {
             let accounts = Self::read("self")?;
@@ -100,7 +105,7 @@ impl Accounts {
     }
 
     /// The sum over the mappings that start in `addresses`.
-    pub(crate) fn within(&self, addresses: Range<usize>) -> Residency {
+    fn within(&self, addresses: Range<usize>) -> Residency {
         let usage = || self.usage.range(addresses.clone()).map(|(_, usage)| usage);
         let mut total = Residency { huge_bytes: usage().map(|u| u.huge).sum(), ..<_>::default() };
         match &self.nodes {
@@ -147,7 +152,7 @@ impl Region {
     /// Where the segment is now, from `numa_maps` and `smaps`, which containers leave readable.
     /// While the kernel is moving some of its pages, this waits for up to about a second.
     pub fn audit(&self) -> Result<Residency, Error> {
-        Ok(Accounts::at_rest(&[self.addresses()])?.within(self.addresses()))
+        Residency::at(self.addresses())
     }
 
     /// Audits several regions for the price of one, which is a walk of the process's page tables.

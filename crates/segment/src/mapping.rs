@@ -352,7 +352,7 @@ fn whole_pages(len: usize, page_size: usize) -> Result<usize, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::audit::Accounts;
+    use crate::Residency;
 
     #[test]
     fn the_touch_for_old_kernels_allocates_and_changes_nothing() {
@@ -367,8 +367,7 @@ mod tests {
         }
         // SAFETY: as above.
         assert_eq!(unsafe { word.read() }, 7);
-        let resident =
-            Accounts::at_rest(&[mapping.addresses()]).unwrap().within(mapping.addresses());
+        let resident = Residency::at(mapping.addresses()).unwrap();
         assert_eq!(resident.bytes(), 2 * page as u64);
     }
 

@@ -8,7 +8,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::Residency;
-use crate::audit::Accounts;
 use crate::error::{Error, check};
 use crate::mapping::{Access, Mapping};
 
@@ -71,7 +70,7 @@ fn survey(file: &File, len: u64) -> Result<Option<Residency>, Error> {
         let cached = cached_pages(&window)?;
         if cached.contains(&true) {
             map_cached(&window, &cached)?;
-            total.add(&Accounts::at_rest(&[window.addresses()])?.within(window.addresses()));
+            total.add(&Residency::at(window.addresses())?);
         }
     }
     Ok(Some(total))
