@@ -92,6 +92,7 @@ pub(crate) fn mappings_under(prefix: &str) -> Vec<Mapping> {
 pub(crate) fn nodes_at(addresses: impl IntoIterator<Item = usize>) -> Vec<u32> {
     let (pages, mut pauses) = (Vec::from_iter(addresses), pauses());
     let node = |(mut status, page): (i32, &usize)| {
+        // Pages move in batches, so one pause usually serves for many: ask again first.
         while status == -libc::ENOENT {
             status = page_statuses(&[*page])[0];
             if status == -libc::ENOENT && pauses.next().is_none() {

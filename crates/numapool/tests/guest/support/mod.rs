@@ -1,6 +1,7 @@
 //! What the tests share. Every way to start a pool or a program, or to change the kernel, passes
 //! through [`require_guest`].
 
+mod ballast;
 pub(crate) mod child;
 #[macro_use]
 pub(crate) mod handover;
@@ -12,6 +13,7 @@ pub(crate) mod program;
 pub(crate) mod settings;
 pub(crate) mod workload;
 
+pub(crate) use ballast::Ballast;
 pub(crate) use machine::Machine;
 pub(crate) use placed::{Pages, Survey};
 

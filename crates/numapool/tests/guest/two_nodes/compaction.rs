@@ -5,27 +5,19 @@ use std::{fs, thread};
 use numapool::{HugePages, NodeId, Placement, Pool};
 
 use crate::support::kernel::{self, BASE_PAGE};
-use crate::support::{MIB, workload};
+use crate::support::{Ballast, MIB, workload};
 
 /// A pool whose pages lie scattered over node 1, so that compaction will move most of them.
 fn scattered_pool() -> Pool {
     const HOLE: usize = 16 * BASE_PAGE;
-    let len = (kernel::free_bytes(1) - 64 * MIB) as usize;
-    let ballast = kernel::map(len, libc::MAP_PRIVATE);
-    let advise = |offset, len, advice| {
-        // SAFETY: the range is within a mapping that is this function's own.
-        assert_eq!(unsafe { libc::madvise(ballast.wrapping_byte_add(offset), len, advice) }, 0);
-    };
     kernel::move_thread_to(1);
-    advise(0, len, libc::MADV_NOHUGEPAGE);
-    advise(0, len, libc::MADV_POPULATE_WRITE);
+    let ballast = Ballast::fill(1, 64 * MIB);
     // The kernel hands out its smallest free blocks first.
-    (0..len - HOLE).step_by(16 * HOLE).for_each(|at| advise(at, HOLE, libc::MADV_DONTNEED));
+    let holes = (ballast.addresses.start..ballast.addresses.end - HOLE).step_by(16 * HOLE);
+    holes.for_each(|at| ballast.free(at..at + HOLE));
     let builder = workload::builder().size(16 * MIB).page_size(64 << 10).background(false);
     let builder = builder.nodes([NodeId::new(1)]).placement(Placement::Strict);
-    let pool = builder.huge_pages(HugePages::Off).build().unwrap();
-    advise(0, len, libc::MADV_DONTNEED);
-    pool
+    builder.huge_pages(HugePages::Off).build().unwrap()
 }
 
 fn migrated_bytes() -> u64 {

@@ -12,7 +12,7 @@ use numapool::{Builder, HugePages, NodeId, Placement, Pool};
 use numapool_placement::Request;
 
 use crate::support::kernel::{self, BASE_PAGE, HUGE_PAGE};
-use crate::support::{MIB, child, program, settings, workload};
+use crate::support::{Ballast, MIB, child, program, settings, workload};
 
 const THP: &str = "/sys/kernel/mm/transparent_hugepage";
 
@@ -36,30 +36,21 @@ fn assert_whole(count: usize) -> usize {
 
 /// Pins a page in nearly every huge page's worth of node 1, for as long as the pipes live.
 fn fragment_node_1() -> Vec<(io::PipeReader, io::PipeWriter)> {
-    let len = (kernel::free_bytes(1) - 32 * MIB) as usize;
-    let start = kernel::map(len, libc::MAP_PRIVATE);
-    let address = start.expose_provenance();
-    let advise = |advice| {
-        // SAFETY: the mapping is this function's own.
-        let failed =
-            unsafe { libc::madvise(ptr::with_exposed_provenance_mut(address), len, advice) };
-        assert_eq!(failed, 0);
-    };
-    advise(libc::MADV_NOHUGEPAGE);
-    workload::on_node(1, || advise(libc::MADV_POPULATE_WRITE));
-    let offsets = Vec::from_iter((0..len).step_by(HUGE_PAGE / 4));
-    let pin = |offsets: &[usize]| {
+    let ballast = Ballast::fill(1, 32 * MIB);
+    let addresses = Vec::from_iter(ballast.addresses.clone().step_by(HUGE_PAGE / 4));
+    let pin = |addresses: &[usize]| {
         let pipe = io::pipe().unwrap();
-        let page = |&at| libc::iovec { iov_base: start.wrapping_byte_add(at), iov_len: BASE_PAGE };
-        let pages: Vec<_> = offsets.iter().map(page).collect();
+        let page = |&at| libc::iovec {
+            iov_base: ptr::with_exposed_provenance_mut(at),
+            iov_len: BASE_PAGE,
+        };
+        let pages: Vec<_> = addresses.iter().map(page).collect();
         // SAFETY: each item is a page of the mapping.
         let taken = unsafe { libc::vmsplice(pipe.1.as_raw_fd(), pages.as_ptr(), pages.len(), 0) };
         assert_eq!(taken as usize, pages.len() * BASE_PAGE);
         pipe
     };
-    let pipes = offsets.chunks(16).map(pin).collect();
-    advise(libc::MADV_DONTNEED);
-    pipes
+    addresses.chunks(16).map(pin).collect()
 }
 
 /// Fills a node with clean page cache, which lasts while the disk is open.
